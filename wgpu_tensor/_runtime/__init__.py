@@ -1,0 +1,1 @@
+"""Adapters, buffers, pipelines and submits. Nothing here knows what an op is."""

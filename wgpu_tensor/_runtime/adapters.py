@@ -1,0 +1,88 @@
+"""Finds the adapters, ranks them, and applies the user's choice from the environment."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from functools import cache
+
+from .backend import OFFSET_ALIGNMENT, Adapter, Limits
+
+DRIVER_ADVICE = (
+    "Install your GPU's driver (Vulkan on Linux; on Windows, Vulkan or DX12), or a software one: "
+    "`apt install mesa-vulkan-drivers` on Debian and Ubuntu."
+)
+
+_KIND_ORDER = ["discrete", "integrated", "unknown", "software"]
+# Kernels index elements with 32 bits, and use the sign bit to spot a bad index.
+_LARGEST_BUFFER_BYTES = (1 << 31) - OFFSET_ALIGNMENT
+_MOST_STORAGE_BUFFERS = 16
+
+
+def _requested() -> str:
+    return os.environ.get("WGPU_TENSOR_DEVICE", "").strip().lower()
+
+
+def cpu_requested() -> bool:
+    return _requested() == "cpu"
+
+
+def baseline_requested() -> bool:
+    return os.environ.get("WGPU_TENSOR_BASELINE", "").strip().lower() not in ("", "0", "false", "no")
+
+
+@cache
+def all_adapters() -> tuple[Adapter, ...]:
+    """The adapters of this machine, best first. OpenGL breaks WGSL's integer rules, so it must be named."""
+    from . import native
+
+    return ranked(native.find_adapters(with_opengl=_requested() in ("gl", "opengl")))
+
+
+def ranked(adapters: Sequence[Adapter]) -> tuple[Adapter, ...]:
+    # On Windows one GPU shows up twice, and its DX12 shader compiler is far the slower.
+    def rank(adapter: Adapter) -> tuple[bool, int, bool]:
+        return adapter.backend == "OpenGL", _KIND_ORDER.index(adapter.kind), adapter.backend == "D3D12"
+
+    return tuple(sorted(adapters, key=rank))
+
+
+def usable_adapters() -> tuple[Adapter, ...]:
+    return () if cpu_requested() else all_adapters()
+
+
+def chosen_index() -> int | None:
+    """The default adapter's index, or None if the NumPy device is to serve."""
+    return None if cpu_requested() else match(_requested(), all_adapters())
+
+
+def match(request: str, adapters: Sequence[Adapter]) -> int | None:
+    if not request:
+        return 0 if adapters else None
+    if request.isdecimal() and int(request) < len(adapters):
+        return int(request)
+    # A short number is an index gone wrong; a longer one, such as 4090, is part of a name.
+    if not request.isdecimal() or len(request) > 2:
+        for index, adapter in enumerate(adapters):
+            backend = "D3D12 DX12" if adapter.backend == "D3D12" else adapter.backend
+            if any(request in name.lower() for name in (adapter.name, adapter.vendor, backend)):
+                return index
+    listing = "; ".join(f"{index}: {adapter}" for index, adapter in enumerate(adapters)) or "none"
+    raise RuntimeError(
+        f"WGPU_TENSOR_DEVICE={request!r} matches no adapter. Adapters: {listing}. "
+        "Give an index, part of an adapter's or backend's name, or 'cpu'."
+    )
+
+
+def limits_to_request(adapter: Adapter) -> Limits:
+    if baseline_requested():
+        return Limits()
+
+    def usable(size: int) -> int:
+        return min(size, _LARGEST_BUFFER_BYTES) // OFFSET_ALIGNMENT * OFFSET_ALIGNMENT
+
+    return Limits(
+        buffer_bytes=usable(adapter.limits.buffer_bytes),
+        binding_bytes=usable(adapter.limits.binding_bytes),
+        storage_buffers=min(adapter.limits.storage_buffers, _MOST_STORAGE_BUFFERS),
+    )

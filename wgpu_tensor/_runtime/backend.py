@@ -1,0 +1,105 @@
+"""What the runtime needs from a WebGPU implementation, and the plain data that crosses that line."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol, TypeAlias
+
+# A backend's own buffer, pipeline or bind group. Handles hash by identity, and dropping the last
+# reference to one releases it.
+Handle: TypeAlias = Any
+
+
+class OutOfMemoryError(RuntimeError):
+    """The device has no room for a buffer."""
+
+
+class ShaderError(RuntimeError):
+    """A shader did not compile."""
+
+
+@dataclass(frozen=True)
+class Limits:
+    """The limits that kernels are planned against. The defaults are WebGPU's."""
+
+    buffer_bytes: int = 256 << 20
+    binding_bytes: int = 128 << 20
+    storage_buffers: int = 8
+
+
+# WebGPU's default limits that we never raise.
+OFFSET_ALIGNMENT = 256
+MAX_GRID = 65535
+
+
+@dataclass(frozen=True)
+class Adapter:
+    """A GPU or software driver that could be opened."""
+
+    name: str
+    vendor: str
+    driver: str
+    backend: str  # "Vulkan", "Metal", "D3D12", "OpenGL" or "WebGPU"
+    kind: str  # "discrete", "integrated", "unknown" or "software"
+    limits: Limits
+    features: frozenset[str]
+    open: Callable[[Limits], Backend]
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.backend}, {self.kind})"
+
+
+class Range(NamedTuple):
+    """Bytes of a buffer, to bind or to read."""
+
+    buffer: Handle
+    offset: int
+    size: int
+
+
+class Dispatch(NamedTuple):
+    pipeline: Handle
+    bind_group: Handle
+    grid: tuple[int, int, int]
+
+
+class Copy(NamedTuple):
+    source: Handle
+    destination: Handle
+    size: int
+
+
+Command: TypeAlias = Dispatch | Copy
+
+
+class PendingRead(Protocol):
+    """A read that the queue has accepted. Exactly one of its two methods is called, once."""
+
+    def wait(self) -> memoryview: ...
+
+    async def wait_async(self) -> memoryview: ...
+
+
+class Backend(Protocol):
+    """One open device. Calls take effect in the order they are made; all sizes are multiples of 4."""
+
+    def create_buffer(self, size: int, uniform: bool = False) -> Handle:
+        """Raises OutOfMemoryError when the device is full."""
+
+    def destroy_buffer(self, buffer: Handle) -> None: ...
+
+    def write(self, buffer: Handle, offset: int, data: memoryview) -> None: ...
+
+    def create_pipeline(self, source: str, writable: tuple[bool, ...]) -> Handle:
+        """Compiles `main`, or raises ShaderError.
+
+        Binding 0 is a uniform buffer, and a storage buffer follows for each item of `writable`.
+        """
+
+    def create_bind_group(self, pipeline: Handle, ranges: Sequence[Range]) -> Handle: ...
+
+    def submit(self, commands: Sequence[Command]) -> None: ...
+
+    def start_read(self, ranges: Sequence[Range]) -> PendingRead:
+        """Reads the ranges, joined end to end, after all that was submitted so far."""

@@ -1,0 +1,121 @@
+"""One open adapter: its lock, pool, pipeline cache, counters, and transfers."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+from .adapters import limits_to_request
+from .backend import Adapter, Command, Dispatch, Handle, PendingRead, Range, ShaderError
+from .pool import Buffer, BufferPool
+
+_PIPELINES_KEPT = 2048
+# A driver copies each upload to staging memory, which it frees only after a submit.
+_UPLOAD_PIECE_BYTES = 16 << 20
+
+
+@dataclass(slots=True)
+class Stats:
+    dispatches: int = 0
+    submits: int = 0
+    shaders_compiled: int = 0
+    bytes_uploaded: int = 0
+    bytes_downloaded: int = 0
+    read_backs: int = 0
+
+
+class Gpu:
+    """Hold `lock` around every call but `Download`'s, and never while waiting for the device."""
+
+    def __init__(self, adapter: Adapter) -> None:
+        self.adapter = adapter
+        self.limits = limits_to_request(adapter)
+        self.backend = adapter.open(self.limits)
+        self.lock = threading.RLock()
+        self.pool = BufferPool(self.backend, self.limits.buffer_bytes)
+        self.stats = Stats()
+        # Kernels set bits here to report bad data, and every read-back fetches and clears them.
+        self.fault_word = self.backend.create_buffer(4)
+        self.pipeline = lru_cache(_PIPELINES_KEPT)(self._compile)
+        self._process = os.getpid()
+        self._staged_bytes = 0
+
+    def check_process(self) -> None:
+        if os.getpid() != self._process:
+            raise RuntimeError(
+                "The GPU cannot be used in a forked process. Start workers with multiprocessing's "
+                "'spawn' method."
+            )
+
+    def _compile(self, source: str, writable: tuple[bool, ...]) -> Handle:
+        try:
+            pipeline = self.backend.create_pipeline(source, writable)
+        except ShaderError as error:
+            listing = "\n".join(f"{n:4} {line}" for n, line in enumerate(source.splitlines(), 1))
+            raise ShaderError(f"{error}\n{listing}") from None
+        self.stats.shaders_compiled += 1
+        return pipeline
+
+    def submit(self, commands: Sequence[Command]) -> None:
+        self.backend.submit(commands)
+        self.stats.submits += 1
+        self.stats.dispatches += sum(type(command) is Dispatch for command in commands)
+        self._staged_bytes = 0
+
+    def upload(self, buffer: Buffer, data: memoryview, offset: int = 0) -> None:
+        """Writes bytes at an offset that is a multiple of 4, and zeros up to the next multiple."""
+        self.check_process()
+        whole = len(data) & ~3
+        for start in range(0, whole, _UPLOAD_PIECE_BYTES):
+            piece = data[start : min(start + _UPLOAD_PIECE_BYTES, whole)]
+            self.backend.write(buffer.handle, offset + start, piece)
+            self._staged_bytes += len(piece)
+            if self._staged_bytes >= _UPLOAD_PIECE_BYTES:
+                self.submit(())
+        if whole < len(data):
+            tail = bytes(data[whole:]).ljust(4, b"\0")
+            self.backend.write(buffer.handle, offset + whole, memoryview(tail))
+        self.stats.bytes_uploaded += len(data)
+
+    def start_download(self, buffer: Buffer | None = None, offset: int = 0, size: int = 0) -> Download:
+        """Starts to fetch the fault word and, if given, bytes of a buffer at any offset."""
+        self.check_process()
+        ranges = [Range(self.fault_word, 0, 4)]
+        skip = offset % 4
+        if buffer is not None and size:
+            ranges.append(Range(buffer.handle, offset - skip, (skip + size + 3) & ~3))
+        # The two must fit one staging buffer, which a read of the largest buffer fills alone.
+        together = sum(part.size for part in ranges) <= self.limits.buffer_bytes
+        batches = [ranges] if together else [[part] for part in ranges]
+        reads = [self.backend.start_read(batch) for batch in batches]
+        self.stats.read_backs += 1
+        self.stats.bytes_downloaded += size
+        self._staged_bytes = 0
+        return Download(self, reads, skip, size)
+
+
+class Download:
+    """A read-back under way. Waiting gives the fault bits and the bytes."""
+
+    def __init__(self, gpu: Gpu, reads: Sequence[PendingRead], skip: int, size: int) -> None:
+        self._gpu = gpu
+        self._reads = reads
+        self._skip = skip
+        self._size = size
+
+    def wait(self) -> tuple[int, memoryview]:
+        return self._split([read.wait() for read in self._reads])
+
+    async def wait_async(self) -> tuple[int, memoryview]:
+        return self._split([await read.wait_async() for read in self._reads])
+
+    def _split(self, parts: list[memoryview]) -> tuple[int, memoryview]:
+        faults = int.from_bytes(parts[0][:4], "little")
+        if faults:
+            with self._gpu.lock:
+                self._gpu.backend.write(self._gpu.fault_word, 0, memoryview(bytes(4)))
+        data = parts[1] if len(parts) > 1 else parts[0][4:]
+        return faults, data[self._skip : self._skip + self._size]
