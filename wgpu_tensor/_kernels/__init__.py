@@ -1,0 +1,1 @@
+"""Turns a fused group of operations into shaders and launches."""

@@ -1,0 +1,62 @@
+"""Reads `shaders/`: unrolls a kernel's marked loops, and links in the library functions that it calls."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from functools import cache, lru_cache
+
+from .._assets import asset_folder
+
+_COMMENT = re.compile(r"//.*")
+_NAME = re.compile(r"[A-Za-z_]\w*")
+_DECLARATION = re.compile(r"^(?:fn|const) (\w+).*?(?=^(?:fn|const) |\Z)", re.MULTILINE | re.DOTALL)
+_UNROLLED_LOOP = re.compile(
+    r"^(?P<indent> *)for \(var (?P<name>\w+) = 0u; (?P=name) < (?P<count>\w+); (?P=name)\+\+\) \{ // unroll\n"
+    r"(?P<body>.*?)^(?P=indent)\}$",
+    re.MULTILINE | re.DOTALL,
+)
+
+
+@cache
+def read_shader(name: str) -> str:
+    return (asset_folder("shaders") / f"{name}.wgsl").read_text(encoding="utf-8")
+
+
+@cache
+def _library() -> dict[str, str]:
+    declarations = {}
+    for path in sorted((asset_folder("shaders") / "lib").glob("*.wgsl")):
+        text = _COMMENT.sub("", path.read_text(encoding="utf-8"))
+        declarations.update({match[1]: match[0].strip() for match in _DECLARATION.finditer(text)})
+    return declarations
+
+
+@lru_cache(1024)
+def link(source: str) -> str:
+    """Appends the library declarations that `source` needs, so that its own line numbers stand."""
+    library = _library()
+    needed: set[str] = set()
+    unread = [_COMMENT.sub("", source)]
+    while unread:
+        found = (library.keys() & _NAME.findall(unread.pop())) - needed
+        needed |= found
+        unread.extend(library[name] for name in found)
+    return "\n".join([source, *(library[name] for name in sorted(needed))])
+
+
+def unroll(source: str, constants: Mapping[str, int]) -> str:
+    """Expands each `for (var i = 0u; i < COUNT; i++) { // unroll`, keeping the number of lines.
+
+    Drivers keep an array in registers only if every index is a constant, and do not unroll the
+    guarded loops that WGSL compilers emit.
+    """
+
+    def expand(loop: re.Match[str]) -> str:
+        count = loop["count"]
+        turns = int(count[:-1]) if count[0].isdigit() else constants[count]
+        body = " ".join(_COMMENT.sub("", unroll(loop["body"], constants)).split())
+        copies = " ".join(f"{{ const {loop['name']} = {turn}u; {body} }}" for turn in range(turns))
+        return copies + "\n" * loop[0].count("\n")
+
+    return _UNROLLED_LOOP.sub(expand, source)
