@@ -1,0 +1,90 @@
+"""Where loaders get their bytes: a few at a time for headers, and streamed to the GPU for weights."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from typing import Protocol, runtime_checkable
+
+from .backend import Range
+from .gpu import Gpu
+from .pool import Buffer
+
+PIECE_BYTES = 8 << 20
+_PIECES_IN_FLIGHT = 8
+
+
+@runtime_checkable
+class ByteSource(Protocol):
+    name: str  # for messages
+    size: int
+
+    def read(self, offset: int, length: int) -> bytes:
+        """Raises ValueError if the source does not hold all of those bytes."""
+
+    def upload(self, gpu: Gpu, buffer: Buffer, offset: int, length: int) -> None:
+        """Streams those bytes into the start of the buffer. Call it without holding `gpu.lock`."""
+
+
+def check_range(source: ByteSource, offset: int, length: int) -> None:
+    if offset < 0 or length < 0 or offset + length > source.size:
+        raise ValueError(
+            f"{source.name} holds {source.size:,} bytes, so {length:,} cannot be read at offset "
+            f"{offset:,}. The file may be cut short."
+        )
+
+
+def check_upload(source: ByteSource, buffer: Buffer, offset: int, length: int) -> None:
+    check_range(source, offset, length)
+    if length > buffer.size:
+        raise ValueError(f"{length:,} bytes of {source.name} do not fit a buffer of {buffer.size:,}.")
+
+
+def pieces(length: int) -> Iterator[tuple[int, int, bool]]:
+    """Each piece's start and size, and whether to let the device catch up after it."""
+    for count, start in enumerate(range(0, length, PIECE_BYTES), 1):
+        yield start, min(PIECE_BYTES, length - start), count % _PIECES_IN_FLIGHT == 0
+
+
+def wait_for_writes(gpu: Gpu) -> None:
+    """A driver frees an upload's staging copy only once the device has consumed it."""
+    # Not a Download, which would clear faults that the next read-back has to report.
+    with gpu.lock:
+        read = gpu.backend.start_read([Range(gpu.fault_word, 0, 4)])
+    read.wait()
+
+
+class FileSource:
+    """Opens the file for each call, so that it needs no closing and threads can share it."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.name = os.fspath(path)
+        self._path = os.path.abspath(path)
+        with open(path, "rb") as file:
+            self.size = file.seek(0, os.SEEK_END)
+
+    def read(self, offset: int, length: int) -> bytes:
+        check_range(self, offset, length)
+        with open(self._path, "rb") as file:
+            file.seek(offset)
+            data = file.read(length)
+        if len(data) < length:
+            raise ValueError(f"{self.name} became shorter while it was being read.")
+        return data
+
+    def upload(self, gpu: Gpu, buffer: Buffer, offset: int, length: int) -> None:
+        check_upload(self, buffer, offset, length)
+        for start, size, catch_up in pieces(length):
+            data = memoryview(self.read(offset + start, size))
+            with gpu.lock:
+                gpu.upload(buffer, data, start)
+            if catch_up:
+                wait_for_writes(gpu)
+
+
+def open_source(where: str | os.PathLike[str] | ByteSource) -> ByteSource:
+    if isinstance(where, str | os.PathLike):
+        return FileSource(where)
+    if isinstance(where, ByteSource):
+        return where
+    raise TypeError(f"Expected a path to read from, not {type(where).__name__}.")
