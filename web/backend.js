@@ -1,0 +1,265 @@
+// The JavaScript half of wgpu_tensor/_runtime/browser.py, which evaluates this file to get `discover`.
+// GPU objects stay in a table here and Python names them by index, because a proxy for each would
+// cost more than the work it describes.
+(() => {
+  "use strict";
+
+  // The commands of a packed list. browser.py has the same numbers.
+  const DISPATCH = 0; // pipeline, bind group, x, y, z
+  const COPY = 1; // source, destination, size
+  const BIND = 2; // new bind group, pipeline, count, then (buffer, offset, size) for each
+  const RELEASE = 3; // count, then the indices
+
+  const ERROR_FILTERS = ["validation", "out-of-memory", "internal"];
+  const SMALL_READ_BYTES = 4096;
+  const LOSS_GRACE_MS = 200;
+  // Firefox looks for finished work every 100 ms, or when something is submitted.
+  const NEEDS_NUDGING = navigator.userAgent.includes("Firefox/");
+
+  /** Lends a Python buffer's memory to `use`. The view dies when the heap grows, so it is never kept. */
+  function borrow(pythonBuffer, type, use) {
+    const view = pythonBuffer.getBuffer(type);
+    try {
+      return use(view.data);
+    } finally {
+      view.release();
+    }
+  }
+
+  /** The failure that `describe` makes of the innermost error scope's error, if it has one. */
+  function popFailure(device, describe) {
+    // Some browsers reject once the device is lost, and a read reports that by itself.
+    return device.popErrorScope().then(
+      (error) => (error ? describe(error) : undefined),
+      () => undefined,
+    );
+  }
+
+  /**
+   * WebGPU reports errors late, so each call that can fail leaves a check: a promise of a
+   * {kind, message} failure or of nothing. A read takes over the checks made before it.
+   */
+  class Backend {
+    constructor(device) {
+      this.device = device;
+      this.table = [];
+      this.layouts = new Map();
+      this.idleStaging = [];
+      this.checks = [];
+      this.refusedBuffers = new Map();
+      this.loss = undefined;
+      this.lost = device.lost.then((info) => {
+        this.loss = { kind: "lost", message: info.message || info.reason };
+      });
+      // Unlike `uncapturederror`, a scope says for certain that all errors so far have arrived.
+      for (const filter of ERROR_FILTERS) device.pushErrorScope(filter);
+    }
+
+    allocate(size, usage) {
+      this.device.pushErrorScope("out-of-memory");
+      const buffer = this.device.createBuffer({ size, usage });
+      const check = popFailure(this.device, () => ({
+        kind: "memory",
+        message: `no room for a buffer of ${size.toLocaleString("en")} bytes`,
+      }));
+      this.checks.push(check);
+      return [buffer, check];
+    }
+
+    createBuffer(index, size, uniform) {
+      const usage = uniform ? GPUBufferUsage.UNIFORM : GPUBufferUsage.STORAGE | GPUBufferUsage.COPY_SRC;
+      const [buffer, check] = this.allocate(size, usage | GPUBufferUsage.COPY_DST);
+      this.table[index] = buffer;
+      check.then((failure) => failure && this.table[index] === buffer && this.refusedBuffers.set(index, failure));
+    }
+
+    destroyBuffer(index) {
+      this.refusedBuffers.delete(index);
+      this.table[index].destroy();
+    }
+
+    write(index, offset, pythonBuffer) {
+      borrow(pythonBuffer, "u8", (bytes) => this.writeJs(index, offset, bytes));
+    }
+
+    writeJs(index, offset, bytes) {
+      this.device.queue.writeBuffer(this.table[index], offset, bytes);
+    }
+
+    /** `access` has a "w" or an "r" for each storage buffer. */
+    createPipeline(index, source, access) {
+      const { device } = this;
+      const { groupLayout, layout } = this.layoutsFor(access);
+      device.pushErrorScope("validation");
+      const module = device.createShaderModule({ code: source });
+      const pipeline = device.createComputePipeline({ layout, compute: { module, entryPoint: "main" } });
+      const entry = { pipeline, groupLayout, failure: undefined };
+      this.table[index] = entry;
+      this.checks.push(
+        popFailure(device, async (error) => {
+          const { messages } = await module.getCompilationInfo();
+          const errors = messages.filter(({ type }) => type === "error");
+          const message = errors.map((item) => `line ${item.lineNum}: ${item.message}`).join("\n");
+          entry.failure = { kind: "shader", message: message || error.message, source };
+          return entry.failure;
+        }),
+      );
+    }
+
+    layoutsFor(access) {
+      // An automatic layout would drop the bindings that a shader never uses.
+      if (!this.layouts.has(access)) {
+        const types = ["uniform", ...[...access].map((mode) => (mode === "w" ? "storage" : "read-only-storage"))];
+        const groupLayout = this.device.createBindGroupLayout({
+          entries: types.map((type, binding) => ({ binding, visibility: GPUShaderStage.COMPUTE, buffer: { type } })),
+        });
+        const layout = this.device.createPipelineLayout({ bindGroupLayouts: [groupLayout] });
+        this.layouts.set(access, { groupLayout, layout });
+      }
+      return this.layouts.get(access);
+    }
+
+    submit(packed) {
+      const encoder = this.device.createCommandEncoder();
+      borrow(packed, "u32", (words) => this.encode(encoder, words));
+      this.device.queue.submit([encoder.finish()]);
+    }
+
+    encode(encoder, words) {
+      const { table } = this;
+      let pass;
+      let current;
+      for (let at = 0; at < words.length; ) {
+        switch (words[at]) {
+          case DISPATCH: {
+            pass ??= encoder.beginComputePass();
+            const entry = table[words[at + 1]];
+            if (entry !== current) {
+              current = entry;
+              if (entry.failure) this.checks.push(entry.failure);
+              pass.setPipeline(entry.pipeline);
+            }
+            pass.setBindGroup(0, table[words[at + 2]]);
+            pass.dispatchWorkgroups(words[at + 3], words[at + 4], words[at + 5]);
+            at += 6;
+            break;
+          }
+          case COPY:
+            pass?.end();
+            pass = current = undefined;
+            encoder.copyBufferToBuffer(table[words[at + 1]], 0, table[words[at + 2]], 0, words[at + 3]);
+            at += 4;
+            break;
+          case BIND: {
+            const index = words[at + 1];
+            const layout = table[words[at + 2]].groupLayout;
+            const count = words[at + 3];
+            const entries = [];
+            for (at += 4; entries.length < count; at += 3) {
+              const resource = { buffer: table[words[at]], offset: words[at + 1], size: words[at + 2] };
+              entries.push({ binding: entries.length, resource });
+            }
+            table[index] = this.device.createBindGroup({ layout, entries });
+            break;
+          }
+          case RELEASE: {
+            const end = at + 2 + words[at + 1];
+            for (at += 2; at < end; at++) {
+              table[words[at]] = undefined;
+              this.refusedBuffers.delete(words[at]);
+            }
+            break;
+          }
+          default:
+            throw new Error(`unknown command ${words[at]} at word ${at}`);
+        }
+      }
+      pass?.end();
+    }
+
+    /** `packed` holds (buffer, offset, size) for each range, and `size` is their total. */
+    startRead(packed, size) {
+      const { device } = this;
+      const idle = size <= SMALL_READ_BYTES ? this.idleStaging.pop() : undefined;
+      const usage = GPUBufferUsage.MAP_READ | GPUBufferUsage.COPY_DST;
+      const staging = idle ?? this.allocate(Math.max(size, SMALL_READ_BYTES), usage)[0];
+      const encoder = device.createCommandEncoder();
+      borrow(packed, "u32", (words) => {
+        for (let at = 0, position = 0; at < words.length; position += words[at + 2], at += 3) {
+          encoder.copyBufferToBuffer(this.table[words[at]], words[at + 1], staging, position, words[at + 2]);
+        }
+      });
+      device.queue.submit([encoder.finish()]);
+      return new Read(this, staging, size, this.takeChecks());
+    }
+
+    takeChecks() {
+      // A buffer that was refused is invalid for good, and spoils each later command that uses it.
+      const describe = ({ message }) => this.refusedBuffers.values().next().value ?? { kind: "error", message };
+      const checks = [...this.checks, ...ERROR_FILTERS.map(() => popFailure(this.device, describe))];
+      for (const filter of ERROR_FILTERS) this.device.pushErrorScope(filter);
+      this.checks = [];
+      return checks;
+    }
+  }
+
+  /** `done` gives a failure or nothing. After nothing, call `take`. */
+  class Read {
+    constructor(backend, staging, size, checks) {
+      Object.assign(this, { backend, staging, size, checks });
+      this.done = this.settle();
+    }
+
+    async settle() {
+      const { backend } = this;
+      const nudge = NEEDS_NUDGING ? setInterval(() => backend.device.queue.submit([]), 1) : undefined;
+      const mapping = this.staging.mapAsync(GPUMapMode.READ, 0, this.size).then(
+        () => undefined,
+        async ({ message }) => {
+          // The mapping can fail just before the loss that caused it is announced.
+          await Promise.race([backend.lost, new Promise((resolve) => setTimeout(resolve, LOSS_GRACE_MS))]);
+          return { kind: "error", message };
+        },
+      );
+      const failures = await Promise.all([...this.checks, mapping]).finally(() => clearInterval(nudge));
+      const failure = backend.loss ?? failures.find(Boolean);
+      if (failure) this.staging.destroy();
+      return failure;
+    }
+
+    take(pythonBuffer) {
+      const { staging, size } = this;
+      borrow(pythonBuffer, "u8", (bytes) => bytes.set(new Uint8Array(staging.getMappedRange(0, size))));
+      staging.unmap();
+      if (size <= SMALL_READ_BYTES) this.backend.idleStaging.push(staging);
+      else staging.destroy();
+    }
+
+    /** Leaves the errors that this read would have reported to the next one. */
+    abandon() {
+      this.backend.checks.unshift(...this.checks);
+      this.done.then(() => this.staging.destroy());
+    }
+  }
+
+  /** Describes the browser's fastest adapter, if it has one. */
+  async function discover() {
+    const adapter = await navigator.gpu.requestAdapter({ powerPreference: "high-performance" });
+    if (!adapter) return undefined;
+    const { info, limits } = adapter;
+    return {
+      vendor: info.vendor,
+      architecture: info.architecture,
+      description: info.description,
+      fallback: Boolean(info.isFallbackAdapter ?? adapter.isFallbackAdapter),
+      features: [...adapter.features],
+      limits,
+      async open(maxBufferSize, maxStorageBufferBindingSize, maxStorageBuffersPerShaderStage) {
+        const requiredLimits = { maxBufferSize, maxStorageBufferBindingSize, maxStorageBuffersPerShaderStage };
+        return new Backend(await adapter.requestDevice({ requiredLimits }));
+      },
+    };
+  }
+
+  return { discover };
+})();

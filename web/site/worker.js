@@ -1,0 +1,94 @@
+// The module worker that starts Pyodide with the wheel and runs Python. Pages use it through python.js.
+import { loadPyodide } from "./pyodide/pyodide.mjs";
+
+const START = `
+from pyodide.ffi import can_run_sync
+from wgpu_tensor._runtime import adapters
+
+await adapters.start()
+{"adapter": next(map(str, adapters.all_adapters()), None), "canBlock": can_run_sync()}
+`;
+
+let pyodide;
+const inbox = [];
+const receivers = [];
+
+const siteUrl = (path) => new URL(path, import.meta.url).href;
+
+/** Python's `import page`. */
+const page = {
+  /** Calls the page's `onMessage`. Dicts, lists, bytes and NumPy arrays are copied to plain JavaScript. */
+  send: (name, data) => postMessage({ kind: "message", name, data: toPlain(data) }),
+  /** Waits for the next [name, data] that the page posts. */
+  receive: async () => pyodide.toPy(inbox.shift() ?? (await new Promise((resolve) => receivers.push(resolve)))),
+  /** Every [name, data] posted so far. They arrive only while Python awaits or reads from the GPU. */
+  drain: () => pyodide.toPy(inbox.splice(0)),
+  /** The absolute URL of a path of the site. */
+  url: siteUrl,
+  /** Imports a JavaScript module of the site, such as "vendor/tokenizers.mjs". */
+  import_js: (path) => import(siteUrl(path)),
+};
+
+function toPlain(value) {
+  if (!(value instanceof pyodide.ffi.PyProxy)) return value;
+  return value.toJs({ create_pyproxies: false, default_converter: (other) => other.toString() });
+}
+
+function writerFor(stream) {
+  const decoder = new TextDecoder();
+  return {
+    write(bytes) {
+      postMessage({ kind: "output", stream, text: decoder.decode(bytes, { stream: true }) });
+      return bytes.length;
+    },
+  };
+}
+
+async function run({ code, globals = {}, filename, fresh }) {
+  const scope = fresh ? pyodide.toPy({ __name__: "__main__" }) : pyodide.globals;
+  const additions = pyodide.toPy(globals);
+  scope.update(additions);
+  additions.destroy();
+  let result;
+  try {
+    result = await pyodide.runPythonAsync(code, { globals: scope, filename });
+    return toPlain(result);
+  } finally {
+    if (result instanceof pyodide.ffi.PyProxy) result.destroy();
+    if (fresh) scope.destroy();
+    pyodide.runPython("__import__('sys').stdout.flush(); __import__('sys').stderr.flush()");
+  }
+}
+
+const actions = {
+  run,
+
+  async start({ packages }) {
+    pyodide = await loadPyodide({ packages: ["wgpu-tensor", ...packages] });
+    pyodide.setStdout(writerFor("stdout"));
+    pyodide.setStderr(writerFor("stderr"));
+    pyodide.registerJsModule("page", page);
+    return run({ code: START, filename: "<start>", fresh: true });
+  },
+
+  async load({ path }) {
+    const response = await fetch(siteUrl(path));
+    if (!response.ok) throw new Error(`Could not load ${path}: HTTP ${response.status}`);
+    pyodide.FS.writeFile(path.split("/").pop(), new Uint8Array(await response.arrayBuffer()));
+    pyodide.runPython("__import__('importlib').invalidate_caches()");
+  },
+};
+
+self.onmessage = async ({ data: request }) => {
+  if (request.action === "post") {
+    const message = [request.name, request.data];
+    if (receivers.length) receivers.shift()(message);
+    else inbox.push(message);
+    return;
+  }
+  try {
+    postMessage({ id: request.id, value: await actions[request.action](request) });
+  } catch (error) {
+    postMessage({ id: request.id, error: { message: error.message, type: error.type } });
+  }
+};
