@@ -1,0 +1,129 @@
+// Ops on c64, held as vec2<f32> (x real, y imaginary). Errors are a few ULP of the result's modulus.
+// Branch cuts, infinities and NaN follow Annex G of the C standard, except in mul and div, which
+// apply their plain formulas as PyTorch does.
+
+fn complex_f32(re: f32, im: f32) -> vec2<f32> { return vec2(re, im); }
+fn real_c64(z: vec2<f32>) -> f32 { return z.x; }
+fn imag_c64(z: vec2<f32>) -> f32 { return z.y; }
+fn abs_c64(z: vec2<f32>) -> f32 { return hypot_f32(z.x, z.y); }
+fn angle_c64(z: vec2<f32>) -> f32 { return atan2_f32(z.y, z.x); }
+
+fn where_c64(condition: bool, a: vec2<f32>, b: vec2<f32>) -> vec2<f32> {
+    return vec2(where_f32(condition, a.x, b.x), where_f32(condition, a.y, b.y));
+}
+
+fn isnan_c64(z: vec2<f32>) -> bool { return either_isnan_f32(z.x, z.y); }
+fn isinf_c64(z: vec2<f32>) -> bool { return isinf_f32(z.x) | isinf_f32(z.y); }
+fn eq_c64(a: vec2<f32>, b: vec2<f32>) -> bool { return eq_f32(a.x, b.x) & eq_f32(a.y, b.y); }
+fn ne_c64(a: vec2<f32>, b: vec2<f32>) -> bool { return !eq_c64(a, b); }
+
+fn neg_c64(z: vec2<f32>) -> vec2<f32> { return vec2(neg_f32(z.x), neg_f32(z.y)); }
+fn conj_c64(z: vec2<f32>) -> vec2<f32> { return vec2(z.x, neg_f32(z.y)); }
+fn times_i_c64(z: vec2<f32>) -> vec2<f32> { return vec2(neg_f32(z.y), z.x); }
+fn over_i_c64(z: vec2<f32>) -> vec2<f32> { return vec2(z.y, neg_f32(z.x)); }
+fn add_c64(a: vec2<f32>, b: vec2<f32>) -> vec2<f32> { return a + b; }
+fn sub_c64(a: vec2<f32>, b: vec2<f32>) -> vec2<f32> { return a - b; }
+
+fn mul_c64(a: vec2<f32>, b: vec2<f32>) -> vec2<f32> {
+    return vec2(a.x * b.x - a.y * b.y, a.x * b.y + a.y * b.x);
+}
+
+// Smith's method, which never squares the divisor. Both sides are first turned to make its real part
+// the larger.
+fn div_c64(a: vec2<f32>, b: vec2<f32>) -> vec2<f32> {
+    let steep = magnitude_bits_f32(b.y) > magnitude_bits_f32(b.x);
+    let top = where_c64(steep, over_i_c64(a), a);
+    let bottom = where_c64(steep, over_i_c64(b), b);
+    let slope = div_f32(bottom.y, bottom.x);
+    let scale = bottom.x + bottom.y * slope;
+    let quotient = vec2(div_f32(top.x + top.y * slope, scale), div_f32(top.y - top.x * slope, scale));
+    return where_c64(bool_from_c64(b), quotient, a / abs_f32(b.x));
+}
+
+// div_c64 with the constant parts written out: compilers drop a product with zero even if it is NaN.
+fn reciprocal_c64(z: vec2<f32>) -> vec2<f32> {
+    let steep = magnitude_bits_f32(z.y) > magnitude_bits_f32(z.x);
+    let bottom = where_c64(steep, over_i_c64(z), z);
+    let slope = div_f32(bottom.y, bottom.x);
+    let inverse = 1.0 / (bottom.x + bottom.y * slope);
+    let quotient = vec2(inverse, -slope * inverse);
+    let turned = where_c64(steep, over_i_c64(quotient), quotient);
+    return where_c64(bool_from_c64(z), turned, vec2(infinity_f32(), nan_f32()));
+}
+
+fn sqrt_c64(z: vec2<f32>) -> vec2<f32> {
+    // Scaling keeps |x| + |z| within range.
+    let large = max(abs(z.x), abs(z.y)) > 1.0;
+    let scaled = z * select(8.0, 0.125, large);
+    let major = sqrt_f32(abs_f32(scaled.x) + abs_c64(scaled)) * select(0.25, 2.0, large);
+    let minor = where_f32(iszero_f32(major), 0.0, abs_f32(z.y) / (2.0 * major));
+    let finite_height = where_c64(signbit_f32(z.x), vec2(minor, major), vec2(major, minor));
+    let root = where_c64(isinf_f32(z.y), vec2(infinity_f32()), finite_height);
+    return vec2(root.x, copysign_f32(root.y, z.y));
+}
+
+fn rsqrt_c64(z: vec2<f32>) -> vec2<f32> { return reciprocal_c64(sqrt_c64(z)); }
+
+// factor * e^x, which may be finite although e^x is not. A zero factor wins even over NaN.
+fn times_exp(factor: f32, x: f32) -> f32 {
+    let factors = exp_factors(clamp(x, -200.0, 200.0), 0.0);
+    let magnitude = scaled_f32(abs(factor) * (2.0 + 2.0 * factors.x), i32(factors.y) - 1);
+    let product = nan_where_f32(either_isnan_f32(factor, x), copysign_f32(magnitude, factor));
+    return where_f32(flushes_to_zero_f32(factor), factor, product);
+}
+
+fn exp_c64(z: vec2<f32>) -> vec2<f32> {
+    let turn = sin_and_cos(z.y);
+    let limit = where_c64(signbit_f32(z.x), vec2(0.0), vec2(infinity_f32(), nan_f32()));
+    let ordinary = vec2(times_exp(turn.y, z.x), times_exp(turn.x, z.x));
+    return where_c64(isinf_f32(z.x) & !isfinite_f32(z.y), limit, ordinary);
+}
+
+fn log_c64(z: vec2<f32>) -> vec2<f32> {
+    let ratio = magnitude_ratio_f32(z.x, z.y);
+    let log_modulus = log_f32(ordered_magnitudes_f32(z.x, z.y).x) + 0.5 * log1p_f32(ratio * ratio);
+    return vec2(infinity_where_f32(isinf_c64(z), log_modulus), angle_c64(z));
+}
+
+fn pow_c64(a: vec2<f32>, b: vec2<f32>) -> vec2<f32> { return exp_c64(mul_c64(b, log_c64(a))); }
+
+// (a cosh x, b sinh x), where a zero factor wins even over NaN.
+fn times_cosh_and_sinh(a: f32, b: f32, x: f32) -> vec2<f32> {
+    let distance = abs_f32(x);
+    let near = vec2(a * cosh_f32(distance), where_f32(iszero_f32(x), copysign_f32(0.0, b), b * sinh_f32(distance)));
+    let far = vec2(times_exp(0.5 * a, distance), times_exp(0.5 * b, distance));
+    let products = where_c64(lt_f32(distance, 20.0), near, far);
+    return vec2(products.x, negated_where_f32(signbit_f32(x), products.y));
+}
+
+fn sinh_c64(z: vec2<f32>) -> vec2<f32> {
+    let turn = sin_and_cos(z.y);
+    let products = times_cosh_and_sinh(turn.x, turn.y, z.x);
+    return vec2(infinity_where_f32(isinf_f32(z.x) & !isfinite_f32(z.y), products.y), products.x);
+}
+
+fn cosh_c64(z: vec2<f32>) -> vec2<f32> {
+    let turn = sin_and_cos(z.y);
+    let products = times_cosh_and_sinh(turn.y, turn.x, z.x);
+    return vec2(infinity_where_f32(isinf_f32(z.x) & !isfinite_f32(z.y), products.x), products.y);
+}
+
+// (sinh x cosh x + i sin y cos y) / (sinh^2 x + cos^2 y), whose divisor cannot cancel.
+fn tanh_c64(z: vec2<f32>) -> vec2<f32> {
+    let turn = sin_and_cos(z.y);
+    let rise = sinh_f32(z.x);
+    let near = vec2(rise * cosh_f32(z.x), turn.x * turn.y) / (rise * rise + turn.y * turn.y);
+    let far = vec2(copysign_f32(1.0, z.x), times_exp(4.0 * turn.x * turn.y, -2.0 * abs_f32(z.x)));
+    let ordinary = where_c64(lt_f32(20.0, abs_f32(z.x)) & isfinite_f32(z.y), far, near);
+    let result = where_c64(isinf_f32(z.x), vec2(far.x, copysign_f32(0.0, far.y)), ordinary);
+    return vec2(where_f32(iszero_f32(z.x), z.x, result.x), where_f32(iszero_f32(z.y), z.y, result.y));
+}
+
+fn sin_c64(z: vec2<f32>) -> vec2<f32> { return over_i_c64(sinh_c64(times_i_c64(z))); }
+fn cos_c64(z: vec2<f32>) -> vec2<f32> { return cosh_c64(times_i_c64(z)); }
+fn tan_c64(z: vec2<f32>) -> vec2<f32> { return over_i_c64(tanh_c64(times_i_c64(z))); }
+
+fn sigmoid_c64(z: vec2<f32>) -> vec2<f32> {
+    let decay = exp_c64(neg_c64(z));
+    return reciprocal_c64(vec2(1.0 + decay.x, decay.y));
+}
