@@ -3,15 +3,22 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Sequence
 from functools import cache
 
 from .backend import OFFSET_ALIGNMENT, Adapter, Limits
 
-DRIVER_ADVICE = (
-    "Install your GPU's driver (Vulkan on Linux; on Windows, Vulkan or DX12), or a software one: "
-    "`apt install mesa-vulkan-drivers` on Debian and Ubuntu."
-)
+if sys.platform == "emscripten":
+    DRIVER_ADVICE = (
+        "Use a browser with WebGPU (a current Chrome, Edge or Safari, or Firefox on Windows or macOS), "
+        "with hardware acceleration on, and load the page over HTTPS or from localhost."
+    )
+else:
+    DRIVER_ADVICE = (
+        "Install your GPU's driver (Vulkan on Linux; on Windows, Vulkan or DX12), or a software one: "
+        "`apt install mesa-vulkan-drivers` on Debian and Ubuntu."
+    )
 
 _KIND_ORDER = ["discrete", "integrated", "unknown", "software"]
 # Kernels index elements with 32 bits, and use the sign bit to spot a bad index.
@@ -34,9 +41,21 @@ def baseline_requested() -> bool:
 @cache
 def all_adapters() -> tuple[Adapter, ...]:
     """The adapters of this machine, best first. OpenGL breaks WGSL's integer rules, so it must be named."""
+    if sys.platform == "emscripten":
+        from . import browser
+
+        return tuple(browser.find_adapters(limits_to_request))
     from . import native
 
     return ranked(native.find_adapters(with_opengl=_requested() in ("gl", "opengl")))
+
+
+async def start() -> None:
+    """Opens the GPU in a browser that cannot block (one without JSPI). Harmless anywhere else."""
+    if sys.platform == "emscripten" and not cpu_requested():
+        from . import browser
+
+        await browser.start(limits_to_request)
 
 
 def ranked(adapters: Sequence[Adapter]) -> tuple[Adapter, ...]:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
-from typing import Protocol, runtime_checkable
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any, Protocol, runtime_checkable
 
 from .backend import Range
 from .gpu import Gpu
@@ -12,6 +13,9 @@ from .pool import Buffer
 
 PIECE_BYTES = 8 << 20
 _PIECES_IN_FLIGHT = 8
+
+# Told the bytes downloaded so far, and the total if it is known.
+Progress = Callable[[int, int | None], object]
 
 
 @runtime_checkable
@@ -82,9 +86,32 @@ class FileSource:
                 wait_for_writes(gpu)
 
 
-def open_source(where: str | os.PathLike[str] | ByteSource) -> ByteSource:
+def is_url(where: object) -> bool:
+    return isinstance(where, str) and where.lower().startswith(("http://", "https://"))
+
+
+def open_source(where: Any, on_progress: Progress | None = None) -> ByteSource:
+    """Opens a path or a source. In the browser also a JavaScript File or Blob, or a URL to download."""
+    if sys.platform == "emscripten":
+        from . import browser_sources
+
+        if is_url(where):
+            return browser_sources.download(where, on_progress)
+        if browser_sources.is_blob(where):
+            return browser_sources.BlobSource(where)
+    if is_url(where):
+        raise ValueError(f"Only the browser reads from a URL. Download {where} and pass its path.")
     if isinstance(where, str | os.PathLike):
         return FileSource(where)
     if isinstance(where, ByteSource):
         return where
     raise TypeError(f"Expected a path to read from, not {type(where).__name__}.")
+
+
+async def open_source_async(where: Any, on_progress: Progress | None = None) -> ByteSource:
+    """`open_source` for browsers that cannot block on a download."""
+    if sys.platform == "emscripten" and is_url(where):
+        from . import browser_sources
+
+        return await browser_sources.download_async(where, on_progress)
+    return open_source(where, on_progress)

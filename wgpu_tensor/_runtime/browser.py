@@ -1,0 +1,224 @@
+"""The backend on the browser's WebGPU. `web/backend.js` is its other half.
+
+The browser reports errors late, and no call here may wait for them. So running out of memory, a bad
+shader and any other error are all raised by the next read.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import itertools
+from array import array
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import astuple, replace
+from functools import cache
+from typing import Any
+
+import js
+from pyodide.ffi import JsException
+
+from .backend import Adapter, Command, Dispatch, Handle, Limits, OutOfMemoryError, Range, ShaderError
+from .javascript import block_on, load_script, require_blocking
+
+_DISPATCH, _COPY, _BIND, _RELEASE = range(4)
+_SOFTWARE_NAMES = ("swiftshader", "llvmpipe", "lavapipe", "basic render")
+
+ChooseLimits = Callable[[Adapter], Limits]
+
+
+def find_adapters(choose_limits: ChooseLimits) -> list[Adapter]:
+    if not _has_webgpu():
+        return []
+    discovery = _discovery(choose_limits)
+    if not discovery.done():
+        require_blocking("Opening the GPU")
+        block_on(discovery)
+    return discovery.result()
+
+
+async def start(choose_limits: ChooseLimits) -> None:
+    """Makes sure that `find_adapters` will not have to wait."""
+    if _has_webgpu():
+        await asyncio.shield(_discovery(choose_limits))
+
+
+def _has_webgpu() -> bool:
+    return bool(getattr(getattr(js, "navigator", None), "gpu", None))
+
+
+@cache
+def _discovery(choose_limits: ChooseLimits) -> asyncio.Future[list[Adapter]]:
+    """One for all tasks, since a second may ask while the first is waiting."""
+    return asyncio.ensure_future(discover(choose_limits))
+
+
+async def discover(choose_limits: ChooseLimits) -> list[Adapter]:
+    """Opens a new device at once, so that `Adapter.open` never has to wait."""
+    found = await load_script("backend.js").discover()
+    if found is None:
+        return []
+
+    def open_backend(limits: Limits) -> BrowserBackend:
+        if any(asked > has for asked, has in zip(astuple(limits), astuple(granted), strict=True)):
+            raise RuntimeError(f"The browser's GPU is already open with {granted}, below {limits}.")
+        return backend
+
+    name = found.description or f"{found.vendor} {found.architecture}".strip() or "unnamed adapter"
+    adapter = Adapter(
+        name=name,
+        vendor=found.vendor,
+        driver=found.architecture,
+        backend="WebGPU",
+        kind="unknown",  # browsers do not tell a discrete GPU from an integrated one
+        limits=Limits(
+            buffer_bytes=int(found.limits.maxBufferSize),
+            binding_bytes=int(found.limits.maxStorageBufferBindingSize),
+            storage_buffers=found.limits.maxStorageBuffersPerShaderStage,
+        ),
+        features=frozenset(found.features),
+        open=open_backend,
+    )
+    if found.fallback or any(word in f"{name} {adapter.driver}".lower() for word in _SOFTWARE_NAMES):
+        adapter = replace(adapter, kind="software")
+    granted = choose_limits(adapter)
+    try:
+        device = await found.open(granted.buffer_bytes, granted.binding_bytes, granted.storage_buffers)
+    except JsException as error:
+        raise RuntimeError(f"The browser could not open {adapter}: {error.message}") from None
+    backend = BrowserBackend(device)
+    return [adapter]
+
+
+class _Handle:
+    """An index into the JavaScript table."""
+
+    __slots__ = ("_dropped", "index")
+
+    def __init__(self, index: int, dropped: deque[int]) -> None:
+        self.index = index
+        self._dropped = dropped
+
+    def __del__(self) -> None:
+        self._dropped.append(self.index)
+
+
+class BrowserBackend:
+    def __init__(self, script: Any) -> None:
+        self._script = script
+        # Looking a method up through a proxy costs as much as calling it.
+        self._submit = script.submit
+        self._write = script.write
+        self._unused_indices = itertools.count()
+        self._free_indices: list[int] = []
+        self._dropped: deque[int] = deque()
+        # Bind groups to make: they cross with the next submit.
+        self._deferred: list[int] = []
+
+    def _new_handle(self) -> _Handle:
+        index = self._free_indices.pop() if self._free_indices else next(self._unused_indices)
+        return _Handle(index, self._dropped)
+
+    def create_buffer(self, size: int, uniform: bool = False) -> Handle:
+        buffer = self._new_handle()
+        self._script.createBuffer(buffer.index, size, uniform)
+        return buffer
+
+    def destroy_buffer(self, buffer: Handle) -> None:
+        # Firefox refuses to make a bind group of a destroyed buffer, even one that is never used.
+        if self._deferred:
+            self.submit(())
+        self._script.destroyBuffer(buffer.index)
+
+    def write(self, buffer: Handle, offset: int, data: memoryview) -> None:
+        # JavaScript would be handed the raw span of a strided view.
+        if not data.c_contiguous:
+            raise ValueError("Only contiguous bytes can be written to a buffer.")
+        self._write(buffer.index, offset, data)
+
+    def write_js(self, buffer: Handle, offset: int, data: Any) -> None:
+        """Writes a JavaScript ArrayBuffer, without copying it into Python's heap."""
+        self._script.writeJs(buffer.index, offset, data)
+
+    def create_pipeline(self, source: str, writable: tuple[bool, ...]) -> Handle:
+        pipeline = self._new_handle()
+        access = "".join("w" if flag else "r" for flag in writable)
+        self._script.createPipeline(pipeline.index, source, access)
+        return pipeline
+
+    def create_bind_group(self, pipeline: Handle, ranges: Sequence[Range]) -> Handle:
+        group = self._new_handle()
+        self._deferred += (_BIND, group.index, pipeline.index, len(ranges), *_pack_ranges(ranges))
+        return group
+
+    def submit(self, commands: Sequence[Command]) -> None:
+        words, self._deferred = self._deferred, []
+        for command in commands:
+            if isinstance(command, Dispatch):
+                pipeline, group, (x, y, z) = command
+                words += (_DISPATCH, pipeline.index, group.index, x, y, z)
+            else:
+                words += (_COPY, command.source.index, command.destination.index, command.size)
+        # Releases come last, since a deferred bind group may name a handle dropped since.
+        released = [self._dropped.popleft() for _ in range(len(self._dropped))]
+        words += (_RELEASE, len(released), *released)
+        self._submit(array("I", words))
+        self._free_indices += released
+
+    def start_read(self, ranges: Sequence[Range]) -> _BrowserRead:
+        size = sum(part.size for part in ranges)
+        return _BrowserRead(self._script.startRead(array("I", _pack_ranges(ranges)), size), size)
+
+
+def _pack_ranges(ranges: Sequence[Range]) -> list[int]:
+    words: list[int] = []
+    for buffer, offset, size in ranges:
+        words += (buffer.index, offset, size)
+    return words
+
+
+class _BrowserRead:
+    def __init__(self, script: Any, size: int) -> None:
+        self._script = script
+        self._size = size
+
+    def wait(self) -> memoryview:
+        try:
+            require_blocking("Reading from the GPU")
+            failure = block_on(self._script.done)
+        except BaseException:
+            self._script.abandon()
+            raise
+        return self._take(failure)
+
+    async def wait_async(self) -> memoryview:
+        try:
+            failure = await self._script.done
+        except BaseException:
+            self._script.abandon()
+            raise
+        return self._take(failure)
+
+    def _take(self, failure: Any) -> memoryview:
+        if failure is not None:
+            raise _exception_for(failure)
+        data = bytearray(self._size)
+        self._script.take(data)
+        return memoryview(data)
+
+
+def _exception_for(failure: Any) -> RuntimeError:
+    if failure.kind == "shader":
+        listing = "\n".join(f"{n:4} {line}" for n, line in enumerate(failure.source.splitlines(), 1))
+        return ShaderError(f"{failure.message}\n{listing}")
+    if failure.kind == "memory":
+        return OutOfMemoryError(
+            f"The GPU is out of memory: {failure.message}. Results computed since then are invalid. "
+            "Drop those tensors and call `wgpu_tensor.webgpu.empty_cache()`."
+        )
+    if failure.kind == "lost":
+        return RuntimeError(
+            f"The GPU device was lost, with all its tensors ({failure.message}). "
+            "Reload the page, or restart the kernel."
+        )
+    return RuntimeError(f"WebGPU refused a command: {failure.message}")
