@@ -1,6 +1,6 @@
 // Ops on c64, held as vec2<f32> (x real, y imaginary). Errors are a few ULP of the result's modulus.
-// Branch cuts, infinities and NaN follow Annex G of the C standard, except in mul and div, which
-// apply their plain formulas as PyTorch does.
+// Branch cuts, infinities and NaN follow Annex G of the C standard, except in mul, div and pow,
+// which apply their plain formulas as PyTorch does.
 
 fn complex_f32(re: f32, im: f32) -> vec2<f32> { return vec2(re, im); }
 fn real_c64(z: vec2<f32>) -> f32 { return z.x; }
@@ -19,7 +19,6 @@ fn ne_c64(a: vec2<f32>, b: vec2<f32>) -> bool { return !eq_c64(a, b); }
 
 fn neg_c64(z: vec2<f32>) -> vec2<f32> { return vec2(neg_f32(z.x), neg_f32(z.y)); }
 fn conj_c64(z: vec2<f32>) -> vec2<f32> { return vec2(z.x, neg_f32(z.y)); }
-fn times_i_c64(z: vec2<f32>) -> vec2<f32> { return vec2(neg_f32(z.y), z.x); }
 fn over_i_c64(z: vec2<f32>) -> vec2<f32> { return vec2(z.y, neg_f32(z.x)); }
 fn add_c64(a: vec2<f32>, b: vec2<f32>) -> vec2<f32> { return a + b; }
 fn sub_c64(a: vec2<f32>, b: vec2<f32>) -> vec2<f32> { return a - b; }
@@ -90,7 +89,8 @@ fn pow_c64(a: vec2<f32>, b: vec2<f32>) -> vec2<f32> { return exp_c64(mul_c64(b, 
 // (a cosh x, b sinh x), where a zero factor wins even over NaN.
 fn times_cosh_and_sinh(a: f32, b: f32, x: f32) -> vec2<f32> {
     let distance = abs_f32(x);
-    let near = vec2(a * cosh_f32(distance), where_f32(iszero_f32(x), copysign_f32(0.0, b), b * sinh_f32(distance)));
+    let odd = where_f32(iszero_f32(x), copysign_f32(0.0, b), b * sinh_f32(distance));
+    let near = vec2(a * cosh_f32(distance), odd);
     let far = vec2(times_exp(0.5 * a, distance), times_exp(0.5 * b, distance));
     let products = where_c64(lt_f32(distance, 20.0), near, far);
     return vec2(products.x, negated_where_f32(signbit_f32(x), products.y));
@@ -119,11 +119,14 @@ fn tanh_c64(z: vec2<f32>) -> vec2<f32> {
     return vec2(where_f32(iszero_f32(z.x), z.x, result.x), where_f32(iszero_f32(z.y), z.y, result.y));
 }
 
-fn sin_c64(z: vec2<f32>) -> vec2<f32> { return over_i_c64(sinh_c64(times_i_c64(z))); }
-fn cos_c64(z: vec2<f32>) -> vec2<f32> { return cosh_c64(times_i_c64(z)); }
-fn tan_c64(z: vec2<f32>) -> vec2<f32> { return over_i_c64(tanh_c64(times_i_c64(z))); }
+fn sin_c64(z: vec2<f32>) -> vec2<f32> { return sinh_c64(z.yx).yx; }
+fn cos_c64(z: vec2<f32>) -> vec2<f32> { return cosh_c64(over_i_c64(z)); }
+fn tan_c64(z: vec2<f32>) -> vec2<f32> { return tanh_c64(z.yx).yx; }
 
 fn sigmoid_c64(z: vec2<f32>) -> vec2<f32> {
-    let decay = exp_c64(neg_c64(z));
-    return reciprocal_c64(vec2(1.0 + decay.x, decay.y));
+    // In the left half-plane e^-z may overflow, so e^z / (1 + e^z) stands in.
+    let left = signbit_f32(z.x) & isfinite_f32(z.y);
+    let decay = exp_c64(where_c64(left, z, neg_c64(z)));
+    let inverse = reciprocal_c64(vec2(1.0 + decay.x, decay.y));
+    return where_c64(left, mul_c64(decay, inverse), inverse);
 }

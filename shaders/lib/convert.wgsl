@@ -10,7 +10,8 @@ fn f32_from_i64(x: vec2<u32>) -> f32 {
     let zeros = leading_zeros_u64(magnitude);
     let aligned = shifted_left_u64(magnitude, zeros);
     // Bits below the top 31 matter only in breaking a tie.
-    let significand = shifted_to_nearest_even((aligned.y >> 1u) | u32(((aligned.y & 1u) | aligned.x) != 0u), 7u);
+    let sticky = u32(((aligned.y & 1u) | aligned.x) != 0u);
+    let significand = shifted_to_nearest_even((aligned.y >> 1u) | sticky, 7u);
     // The significand's leading bit, and any carry from rounding, add to the exponent.
     let bits = select(((189u - zeros) << 23u) + significand, 0u, zeros == 64u);
     return bitcast<f32>(bits | (x.y & F32_SIGN_BIT));

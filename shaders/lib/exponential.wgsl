@@ -59,7 +59,7 @@ fn log1p_reduced(f: f32) -> f32 {
 
 fn log_with_edges(x: f32, ordinary: f32) -> f32 {
     let unbounded = infinity_where_f32(iszero_f32(x) | isinf_f32(x), ordinary);
-    return nan_where_f32(negative_or_nan_f32(x), where_f32(iszero_f32(x), neg_f32(infinity_f32()), unbounded));
+    return nan_where_f32(negative_or_nan_f32(x), negated_where_f32(iszero_f32(x), unbounded));
 }
 
 fn log_f32(x: f32) -> f32 {

@@ -134,7 +134,10 @@ fn fmod_f32(a: f32, b: f32) -> f32 {
     for (var places = last_place_f32(a) - last_place_f32(b); places > 0; places -= 8) {
         rest = (rest << u32(min(places, 8))) % divisor;
     }
-    return copysign_f32(where_f32(rest == 0u, 0.0, scaled_f32(f32(rest), last_place_f32(b))), a);
+    // A subnormal result is kept, since floor division depends on whether anything is left.
+    let normal = scaled_f32(f32(rest), last_place_f32(b));
+    let subnormal = bitcast<f32>(rest << u32(min(last_place_f32(b) + 149, 31)));
+    return copysign_f32(where_f32((rest == 0u) | iszero_f32(normal), subnormal, normal), a);
 }
 
 // Whether the division that left `rest` rounded its quotient up.

@@ -51,13 +51,15 @@ fn bitwise_xor_i64(a: vec2<u32>, b: vec2<u32>) -> vec2<u32> { return a ^ b; }
 fn shifted_left_u64(x: vec2<u32>, count: u32) -> vec2<u32> {
     let within = count & 31u;
     let low = x.x << within;
-    return select(vec2(low, (x.y << within) | ((x.x >> 1u) >> (31u - within))), vec2(0u, low), count >= 32u);
+    let high = (x.y << within) | ((x.x >> 1u) >> (31u - within));
+    return select(vec2(low, high), vec2(0u, low), count >= 32u);
 }
 
 fn shifted_right_u64(x: vec2<u32>, count: u32) -> vec2<u32> {
     let within = count & 31u;
     let high = x.y >> within;
-    return select(vec2((x.x >> within) | ((x.y << 1u) << (31u - within)), high), vec2(high, 0u), count >= 32u);
+    let low = (x.x >> within) | ((x.y << 1u) << (31u - within));
+    return select(vec2(low, high), vec2(high, 0u), count >= 32u);
 }
 
 fn leading_zeros_u64(x: vec2<u32>) -> u32 {

@@ -49,7 +49,8 @@ fn sin_and_cos(x: f32) -> vec2<f32> {
     let cosine = 1.0 + z * (-0.5 + z * (0.041666646 + z * (-0.0013887291 + z * 2.4428646e-5)));
     let quadrant = i32(reduced.y);
     let swapped = (quadrant & 1) != 0;
-    let turned_sine = negated_where_f32(((quadrant & 2) != 0) != signbit_f32(x), select(sine, cosine, swapped));
+    let lower_half = ((quadrant & 2) != 0) != signbit_f32(x);
+    let turned_sine = negated_where_f32(lower_half, select(sine, cosine, swapped));
     let turned_cosine = negated_where_f32(((quadrant + 1) & 2) != 0, select(cosine, sine, swapped));
     let undefined = !isfinite_f32(x);
     return vec2(nan_where_f32(undefined, turned_sine), nan_where_f32(undefined, turned_cosine));
