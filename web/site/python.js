@@ -1,5 +1,7 @@
 // A page's side of worker.js: Python, with wgpu_tensor, running off the main thread.
 
+const WORKER_URL = new URL("worker.js", import.meta.url);
+
 /** An exception that Python raised. `message` is its traceback and `type` its class's name. */
 export class PythonError extends Error {
   constructor(message, type) {
@@ -18,8 +20,9 @@ export class Python {
   /**
    * `onOutput(text, stream)` gets what Python prints to "stdout" or "stderr", and
    * `onMessage(name, data)` what it passes to `page.send`. Show both as text, never as HTML.
+   * `packages` names more of the site's wheels to load, and `env` sets environment variables.
    */
-  constructor({ onOutput, onMessage, packages = [], workerUrl = new URL("worker.js", import.meta.url) } = {}) {
+  constructor({ onOutput, onMessage, packages = [], env = {}, workerUrl = WORKER_URL } = {}) {
     this.#worker = new Worker(workerUrl, { type: "module" });
     this.#worker.onerror = (event) => this.#stop(new Error(event.message ?? "Python's worker did not load."));
     this.#worker.onmessage = ({ data: message }) => {
@@ -28,7 +31,7 @@ export class Python {
       else this.#settle(message);
     };
     /** Gives {adapter, canBlock}. `adapter` describes the GPU, and is undefined without WebGPU. */
-    this.ready = this.#call("start", { packages });
+    this.ready = this.#call("start", { packages, env });
   }
 
   /**

@@ -9,6 +9,9 @@ await adapters.start()
 {"adapter": next(map(str, adapters.all_adapters()), None), "canBlock": can_run_sync()}
 `;
 
+// The frames of Pyodide's own `eval`, which open every traceback.
+const EVAL_FRAMES = /^  File "[^"]*\/_pyodide\/_base\.pyc?".*\n(?:    .*\n)*/gm;
+
 let pyodide;
 const inbox = [];
 const receivers = [];
@@ -63,8 +66,8 @@ async function run({ code, globals = {}, filename, fresh }) {
 const actions = {
   run,
 
-  async start({ packages }) {
-    pyodide = await loadPyodide({ packages: ["wgpu-tensor", ...packages] });
+  async start({ packages, env }) {
+    pyodide = await loadPyodide({ packages: ["wgpu-tensor", ...packages], env });
     pyodide.setStdout(writerFor("stdout"));
     pyodide.setStderr(writerFor("stderr"));
     pyodide.registerJsModule("page", page);
@@ -89,6 +92,7 @@ self.onmessage = async ({ data: request }) => {
   try {
     postMessage({ id: request.id, value: await actions[request.action](request) });
   } catch (error) {
-    postMessage({ id: request.id, error: { message: error.message, type: error.type } });
+    const message = error.message.replace(EVAL_FRAMES, "");
+    postMessage({ id: request.id, error: { message, type: error.type } });
   }
 };

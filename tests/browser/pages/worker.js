@@ -1,0 +1,2 @@
+import "./remove_features.js";
+import "../worker.js";

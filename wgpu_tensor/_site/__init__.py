@@ -1,0 +1,1 @@
+"""Builds the static demo site (`build`) and serves it on loopback (`serve`)."""

@@ -1,0 +1,88 @@
+"""`wgpu-tensor site`: builds the demos into a static site that needs no CDN."""
+
+from __future__ import annotations
+
+import argparse
+import shutil
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from .._assets import asset_folder
+from .notebooks import KERNEL_REQUIREMENTS, build_jupyterlite
+from .npm import copy_from_package
+from .own_wheel import make_wheel
+from .tools import SiteError, require_modules
+
+DEFAULT_FOLDER = Path("build", "site")
+# Marks a folder as this command's own, and so safe to replace.
+MARKER = ".wgpu-tensor-site"
+
+_VENDORED = {
+    "@huggingface/tokenizers@0.2.0": {
+        "dist/tokenizers.min.mjs": "tokenizers.mjs",
+        "LICENSE": "tokenizers.LICENSE.txt",
+    },
+    "@huggingface/jinja@0.5.13": {"dist/index.js": "jinja.mjs", "LICENSE": "jinja.LICENSE.txt"},
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "folder", nargs="?", type=Path, default=DEFAULT_FOLDER, help="where to write (default: %(default)s)"
+    )
+    parser.add_argument("--wheel", type=Path, help="the wheel to use (default: one of this installation)")
+    parser.add_argument("--no-notebooks", action="store_true", help="leave JupyterLite out")
+    parser.add_argument(
+        "--package",
+        action="append",
+        default=[],
+        metavar="REQUIREMENT",
+        help="also ship this package from PyPI; may be repeated",
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    try:
+        build_site(args.folder, wheel=args.wheel, notebooks=not args.no_notebooks, packages=args.package)
+    except (SiteError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    print(f"Built the site in {args.folder}. View it with `wgpu-tensor serve {args.folder}`.")
+    return 0
+
+
+def build_site(
+    folder: Path, wheel: Path | None = None, notebooks: bool = True, packages: Sequence[str] = ()
+) -> None:
+    """Replaces `folder` only once the new site is whole."""
+    folder = folder.resolve()
+    if folder.exists() and not (folder / MARKER).exists() and (folder.is_file() or any(folder.iterdir())):
+        raise SiteError(f"{folder} exists and is not a site built earlier. Name a new or empty folder.")
+    if wheel is not None and not wheel.is_file():
+        raise SiteError(f"There is no wheel at {wheel}.")
+    require_modules("packaging", "platformdirs")
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".site-") as name:
+        scratch = Path(name)
+        _fill(scratch / "new", wheel or make_wheel(scratch), notebooks, packages)
+        if folder.exists():
+            folder.rename(scratch / "old")
+        (scratch / "new").rename(folder)
+
+
+def _fill(site: Path, wheel: Path, notebooks: bool, packages: Sequence[str]) -> None:
+    from .distribution import assemble  # needs the `site` extra
+
+    demos = asset_folder("demos")
+    shutil.copytree(asset_folder("web") / "site", site)
+    (site / MARKER).touch()
+    (site / "demos").mkdir(exist_ok=True)
+    for script in demos.glob("*.py"):
+        shutil.copy(script, site / "demos")
+    for spec, files in _VENDORED.items():
+        copy_from_package(spec, files, site / "vendor")
+    assemble(site / "pyodide", wheel, [*packages, *(KERNEL_REQUIREMENTS if notebooks else ())])
+    if notebooks:
+        build_jupyterlite(site / "lite", sorted(demos.glob("*.ipynb")))

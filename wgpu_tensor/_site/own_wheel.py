@@ -1,0 +1,32 @@
+"""Gets a wheel of the running copy of wgpu_tensor."""
+
+from __future__ import annotations
+
+import zipfile
+from importlib import metadata
+from pathlib import Path
+
+from .._assets import asset_folder
+from .tools import require_modules, run_module
+
+
+def make_wheel(folder: Path) -> Path:
+    """Writes the wheel into an empty folder."""
+    root = asset_folder("web").parent
+    if (root / "pyproject.toml").is_file():
+        require_modules("hatchling")
+        run_module("hatchling", "build", "--target", "wheel", "--directory", folder.resolve(), cwd=root)
+    else:
+        _repack_installed(folder)
+    (wheel,) = folder.glob("*.whl")
+    return wheel
+
+
+def _repack_installed(folder: Path) -> None:
+    installed = metadata.distribution("wgpu-tensor")
+    path = folder / f"wgpu_tensor-{installed.version}-py3-none-any.whl"
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as wheel:
+        for file in installed.files or ():
+            # The installer's additions are left out: scripts, bytecode, and the path it installed from.
+            if file.parts[0] != ".." and file.suffix != ".pyc" and file.name != "direct_url.json":
+                wheel.write(file.locate(), file.as_posix())

@@ -1,0 +1,57 @@
+"""Runs the programs that a build needs, and keeps what they make for the next build."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from importlib.util import find_spec
+from pathlib import Path
+
+
+class SiteError(Exception):
+    """A problem for the user to fix, shown without a traceback."""
+
+
+def require_modules(*names: str) -> None:
+    missing = [name for name in names if find_spec(name) is None]
+    if missing:
+        raise SiteError(f"{', '.join(missing)} not found. Install wgpu-tensor with its `site` extra.")
+
+
+def run_program(*command: str | Path, cwd: Path | None = None) -> None:
+    result = subprocess.run(command, cwd=cwd, capture_output=True, text=True, errors="replace")
+    if result.returncode:
+        output = (result.stdout + result.stderr)[-4000:]
+        raise SiteError(f"`{' '.join(map(str, command))}` failed:\n{output}")
+
+
+def run_module(name: str, *arguments: str | Path, cwd: Path | None = None) -> None:
+    run_program(sys.executable, "-m", name, *arguments, cwd=cwd)
+
+
+def cached_folder(label: str, key: object, fill: Callable[[Path], None]) -> Path:
+    """A folder that `fill` writes once for each key. It appears whole or not at all."""
+    import platformdirs
+
+    root = Path(os.environ.get("WGPU_TENSOR_CACHE") or platformdirs.user_cache_path("wgpu_tensor"))
+    folder = root.resolve() / "site" / f"{label}-{hashlib.sha256(repr(key).encode()).hexdigest()[:16]}"
+    if not folder.is_dir():
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".") as scratch:
+            draft = Path(scratch, "draft")
+            draft.mkdir()
+            fill(draft)
+            try:
+                draft.rename(folder)
+            except OSError:
+                if not folder.is_dir():  # otherwise another build was quicker
+                    raise
+    return folder
+
+
+def digest(file: Path) -> str:
+    return hashlib.sha256(file.read_bytes()).hexdigest()
