@@ -1,1 +1,1 @@
-"""Turns a fused group of operations into shaders and launches."""
+"""Turns a fused group of values into shaders and launches."""

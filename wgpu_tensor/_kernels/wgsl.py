@@ -11,6 +11,7 @@ from .._assets import asset_folder
 _COMMENT = re.compile(r"//.*")
 _NAME = re.compile(r"[A-Za-z_]\w*")
 _DECLARATION = re.compile(r"^(?:fn|const) (\w+).*?(?=^(?:fn|const) |\Z)", re.MULTILINE | re.DOTALL)
+_OWN_NAME = re.compile(r"\b(?:fn|^const) +(\w+)", re.MULTILINE)
 _UNROLLED_LOOP = re.compile(
     r"^(?P<indent> *)for \(var (?P<name>\w+) = 0u; (?P=name) < (?P<count>\w+); (?P=name)\+\+\) \{ // unroll\n"
     r"(?P<body>.*?)^(?P=indent)\}$",
@@ -38,8 +39,9 @@ def link(source: str) -> str:
     library = _library()
     needed: set[str] = set()
     unread = [_COMMENT.sub("", source)]
+    own = set(_OWN_NAME.findall(unread[0]))
     while unread:
-        found = (library.keys() & _NAME.findall(unread.pop())) - needed
+        found = (library.keys() & _NAME.findall(unread.pop())) - needed - own
         needed |= found
         unread.extend(library[name] for name in found)
     return "\n".join([source, *(library[name] for name in sorted(needed))])

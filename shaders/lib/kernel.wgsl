@@ -1,0 +1,20 @@
+// Small things that many kernels need.
+
+const LOWEST_F32 = -0x1.fffffep+127f;
+
+// A grid past 65,535 workgroups is folded into two dimensions, and may then hold a few too many.
+fn flat_group(group: vec3<u32>, grid: vec3<u32>) -> u32 { return group.x + group.y * grid.x; }
+
+fn ceil_div(top: u32, bottom: u32) -> u32 { return (top + bottom - 1u) / bottom; }
+
+// Which of a quad's four lanes are among the first `count`.
+fn quad_lanes(count: u32) -> vec4<bool> { return vec4(0u, 1u, 2u, 3u) < vec4(count); }
+
+fn quad_sum(quad: vec4<f32>) -> f32 { return (quad.x + quad.y) + (quad.z + quad.w); }
+
+// May drop a NaN.
+fn quad_max(quad: vec4<f32>) -> f32 { return max(max(quad.x, quad.y), max(quad.z, quad.w)); }
+
+fn quad_exp(quad: vec4<f32>) -> vec4<f32> {
+    return vec4(exp_f32(quad.x), exp_f32(quad.y), exp_f32(quad.z), exp_f32(quad.w));
+}

@@ -1,0 +1,68 @@
+// What the matmul kernels share: finding a workgroup's tile, and reading A [m, k] and B [k, n] at any strides.
+// Dispatch: one workgroup for each tile of each matrix of each piece of k, columns fastest.
+// Result:   [pieces, batch, m, n]; with several pieces, a second pass sums them.
+// Prelude:  const A_ALONG_K, B_ALONG_K: the direction in which a quad is read; const RAGGED_K;
+//           fn load_a, load_b, a_matrix, b_matrix, store; params.m, n, k, batch, piece, groups and strides.
+
+struct Tile {
+    row: u32,
+    column: u32,
+    k_start: u32,
+    k_end: u32,
+    a: u32, // where each matrix starts
+    b: u32,
+    result: u32,
+}
+
+fn find_tile(group: u32, rows: u32, columns: u32) -> Tile {
+    let across = ceil_div(params.n, columns);
+    let down = ceil_div(params.m, rows);
+    let slab = group / (across * down);
+    let matrix = slab % params.batch;
+    let k_start = (slab / params.batch) * params.piece;
+    return Tile(
+        ((group / across) % down) * rows,
+        (group % across) * columns,
+        k_start,
+        min(k_start + params.piece, params.k),
+        a_matrix(matrix),
+        b_matrix(matrix),
+        slab * params.m * params.n,
+    );
+}
+
+// Past the last row or column a quad repeats the edge, for results that are never stored. Past the
+// end of k it is zero, on both sides, since zero times a stray NaN is NaN.
+
+fn a_quad(tile: Tile, row: u32, k: u32) -> vec4<f32> {
+    let inside_k = select(k, min(k, (params.k - 1u) & select(~0u, ~3u, A_ALONG_K)), RAGGED_K);
+    let inside_row = min(row, (params.m - 1u) & select(~3u, ~0u, A_ALONG_K));
+    let first = tile.a + inside_row * params.a_row_stride + inside_k * params.a_k_stride;
+    if A_ALONG_K {
+        return zero_past_k(load_a(first, params.a_k_stride, params.k - inside_k), tile, k, 1u);
+    }
+    return zero_past_k(load_a(first, params.a_row_stride, params.m - inside_row), tile, k, 0u);
+}
+
+fn b_quad(tile: Tile, k: u32, column: u32) -> vec4<f32> {
+    let inside_k = select(k, min(k, (params.k - 1u) & select(~0u, ~3u, B_ALONG_K)), RAGGED_K);
+    let inside_column = min(column, (params.n - 1u) & select(~3u, ~0u, B_ALONG_K));
+    let first = tile.b + inside_column * params.b_column_stride + inside_k * params.b_k_stride;
+    if B_ALONG_K {
+        return zero_past_k(load_b(first, params.b_k_stride, params.k - inside_k), tile, k, 1u);
+    }
+    return zero_past_k(load_b(first, params.b_column_stride, params.n - inside_column), tile, k, 0u);
+}
+
+fn zero_past_k(quad: vec4<f32>, tile: Tile, k: u32, step: u32) -> vec4<f32> {
+    if !RAGGED_K {
+        return quad;
+    }
+    return select(vec4(0.0), quad, k + step * vec4(0u, 1u, 2u, 3u) < vec4(tile.k_end));
+}
+
+fn store_quad(tile: Tile, row: u32, column: u32, sums: vec4<f32>) {
+    if row < params.m && column < params.n {
+        store(tile.result + row * params.n + column, params.n - column, sums);
+    }
+}

@@ -1,0 +1,68 @@
+// Matrix product with each thread's ROWS x (4 * QUADS) results in registers, and no workgroup memory.
+// Dispatch: see matmul_operands.wgsl. A workgroup is DOWN x ACROSS threads. With DOWN = 1 they all read
+//           the same rows of A, which a software driver then loads once instead of once for each.
+// Prelude:  const ROWS, QUADS, RESULTS = ROWS * QUADS, DOWN, ACROSS; ROWS_ALONG_K = ROWS if A_ALONG_K,
+//           and otherwise BLOCKS_ALONG_M = ROWS / 4, the other being zero.
+
+// Four columns of B at four values of k, indexed by k.
+fn b_block(tile: Tile, k: u32, column: u32) -> mat4x4<f32> {
+    var block: mat4x4<f32>;
+    for (var i = 0u; i < 4u; i++) { // unroll
+        block[i] = b_quad(tile, k + select(i, 0u, B_ALONG_K), column + select(0u, i, B_ALONG_K));
+    }
+    if B_ALONG_K {
+        return transpose(block);
+    }
+    return block;
+}
+
+fn add_products(sums: vec4<f32>, a: vec4<f32>, b: mat4x4<f32>) -> vec4<f32> {
+    return fma(vec4(a.w), b[3], fma(vec4(a.z), b[2], fma(vec4(a.y), b[1], fma(vec4(a.x), b[0], sums))));
+}
+
+@compute @workgroup_size(ACROSS, DOWN)
+fn main(
+    @builtin(workgroup_id) group: vec3<u32>,
+    @builtin(num_workgroups) grid: vec3<u32>,
+    @builtin(local_invocation_id) thread: vec3<u32>,
+) {
+    if flat_group(group, grid) >= params.groups {
+        return;
+    }
+    let tile = find_tile(flat_group(group, grid), DOWN * ROWS, ACROSS * 4u * QUADS);
+    let row = tile.row + select(thread.y * ROWS, 0u, DOWN == 1u);
+    let column = tile.column + 4u * thread.x;
+
+    var sums: array<vec4<f32>, ROWS * QUADS>;
+    for (var k = tile.k_start; k < tile.k_end; k += 4u) {
+        var a: array<vec4<f32>, ROWS>; // each row at four values of k
+        for (var r = 0u; r < ROWS_ALONG_K; r++) { // unroll
+            a[r] = a_quad(tile, row + r, k);
+        }
+        for (var r = 0u; r < BLOCKS_ALONG_M; r++) { // unroll
+            let top = row + 4u * r;
+            let block = transpose(mat4x4(
+                a_quad(tile, top, k), a_quad(tile, top, k + 1u), a_quad(tile, top, k + 2u), a_quad(tile, top, k + 3u),
+            ));
+            for (var i = 0u; i < 4u; i++) { // unroll
+                a[4u * r + i] = block[i];
+            }
+        }
+        for (var q = 0u; q < QUADS; q++) { // unroll
+            let b = b_block(tile, k, column + 4u * ACROSS * q);
+            for (var r = 0u; r < ROWS; r++) { // unroll
+                sums[r * QUADS + q] = add_products(sums[r * QUADS + q], a[r], b);
+            }
+        }
+    }
+
+    // A loop over a copy: unrolled stores would each inline the epilogue, and indexing `sums` itself
+    // by a variable would move it out of registers.
+    var finished: array<vec4<f32>, ROWS * QUADS>;
+    for (var i = 0u; i < RESULTS; i++) { // unroll
+        finished[i] = sums[i];
+    }
+    for (var i = 0u; i < RESULTS; i++) {
+        store_quad(tile, row + i / QUADS, column + 4u * ACROSS * (i % QUADS), finished[i]);
+    }
+}

@@ -1,0 +1,1 @@
+"""The tape, and the levels of the function transforms. The rules that they look up come from `_ops/`."""

@@ -1,0 +1,1 @@
+"""Turns pending nodes into plans, and runs them: serialize, fuse, lower, assign buffers."""

@@ -1,0 +1,177 @@
+"""The WebGPU device: collects nodes, and runs them as a plan when something needs a result."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from .._graph import host
+from .._graph.device import device
+from .._graph.executor import Executor
+from .._graph.host import Array
+from .._graph.layout import Layout
+from .._graph.node import Cell, Node
+from .._graph.primitives import COPY
+from .._kernels.tuning import Tuning, tuning_for
+from .._runtime.gpu import Download, Gpu
+from .._runtime.pool import Buffer
+from .build import build_plan
+from .plan import Plan
+from .program import live_nodes, serialize
+
+_PLANS_KEPT = 256
+_SOFT_NODE_LIMIT = 512
+_HARD_NODE_LIMIT = 1024
+_BYTE_LIMIT = 2 << 30
+
+# The bits of the fault word; see shaders/lib/checks.wgsl.
+_BAD_INDEX = 1
+
+
+class GpuExecutor(Executor):
+    is_gpu = True
+
+    def __init__(self, gpu: Gpu, index: int) -> None:
+        self.gpu = gpu
+        self.device = device("webgpu", index)
+        self._pending: list[Node] = []
+        self._pending_bytes = 0
+        self._last_cut: tuple[Any, ...] | None = None
+        self.configure(tuning_for(gpu.adapter))
+
+    def configure(self, tuning: Tuning) -> None:
+        """Plans from now on with `tuning`, and with the device's limits as they stand."""
+        limits = self.gpu.limits
+        self.window_bytes = limits.binding_bytes
+        self.storage_bytes = limits.buffer_bytes
+        self.tuning = replace(tuning, scratch_bytes=min(tuning.scratch_bytes, limits.binding_bytes))
+        self.plan = lru_cache(_PLANS_KEPT)(lambda key: build_plan(key, self.gpu, self.tuning))
+
+    def record(self, node: Node, cell: Cell) -> None:
+        with self.gpu.lock:
+            is_long = len(self._pending) >= _SOFT_NODE_LIMIT or self._pending_bytes >= _BYTE_LIMIT
+            if is_long and self._should_cut_before(node):
+                self.flush()
+            cell.point_at(node)
+            self._pending.append(node)
+            self._pending_bytes += node.size * node.dtype.itemsize
+
+    def _should_cut_before(self, node: Node) -> bool:
+        count = len(self._pending)
+        # A conversion is about to be folded into its reader. Cutting here would expand it in memory.
+        if self._pending[-1].primitive is COPY and node.primitive is not COPY and count < 2 * _HARD_NODE_LIMIT:
+            return False
+        # Cutting a loop at the same op each time gives equal pieces, which share a plan.
+        look = node.primitive, node.shape, node.dtype
+        if look == self._last_cut or count >= _HARD_NODE_LIMIT or self._pending_bytes >= _BYTE_LIMIT:
+            self._last_cut = look
+            return True
+        return False
+
+    def adopt(self, nodes: Sequence[Node]) -> None:
+        """Takes over nodes that were recorded elsewhere."""
+        with self.gpu.lock:
+            self._pending += nodes
+
+    def flush(self) -> None:
+        with self.gpu.lock:
+            if not self._pending:
+                return
+            self.gpu.check_process()
+            failure = None
+            try:
+                self._compute(self._pending)
+            except Exception:
+                failure = self._compute_singly()
+            # An interrupt leaves the list as it was, to be tried again.
+            self._pending = []
+            self._pending_bytes = 0
+            if failure is not None:
+                raise failure
+
+    def _compute(self, nodes: Sequence[Node]) -> None:
+        program = serialize([node for node in nodes if node.data is None], self.window_bytes)
+        if program.outputs:
+            buffers = self.run(self.plan(program.key), program.inputs, program.integers, program.floats)
+            for node, buffer in zip(program.outputs, buffers, strict=True):
+                node.data = buffer
+                node.sources = ()
+
+    def _compute_singly(self) -> Exception | None:
+        """After a failure, saves every node that does not depend on its cause. Returns a new cause."""
+        # Pins keep each value for as long as a later node reads it.
+        queue = deque(
+            (node, node.pinned(), [source[0].pinned() for source in node.sources if isinstance(source, tuple)])
+            for node in reversed(live_nodes(self._pending))
+        )
+        self._pending = []
+        failure = None
+        while queue:
+            node, _pin, sources = queue.popleft()
+            try:
+                self._compute([node])
+            except Exception as error:
+                if not any(source.node.data is error for source in sources):
+                    failure = failure or error
+                node.data = error.with_traceback(None)
+                node.sources = ()
+        return failure
+
+    def run(self, plan: Plan, inputs: Sequence[Node], integers: list[int], floats: list[float]) -> list[Buffer]:
+        """Submits a plan. The caller holds the lock."""
+        buffers = [node.data if type(node.data) is Buffer else self._upload(node) for node in inputs]
+        outputs = plan.run(buffers, integers, floats)
+        for slot in plan.donated_inputs:
+            inputs[slot].data = RuntimeError("This tensor was written by another thread while it was being read.")
+        return outputs
+
+    def _upload(self, node: Node) -> Buffer:
+        if not isinstance(node.data, np.ndarray):
+            raise node.data or RuntimeError("This tensor is still being computed by a compiled function.")
+        buffer = self.gpu.pool.allocate(node.data.nbytes)
+        self.gpu.upload(buffer, node.data.view(np.uint8).data)
+        node.data = buffer
+        return buffer
+
+    def read(self, node: Node, layout: Layout, offset: int) -> Array:
+        started = self._start_read(node, layout, offset)
+        return _unpack(started.wait(), node, layout) if isinstance(started, Download) else started
+
+    async def read_async(self, node: Node, layout: Layout, offset: int) -> Array:
+        started = self._start_read(node, layout, offset)
+        return _unpack(await started.wait_async(), node, layout) if isinstance(started, Download) else started
+
+    def _start_read(self, node: Node, layout: Layout, offset: int) -> Array | Download:
+        with self.gpu.lock:
+            if isinstance(node.data, np.ndarray):
+                return host.strided(node.data, layout, offset).copy(order="K")
+            self.flush()
+            buffer = node.data if type(node.data) is Buffer else self._upload(node)
+            itemsize = node.dtype.itemsize
+            return self.gpu.start_download(buffer, (offset + layout.low) * itemsize, layout.span * itemsize)
+
+    def synchronize(self) -> None:
+        with self.gpu.lock:
+            self.flush()
+            download = self.gpu.start_download()
+        _raise_faults(download.wait()[0])
+
+
+def _unpack(result: tuple[int, memoryview], node: Node, layout: Layout) -> Array:
+    faults, data = result
+    _raise_faults(faults)
+    view = host.strided(np.frombuffer(data, node.dtype._storage), layout, -layout.low)
+    return view if layout.dense and view.flags.writeable and view.flags.aligned else view.copy(order="K")
+
+
+def _raise_faults(faults: int) -> None:
+    when = "on the GPU, in an operation since the last read-back"
+    if faults & _BAD_INDEX:
+        raise IndexError(f"An index was out of bounds {when}. Run with WGPU_TENSOR_DEVICE=cpu to find its line.")
+    if faults:
+        raise RuntimeError(f"ZeroDivisionError: an integer was divided by zero {when}.")

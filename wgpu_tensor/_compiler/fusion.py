@@ -1,0 +1,210 @@
+"""Decides which steps share a kernel.
+
+Steps are visited from last to first, so each is placed once all its readers are. A step joins the
+earliest kernel that reads it, or else starts its own. A kernel runs where its last step stood.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from enum import Enum, IntEnum, auto
+from functools import lru_cache
+from typing import NamedTuple
+
+from .._graph import dtypes, primitives
+from .._graph.primitives import Cost, Pointwise
+from .._kernels.expression import can_fault
+from .._kernels.ir import Group, Value, View, Window
+
+_MOST_MEMBERS = 48
+# Every epilogue recompiles a large kernel, so matmul and attention take only short ones.
+_LONGEST_HOT_EPILOGUE = 8
+
+
+class Reads(IntEnum):
+    """How often a kernel reads each element of an operand."""
+
+    ONCE = 0
+    REPEATEDLY = 1
+    IN_INNER_LOOP = 2
+    FROM_MEMORY = 3  # the operand must be a buffer
+
+
+class Role(Enum):
+    INPUT = auto()
+    ELEMENTWISE = auto()
+    UPDATE = auto()  # ends an elementwise kernel, and is never part of another
+    ANCHOR = auto()  # needs a kernel of its own, which elementwise steps may join on either side
+    HOT_ANCHOR = auto()
+    ALONE = auto()
+
+
+class _Link(NamedTuple):
+    step: int
+    view: int | None  # names the change of index; None if there is none
+    reads: Reads
+    window: Window | None
+
+
+class _Outline(NamedTuple):
+    """A step without its sizes, so that one decision serves every shape."""
+
+    role: Role
+    bears: Reads  # the most recomputation that it is cheap enough for
+    held: bool
+    can_fault: bool
+    links: tuple[_Link, ...]
+
+
+@dataclass(eq=False)
+class _Kernel:
+    position: int
+    members: list[int] = field(default_factory=list)
+    outputs: list[int] = field(default_factory=list)
+    anchor: int | None = None
+    buffers_read: set[tuple[int, Window | None]] = field(default_factory=set)
+    can_fault: bool = False
+
+
+class _Use(NamedTuple):
+    kernel: _Kernel
+    path: tuple[int, ...]  # the changes of index on the way from the kernel's output
+    reads: Reads
+
+
+_BEARS = {Cost.FREE: Reads.IN_INNER_LOOP, Cost.LIGHT: Reads.REPEATEDLY, Cost.HEAVY: Reads.ONCE}
+_ANCHORS = {
+    primitives.SUM: (Role.ANCHOR, Reads.ONCE),
+    primitives.PROD: (Role.ANCHOR, Reads.ONCE),
+    primitives.AMAX: (Role.ANCHOR, Reads.ONCE),
+    primitives.AMIN: (Role.ANCHOR, Reads.ONCE),
+    primitives.CUMSUM: (Role.ANCHOR, Reads.REPEATEDLY),
+    primitives.SOFTMAX: (Role.ANCHOR, Reads.REPEATEDLY),
+    primitives.NORMALIZE: (Role.ANCHOR, Reads.REPEATEDLY),
+    primitives.MATMUL: (Role.HOT_ANCHOR, Reads.IN_INNER_LOOP),
+    primitives.ATTENTION: (Role.HOT_ANCHOR, Reads.IN_INNER_LOOP),
+    primitives.WRITE: (Role.UPDATE, Reads.ONCE),
+    primitives.SCATTER: (Role.UPDATE, Reads.ONCE),
+}
+_THROUGH_ANCHOR = -1
+
+
+def fuse(values: Sequence[Value], held: Sequence[bool], most_buffers: int) -> list[Group]:
+    """The kernels that compute `values`, in the order they must run."""
+    step_of = {value: step for step, value in enumerate(values)}
+    outlines = tuple(_outline(value, keep, step_of) for value, keep in zip(values, held, strict=True))
+    return [
+        Group(
+            {values[step] for step in kernel.members},
+            [values[step] for step in kernel.outputs],
+            None if kernel.anchor is None else values[kernel.anchor],
+        )
+        for kernel in _partition(outlines, most_buffers)
+    ]
+
+
+def _outline(value: Value, held: bool, step_of: dict[Value, int]) -> _Outline:
+    primitive = value.primitive
+    views = [operand for operand in value.operands if isinstance(operand, View)]
+    bears = Reads.ONCE
+    if primitive is None:
+        role, reads = Role.INPUT, Reads.ONCE
+    elif isinstance(primitive, Pointwise):
+        role, reads, bears = Role.ELEMENTWISE, Reads.ONCE, _BEARS[primitive.cost]
+        if primitive is primitives.COPY and not _is_free_copy(value):
+            bears = Reads.REPEATEDLY
+    else:
+        role, reads = _ANCHORS.get(primitive, (Role.ALONE, Reads.FROM_MEMORY))
+
+    links = []
+    for position, view in enumerate(views):
+        name, how = view.offset, reads
+        if view.window is not None or (role is Role.UPDATE and position == 0):
+            how = Reads.FROM_MEMORY
+        elif primitive is primitives.GATHER and position == 0:
+            name, how = _THROUGH_ANCHOR - 1 - step_of[value], Reads.REPEATEDLY
+        elif view.layout.expanded:
+            how = max(how, Reads.REPEATEDLY)
+        links.append(_Link(step_of[view.value], name, how, view.window))
+    return _Outline(role, bears, held, can_fault(value) or primitive is primitives.SCATTER, tuple(links))
+
+
+def _is_free_copy(value: Value) -> bool:
+    """Whether it only widens, in order: what lets 16-bit weights meet float32 activations unexpanded."""
+    (source,) = value.operands
+    return source.offset is None and value.dtype in (source.value.dtype, dtypes.accumulator(source.value.dtype))
+
+
+@lru_cache(256)
+def _partition(outlines: tuple[_Outline, ...], most_buffers: int) -> list[_Kernel]:
+    uses: defaultdict[int, list[_Use]] = defaultdict(list)
+    overwritten_at = {each.links[0].step: at for at, each in enumerate(outlines) if each.role is Role.UPDATE}
+    kernels = []
+
+    def has_room(kernel: _Kernel, step: int, stored: bool) -> bool:
+        outline = outlines[step]
+        # A reader that slipped past an update would cost that update a copy of its whole buffer.
+        if any(step < overwritten_at.get(link.step, -1) <= kernel.position for link in outline.links):
+            return False
+        read = (kernel.buffers_read - {(step, None)}) | {(link.step, link.window) for link in outline.links}
+        needs_scratch = kernel.anchor is not None or outline.role is not Role.ELEMENTWISE
+        needs_faults = kernel.can_fault or outline.can_fault
+        buffers = len(read) + len(kernel.outputs) + stored + needs_scratch + needs_faults
+        return buffers <= most_buffers and len(kernel.members) < _MOST_MEMBERS
+
+    def join(step: int, places: Sequence[_Use]) -> None:
+        outline = outlines[step]
+        for kernel in dict.fromkeys(place.kernel for place in places):
+            kernel.members.append(step)
+            kernel.can_fault |= outline.can_fault
+            kernel.buffers_read.discard((step, None))
+            read = outline.links[1:] if outline.role is Role.UPDATE else outline.links
+            kernel.buffers_read.update((link.step, link.window) for link in read)
+        for kernel, path, reads in places:
+            if outline.role not in (Role.ELEMENTWISE, Role.UPDATE):
+                kernel.anchor = step
+                path = (_THROUGH_ANCHOR,)
+            for link in outline.links:
+                onward = path if link.view is None else (*path, link.view)
+                uses[link.step].append(_Use(kernel, onward, max(reads, link.reads)))
+
+    for step in reversed(range(len(outlines))):
+        outline = outlines[step]
+        if outline.role is Role.INPUT:
+            continue
+        readers = list(dict.fromkeys(uses.pop(step, ())))
+        if _can_repeat(outline, readers) and all(has_room(use.kernel, step, False) for use in readers):
+            join(step, readers)
+            continue
+        place = _earliest_place(outline, readers)
+        stored = outline.held or any(place and use.kernel is not place.kernel for use in readers)
+        if place is None or (stored and place.path) or not has_room(place.kernel, step, stored):
+            place, stored = _Use(_Kernel(step), (), Reads.ONCE), True
+            kernels.append(place.kernel)
+        if stored:
+            place.kernel.outputs.append(step)
+        join(step, [place])
+    return kernels[::-1]
+
+
+def _can_repeat(outline: _Outline, readers: Sequence[_Use]) -> bool:
+    """Whether every reader may compute the step for itself."""
+    is_free = outline.role is Role.ELEMENTWISE and outline.bears is Reads.IN_INNER_LOOP
+    return is_free and not outline.held and all(use.reads <= outline.bears for use in readers)
+
+
+def _earliest_place(outline: _Outline, readers: Sequence[_Use]) -> _Use | None:
+    """Where the first kernel to read a step could compute it."""
+    if not readers or outline.role in (Role.UPDATE, Role.ALONE):
+        return None
+    kernel = min((use.kernel for use in readers), key=lambda each: each.position)
+    own = [use for use in readers if use.kernel is kernel]
+    place = max(own, key=lambda use: use.reads)
+    if any(use.path != place.path for use in own) or place.reads > outline.bears:
+        return None
+    if outline.role is Role.ELEMENTWISE:
+        return place
+    too_long = outline.role is Role.HOT_ANCHOR and len(kernel.members) > _LONGEST_HOT_EPILOGUE
+    return None if place.path or kernel.anchor is not None or too_long else place

@@ -1,0 +1,148 @@
+"""A plan: a flat list of launches over buffer slots, which runs with one upload and one submit."""
+
+from __future__ import annotations
+
+from array import array
+from collections.abc import Sequence
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._kernels.ir import Parameter
+from .._kernels.tuning import round_up
+from .._runtime.backend import OFFSET_ALIGNMENT, Command, Copy, Dispatch, Handle, Range
+from .._runtime.gpu import Gpu
+from .._runtime.pool import Buffer
+
+FAULT_SLOT = -1
+# About 50 ms on a slow GPU: Windows and macOS kill a submit that runs long.
+_WORK_PER_SUBMIT = 1 << 32
+# A loop's buffers alternate among a few assignments, and each keeps its bind groups.
+_ASSIGNMENTS_KEPT = 4
+
+
+class SlotRange(NamedTuple):
+    slot: int
+    offset: int
+    size: int
+
+
+class BufferCopy(NamedTuple):
+    source: int
+    destination: int
+    size: int
+
+
+class PlannedLaunch:
+    def __init__(
+        self,
+        pipeline: Handle,
+        grid: tuple[int, int, int],
+        ranges: Sequence[SlotRange],
+        words: Sequence[int | Parameter],
+        work: int,
+    ) -> None:
+        self.pipeline = pipeline
+        self.grid = grid
+        self.ranges = ranges
+        self.words = words
+        self.work = work
+        self.params_offset = 0
+        self._own_handles = itemgetter(*(each.slot for each in ranges))
+        self._dispatches: dict[Any, Dispatch] = {}
+
+    def dispatch(self, gpu: Gpu, params: Handle, handles: Sequence[Handle]) -> Dispatch:
+        key = self._own_handles(handles)
+        dispatch = self._dispatches.get(key)
+        if dispatch is None:
+            ranges = [Range(params, self.params_offset, round_up(4 * len(self.words), 16))]
+            ranges += [Range(handles[slot], offset, size) for slot, offset, size in self.ranges]
+            dispatch = Dispatch(self.pipeline, gpu.backend.create_bind_group(self.pipeline, ranges), self.grid)
+            _remember(self._dispatches, key, dispatch)
+        return dispatch
+
+
+def _remember(cache: dict[Any, Any], key: Any, value: Any) -> None:
+    if len(cache) >= _ASSIGNMENTS_KEPT:
+        del cache[next(iter(cache))]
+    cache[key] = value
+
+
+class _Parameters:
+    """The uniform buffer that holds every launch's `Params`."""
+
+    def __init__(self, gpu: Gpu, launches: Sequence[PlannedLaunch]) -> None:
+        words: list[int] = []
+        patches: tuple[list[tuple[int, int]], ...] = [], []  # for integers and floats: (to, from)
+        for launch in launches:
+            launch.params_offset = 4 * len(words)
+            for word in launch.words:
+                if isinstance(word, Parameter):
+                    patches[word.floating].append((len(words), word.position))
+                    word = 0
+                words.append(word & 0xFFFFFFFF)  # a negative stride wraps, as the kernel's arithmetic does
+            words += [0] * (-len(words) % (OFFSET_ALIGNMENT // 4))
+        self.buffer = gpu.backend.create_buffer(max(4 * len(words), 4), uniform=True)
+        self._words = np.array(words, np.uint32)
+        self._patches = [np.array(each, np.intp).reshape(-1, 2).T.copy() for each in patches]
+        self._uploaded: tuple[bytes, ...] = ()
+
+    def upload(self, gpu: Gpu, integers: list[int], floats: list[float]) -> None:
+        vectors = array("q", integers).tobytes(), array("f", floats).tobytes()
+        if vectors == self._uploaded or not self._words.size:
+            return
+        for (destinations, sources), vector in zip(self._patches, vectors, strict=True):
+            if vector:
+                self._words[destinations] = np.frombuffer(vector, np.uint32)[sources]
+        gpu.backend.write(self.buffer, 0, self._words.data.cast("B"))
+        self._uploaded = vectors
+
+
+class Plan:
+    """Slots are the inputs, then one new buffer for each of `slot_sizes`."""
+
+    def __init__(
+        self,
+        gpu: Gpu,
+        actions: Sequence[PlannedLaunch | BufferCopy],
+        slot_sizes: Sequence[int],
+        output_slots: Sequence[int],
+        donated_inputs: Sequence[int],
+    ) -> None:
+        self.donated_inputs = donated_inputs
+        self._gpu = gpu
+        self._actions = actions
+        self._slot_sizes = slot_sizes
+        self._output_slots = output_slots
+        self._parameters = _Parameters(gpu, [each for each in actions if isinstance(each, PlannedLaunch)])
+        self._submits: dict[tuple[Handle, ...], list[list[Command]]] = {}
+
+    def run(self, inputs: list[Buffer], integers: list[int], floats: list[float]) -> list[Buffer]:
+        gpu = self._gpu
+        buffers = inputs + [gpu.pool.allocate(size) for size in self._slot_sizes]
+        handles = (*[buffer.handle for buffer in buffers], gpu.fault_word)
+        submits = self._submits.get(handles)
+        if submits is None:
+            submits = self._encode(handles)
+            _remember(self._submits, handles, submits)
+        self._parameters.upload(gpu, integers, floats)
+        for commands in submits:
+            gpu.submit(commands)
+        return [buffers[slot] for slot in self._output_slots]
+
+    def _encode(self, handles: Sequence[Handle]) -> list[list[Command]]:
+        submits: list[list[Command]] = []
+        work = 0
+        for action in self._actions:
+            command: Command
+            if isinstance(action, BufferCopy):
+                command, cost = Copy(handles[action.source], handles[action.destination], action.size), action.size
+            else:
+                command, cost = action.dispatch(self._gpu, self._parameters.buffer, handles), action.work
+            if not submits or work + cost > _WORK_PER_SUBMIT:
+                submits.append([])
+                work = 0
+            submits[-1].append(command)
+            work += cost
+        return submits

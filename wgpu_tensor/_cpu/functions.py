@@ -1,0 +1,109 @@
+"""Each primitive in NumPy."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .._graph import primitives
+from .._graph.host import Array
+from .._graph.node import Node
+from .._graph.primitives import Pointwise, Primitive
+
+
+def compute(node: Node, operands: list[Any]) -> Any:
+    primitive = node.primitive
+    if primitive in FUNCTIONS:
+        return FUNCTIONS[primitive](node, *operands)
+    if not isinstance(primitive, Pointwise) or primitive.numpy is None:
+        raise NotImplementedError(f"{primitive} runs on the GPU only")
+    # Python integers wrap to the dtype of the tensor beside them, as they do in a kernel.
+    like = next(each for each in reversed(operands) if isinstance(each, np.ndarray)).dtype
+    arrays = [each if isinstance(each, np.ndarray) else _scalar(each, like) for each in operands]
+    if primitive.divides and like.kind in "iu" and node.size and not arrays[1].all():
+        raise RuntimeError(f"ZeroDivisionError: integer {primitive} by zero")
+    return primitive.numpy(*arrays)
+
+
+def _scalar(value: Any, like: np.dtype[Any]) -> Array:
+    return np.array(value, np.int64 if type(value) is int else None).astype(like)
+
+
+def _check_indices(index: Array, size: int) -> None:
+    bad = index[(index < 0) | (index >= size)]
+    if bad.size:
+        raise IndexError(f"an index is out of bounds for a dimension of size {size}")
+
+
+def _gather(node: Node, table: Array, index: Array) -> Array:
+    _check_indices(index, table.shape[node.attrs])
+    return np.take_along_axis(table, index.astype(np.intp), node.attrs)
+
+
+def scatter(region: Array, index: Array, values: Array, dim: int, add: bool) -> None:
+    _check_indices(index, region.shape[dim])
+    where = list(np.indices(index.shape, sparse=True))
+    where[dim] = index.astype(np.intp)
+    if add:
+        np.add.at(region, tuple(where), values)
+    else:
+        region[tuple(where)] = values
+
+
+def _widened(values: Array) -> np.dtype[Any]:
+    # NumPy sums pairwise along the last axis only; a double keeps the others as accurate.
+    return np.result_type(values.dtype, np.float64) if values.dtype.kind in "fc" else values.dtype
+
+
+def _reduction(function: np.ufunc) -> Callable[[Node, Array], Array]:
+    def reduce(node: Node, values: Array) -> Array:
+        axes = tuple(range(*node.attrs))
+        return np.reshape(function.reduce(values, axes, dtype=_widened(values)), node.shape)
+
+    return reduce
+
+
+def _softmax(node: Node, values: Array) -> Array:
+    shifted = values - values.max(-1, keepdims=True, initial=-np.inf)
+    weights = np.exp(shifted)
+    total = weights.sum(-1, keepdims=True, dtype=np.float64)
+    return shifted - np.log(total) if node.attrs else weights / total
+
+
+def _normalize(node: Node, values: Array, eps: float) -> Array:
+    wide = values.astype(np.float64)
+    count = values.shape[-1]
+    if node.attrs:
+        wide -= wide.sum(-1, keepdims=True) / count
+    return wide / np.sqrt(np.square(wide).sum(-1, keepdims=True) / count + eps)
+
+
+def _attention(node: Node, query: Array, key: Array, value: Array, scale: float, mask: Any = None) -> Array:
+    scores = query @ key.swapaxes(-1, -2) * scale
+    if mask is not None:
+        scores = np.where(mask, scores, -np.inf) if mask.dtype == np.bool_ else scores + mask
+    if node.attrs:
+        scores = np.where(np.tri(*scores.shape[-2:], dtype=np.bool_), scores, -np.inf)
+    highest = scores.max(-1, keepdims=True, initial=np.finfo(scores.dtype).min)
+    weights = np.exp(scores - highest)
+    total = weights.sum(-1, keepdims=True)
+    return weights @ value / np.where(total == 0, 1, total)
+
+
+FUNCTIONS: dict[Primitive | None, Callable[..., Any]] = {
+    primitives.FILL: lambda node, value: np.array(value, np.int64 if type(value) is int else None),
+    primitives.IOTA: lambda node: np.arange(node.size, dtype=np.int64).reshape(node.shape),
+    primitives.COPY: lambda node, values: values,
+    primitives.GATHER: _gather,
+    primitives.SUM: _reduction(np.add),
+    primitives.PROD: _reduction(np.multiply),
+    primitives.AMAX: _reduction(np.maximum),
+    primitives.AMIN: _reduction(np.minimum),
+    primitives.CUMSUM: lambda node, values: np.cumsum(values, node.attrs, dtype=_widened(values)),
+    primitives.SOFTMAX: _softmax,
+    primitives.NORMALIZE: _normalize,
+    primitives.MATMUL: lambda node, left, right: left @ right,
+    primitives.ATTENTION: _attention,
+}

@@ -1,0 +1,72 @@
+"""Maps a user's name for a device to its executor, opening each adapter on first use."""
+
+from __future__ import annotations
+
+import threading
+import warnings
+from typing import TypeAlias
+
+from ._compiler.executor import GpuExecutor
+from ._cpu.executor import CpuExecutor
+from ._graph.device import device
+from ._graph.executor import Executor
+from ._runtime import adapters
+from ._runtime.gpu import Gpu
+
+DeviceLike: TypeAlias = device | str | int | None
+
+CPU = CpuExecutor()
+_opened: dict[int, GpuExecutor] = {}
+_opening = threading.RLock()
+_default: Executor | None = None
+
+
+def executor_for(where: DeviceLike) -> Executor:
+    if where is None:
+        return _default or _choose_default()
+    named = where if isinstance(where, device) else device(where)
+    return CPU if named.type == "cpu" else gpu_executor(named.index)
+
+
+def gpu_executor(index: int | None = None) -> GpuExecutor:
+    if index is None:
+        index = adapters.chosen_index()
+    if index in _opened:
+        return _opened[index]
+    found = adapters.usable_adapters()
+    if index is None or not found:
+        reason = "WGPU_TENSOR_DEVICE=cpu hides them all." if adapters.cpu_requested() else adapters.DRIVER_ADVICE
+        raise RuntimeError(f"No WebGPU adapter is available. {reason}")
+    if index >= len(found):
+        listing = "; ".join(f"webgpu:{number} is {adapter}" for number, adapter in enumerate(found))
+        raise RuntimeError(f"There is no device webgpu:{index}: {listing}.")
+    with _opening:
+        if index not in _opened:
+            _opened[index] = GpuExecutor(Gpu(found[index]), index)
+    return _opened[index]
+
+
+def _choose_default() -> Executor:
+    global _default
+    index = adapters.chosen_index()
+    with _opening:
+        if _default is None:
+            _default = CPU if index is None else gpu_executor(index)
+            if index is None and not adapters.cpu_requested():
+                message = f"No WebGPU adapter was found, so tensors use NumPy on the CPU. {adapters.DRIVER_ADVICE}"
+                warnings.warn(message, RuntimeWarning, stacklevel=1)
+        return _default
+
+
+def set_default_device(device: DeviceLike) -> None:
+    """Sets where new tensors go. None goes back to the best adapter."""
+    global _default
+    _default = None if device is None else executor_for(device)
+
+
+def get_default_device() -> device:
+    return executor_for(None).device
+
+
+def opened() -> list[GpuExecutor]:
+    return list(_opened.values())

@@ -1,0 +1,1 @@
+"""The vocabulary of every other layer: dtypes, devices, layouts, primitives and nodes."""

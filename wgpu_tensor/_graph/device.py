@@ -1,0 +1,42 @@
+"""The name of a place where tensors live."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+_SPELLING = re.compile(r"(cpu|webgpu|cuda|mps)(?::(\d+))?")
+
+
+class device:
+    """`"cpu"`, `"webgpu"` or `"webgpu:1"`. `"cuda"` and `"mps"` are other spellings of `"webgpu"`."""
+
+    __slots__ = ("index", "type")
+    type: str
+    index: int | None
+
+    def __init__(self, type: str | int | device, index: int | None = None) -> None:
+        text = f"webgpu:{type}" if isinstance(type, int) else str(type)
+        if index is not None:
+            text += f":{index}"
+        match = _SPELLING.fullmatch(text)
+        if match is None:
+            raise RuntimeError(f"Invalid device {text!r}: expected cpu, webgpu, cuda or mps, as in 'webgpu:0'")
+        self.type = "cpu" if match[1] == "cpu" else "webgpu"
+        self.index = None if match[2] is None else int(match[2])
+
+    def __str__(self) -> str:
+        return self.type if self.index is None else f"{self.type}:{self.index}"
+
+    def __repr__(self) -> str:
+        index = "" if self.index is None else f", index={self.index}"
+        return f"device(type={self.type!r}{index})"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, device) and (self.type, self.index) == (other.type, other.index)
+
+    def __hash__(self) -> int:
+        return hash((self.type, self.index))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return device, (str(self),)

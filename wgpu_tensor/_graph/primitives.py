@@ -1,0 +1,226 @@
+"""The primitives, with their shape rules. `_ops/` declares the elementwise ones and attaches every other rule."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from enum import Enum
+from typing import Any, NamedTuple
+
+from . import layout as layouts
+from .dtypes import dtype
+from .layout import Layout, Shape, broadcast_shapes, contiguous, expanded, layout_of, permuted
+
+Operands = tuple[Any, ...]  # a Layout for each tensor, and None for each scalar
+
+
+class Signature(NamedTuple):
+    """What a primitive makes of its operands' layouts."""
+
+    result: Layout
+    shape: Shape  # the node's: the result's dims in memory order
+    sources: Sequence[Layout | None]
+    attrs: Any = None
+
+
+class Primitive:
+    """An operation that the layers below `_ops/` know by name. It has one result."""
+
+    # Attached by `_ops/`; see `_autograd/rules.py`.
+    vjp: Any = None
+    jvp: Any = None
+    batch: Any = None
+    # Carries the primitive out in terms of others. Such a primitive has derivatives but no kernel.
+    composite: Callable[..., Any] | None = None
+    # Carries it out in pieces, when a tensor is larger than one binding.
+    in_windows: Callable[..., Any] | None = None
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def signature(self, operands: Operands, attrs: Any) -> Signature:
+        raise NotImplementedError
+
+    def result_dtype(self, first: dtype, last: dtype, attrs: Any) -> dtype:
+        """The result's dtype, from those of the first and last tensor operands."""
+        return first
+
+
+class View(Primitive):
+    """Another layout over the same storage. It makes no node."""
+
+    def __init__(self, name: str, move: Callable[[Layout, Any], tuple[Any, int]]) -> None:
+        super().__init__(name)
+        self.move = move
+
+
+class Cost(Enum):
+    """How freely fusion may compute an elementwise value more than once."""
+
+    FREE = 0
+    LIGHT = 1
+    HEAVY = 2
+
+
+class Pointwise(Primitive):
+    """Maps broadcast operands element by element: `{name}_{kind}` in `shaders/lib/`, or `numpy` on the CPU."""
+
+    def __init__(
+        self,
+        name: str,
+        numpy: Callable[..., Any] | None = None,
+        cost: Cost = Cost.FREE,
+        result: Callable[[dtype], dtype] | None = None,
+        divides: bool = False,
+    ) -> None:
+        super().__init__(name)
+        self.numpy = numpy
+        self.cost = cost
+        self.result = result
+        self.divides = divides  # an integer zero as the second operand is an error
+
+    def signature(self, operands: Operands, attrs: Any) -> Signature:
+        tensors = [each for each in operands if each is not None]
+        shape = broadcast_shapes(*(each.shape for each in tensors))
+        spread = [each and expanded(each, shape) for each in operands]
+        if all(each.contiguous and each.shape == shape for each in tensors):
+            return Signature(contiguous(shape), shape, spread)
+        return _in_order(spread, layouts.memory_order(*filter(None, spread)))
+
+    def result_dtype(self, first: dtype, last: dtype, attrs: Any) -> dtype:
+        return last if self.result is None else self.result(last)
+
+
+def _in_order(operands: Sequence[Layout | None], order: Shape) -> Signature:
+    sources = [each and permuted(each, order) for each in operands]
+    result = layouts.dense_in_order(next(filter(None, operands)).shape, order)
+    return Signature(result, permuted(result, order).shape, sources)
+
+
+class Copy(Pointwise):
+    """Copies and converts. attrs: (dtype, whether the result is row-major instead of in its operand's order)."""
+
+    def signature(self, operands: Operands, attrs: tuple[dtype, bool]) -> Signature:
+        (source,) = operands
+        if attrs[1]:
+            return Signature(contiguous(source.shape), source.shape, operands)
+        if source.dense:
+            return _in_order(operands, layouts.storage_order(source))._replace(result=source)
+        return _in_order(operands, layouts.memory_order(source))
+
+    def result_dtype(self, first: dtype, last: dtype, attrs: tuple[dtype, bool]) -> dtype:
+        return attrs[0]
+
+
+class Gather(Pointwise):
+    """`table[i, index[i, j], ...]` along attrs, a dim. Table and index agree in every other dim."""
+
+    def signature(self, operands: Operands, attrs: int) -> Signature:
+        shape = operands[1].shape
+        return Signature(contiguous(shape), shape, operands, attrs)
+
+    def result_dtype(self, first: dtype, last: dtype, attrs: int) -> dtype:
+        return first
+
+
+class Reduce(Primitive):
+    """Folds the dims in attrs to size 1 with `combine`, an elementwise function of `shaders/lib/`.
+
+    The node's source has those dims side by side, and its attrs are their range.
+    """
+
+    def __init__(self, name: str, combine: str) -> None:
+        super().__init__(name)
+        self.combine = combine
+
+    def signature(self, operands: Operands, attrs: Shape) -> Signature:
+        (source,) = operands
+        strides = source.strides
+        folded = sorted(attrs, key=lambda dim: -abs(strides[dim]))
+        kept = [dim for dim in range(source.ndim) if dim not in attrs]
+        # Kept dims that lie inside the folded ones stay inside, so that neighbours read neighbours.
+        innermost = min((abs(strides[dim]) for dim in folded if source.shape[dim] > 1), default=0)
+        start = len(kept)
+        while start and (abs(strides[kept[start - 1]]) < innermost or source.shape[kept[start - 1]] == 1):
+            start -= 1
+        order = kept[:start] + folded + kept[start:]
+        shape = tuple(1 if dim in attrs else size for dim, size in enumerate(source.shape))
+        return Signature(contiguous(shape), shape, [permuted(source, order)], (start, start + len(folded)))
+
+
+class AlongDim(Primitive):
+    """A row-major result of its first operand's shape, whose elements depend on their whole row."""
+
+    def signature(self, operands: Operands, attrs: Any) -> Signature:
+        shape = operands[0].shape
+        return Signature(contiguous(shape), shape, operands, attrs)
+
+
+class Batched(Primitive):
+    """Works on the last two dims of its operands, and broadcasts the others."""
+
+    def __init__(self, name: str, columns_from: int) -> None:
+        super().__init__(name)
+        self._columns_from = columns_from
+
+    def signature(self, operands: Operands, attrs: Any) -> Signature:
+        batch = broadcast_shapes(*(each.shape[:-2] for each in operands if each))
+        shape = (*batch, operands[0].shape[-2], operands[self._columns_from].shape[-1])
+        sources = [each and expanded(each, batch + each.shape[-2:]) for each in operands]
+        return Signature(contiguous(shape), shape, sources, attrs)
+
+
+def batch_part(layout: Layout) -> Layout:
+    """The layout of the first element of each matrix."""
+    return layout_of(layout.shape[:-2], layout.strides[:-2])
+
+
+PERMUTE = View("permute", lambda layout, order: (permuted(layout, order), 0))
+RESHAPE = View("reshape", lambda layout, shape: (layouts.reshaped(layout, shape), 0))
+EXPAND = View("expand", lambda layout, shape: (expanded(layout, shape), 0))
+SELECT = View("select", layouts.selected)
+
+# These three have no tensor operand, and so no derivative.
+EMPTY = Primitive("empty")
+FILL = Pointwise("fill")  # of one scalar
+IOTA = Pointwise("iota")  # 0, 1, 2...
+
+COPY = Copy("copy")
+GATHER = Gather("gather", cost=Cost.LIGHT)
+TRANSFER = Primitive("transfer")  # attrs: the executor to move to
+CONCAT = Primitive("concat")  # attrs: a dim
+
+# As nodes, these two are their first source's whole storage, with the region that it views updated.
+WRITE = Primitive("write")  # (base, values); attrs: the Selection of base to replace
+# (base, index, values); attrs: (dim, whether to add instead of replace). A node's attrs go on to say
+# where in that dim its region starts, and the dim's whole size.
+SCATTER = Primitive("scatter")
+
+SUM = Reduce("sum", "add")
+PROD = Reduce("prod", "mul")
+AMAX = Reduce("amax", "maximum")
+AMIN = Reduce("amin", "minimum")
+
+CUMSUM = AlongDim("cumsum")  # attrs: a dim
+SOFTMAX = AlongDim("softmax")  # along the last dim; attrs: whether to take the logarithm
+NORMALIZE = AlongDim("normalize")  # (x, eps) along the last dim; attrs: whether to subtract the mean
+
+MATMUL = Batched("matmul", columns_from=1)
+ATTENTION = Batched("attention", columns_from=2)  # (query, key, value, scale[, mask]); attrs: whether causal
+
+
+class Custom(Primitive):
+    """A user's own shader. attrs: (the result's shape, its dtype, the grid or None)."""
+
+    def __init__(self, name: str, source: str, operand_names: Sequence[str]) -> None:
+        super().__init__(name)
+        self.source = source
+        self.operand_names = operand_names
+
+    def signature(self, operands: Operands, attrs: tuple[Shape, dtype, Any]) -> Signature:
+        return Signature(contiguous(attrs[0]), attrs[0], operands, attrs[2])
+
+    def result_dtype(self, first: dtype, last: dtype, attrs: tuple[Shape, dtype, Any]) -> dtype:
+        return attrs[1]

@@ -1,0 +1,82 @@
+"""What the compiler hands to the kernels, and what it gets back."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from .._graph.dtypes import dtype
+from .._graph.layout import Layout, Shape, contiguous
+from .._graph.primitives import Primitive
+
+
+class Parameter(NamedTuple):
+    """A word of the parameter vector, which is known only when a plan runs."""
+
+    floating: bool
+    position: int
+
+
+class Constant(NamedTuple):
+    """A scalar operand: its Python type, and its place among the floats or integers of that vector."""
+
+    type: type
+    position: int
+
+
+class Window(NamedTuple):
+    """The bytes to bind, of a buffer that is too large to bind whole."""
+
+    start: int
+    size: int
+
+
+@dataclass(eq=False, slots=True)
+class Value:
+    """A node as the compiler sees it. Inputs and scratch space have no primitive."""
+
+    dtype: dtype
+    shape: Shape
+    primitive: Primitive | None = None
+    attrs: Any = None
+    operands: tuple[Any, ...] = ()  # of View and Constant
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def whole(self) -> View:
+        return View(self, contiguous(self.shape), None, True, None)
+
+
+class View(NamedTuple):
+    value: Value
+    layout: Layout
+    offset: int | None  # its place among the integer parameters; None if the view is the whole value, in order
+    aligned: bool  # whether the offset is a multiple of 4
+    window: Window | None
+
+
+@dataclass(slots=True)
+class Group:
+    """Values that one kernel computes. Any other value that they use is read from its buffer."""
+
+    members: set[Value]
+    outputs: list[Value]  # the members to store; the first is the last to be computed
+    anchor: Value | None = None  # the one member, if any, that needs a kernel of its own
+
+
+class Binding(NamedTuple):
+    value: Value | None  # None is the device's fault word
+    window: Window | None
+    writable: bool
+
+
+@dataclass(slots=True)
+class Launch:
+    source: str
+    grid: tuple[int, int, int]
+    work: int  # about how many arithmetic operations
+    bindings: list[Binding] = field(default_factory=list)
+    words: list[int | Parameter] = field(default_factory=list)

@@ -1,0 +1,99 @@
+"""Chooses a matmul kernel by shape, strides and adapter."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from .._graph import dtypes
+from .._graph.layout import Layout
+from .ir import Group, Launch, Value
+from .reduce import Extent, reduce
+from .shader import Shader
+from .tuning import MOST_TURNS, Tuning, ceil_div, next_power_of_two, round_up
+
+_GEMV_ROWS = 4
+_SHORTEST_PIECE = 256
+_MOST_PIECES = 64
+
+
+class _Variant(NamedTuple):
+    file: str
+    constants: dict[str, int]
+    rows: int  # of a workgroup's tile
+    columns: int
+    threads: int
+    depth: int  # how far along k one turn goes
+    a_along_k: bool
+
+
+def _lies_along(layout: Layout, dim: int, other: int) -> bool:
+    """Whether `dim` is the better of a matrix's two dims in which to read quads."""
+    if layout.shape[other] == 1 or layout.shape[dim] == 1:
+        return layout.shape[other] == 1
+    return abs(layout.strides[dim]) <= abs(layout.strides[other]) or layout.strides[other] == 0
+
+
+def _choose(batch: int, m: int, n: int, a_along_k: bool, b_along_k: bool, tuning: Tuning) -> _Variant:
+    if tuning.cooperative and m <= _GEMV_ROWS and b_along_k:
+        rows = next_power_of_two(m)
+        return _Variant("gemv", {"ROWS": rows, "THREADS": 128, "LANES": 32}, rows, 16, 128, 4, True)
+    if tuning.cooperative and m >= 48 and n >= 48:
+        rows = 8 if batch * m * n >= 32 * tuning.busy_threads else 4
+        return _Variant("matmul_staged", {"ROWS": rows, "A_TURNS": rows // 4}, 16 * rows, 64, 256, 16, a_along_k)
+
+    rows, quads = tuning.register_tile
+    down, across = tuning.register_threads
+    # Three sizes of tile only: each is another shader to compile.
+    if m <= _GEMV_ROWS:
+        rows, quads, down, across = (1 if m == 1 else 4), 1, 1, down * across
+    elif n <= 4 * across or m * n < 4096:
+        rows, quads = 4, 1
+    a_along_k = a_along_k or rows < 4
+    constants = {
+        "ROWS": rows,
+        "QUADS": quads,
+        "RESULTS": rows * quads,
+        "DOWN": down,
+        "ACROSS": across,
+        "ROWS_ALONG_K": rows if a_along_k else 0,
+        "BLOCKS_ALONG_M": 0 if a_along_k else rows // 4,
+    }
+    return _Variant("matmul_registers", constants, down * rows, across * 4 * quads, down * across, 4, a_along_k)
+
+
+def _piece_length(k: int, threads: int, results: int, tuning: Tuning) -> int:
+    """Splits k when there are too few tiles to fill the device, or too many turns for one thread."""
+    wanted = min(tuning.busy_threads // (4 * threads), k // _SHORTEST_PIECE, _MOST_PIECES)
+    pieces = min(wanted, tuning.scratch_bytes // (4 * results))
+    return min(round_up(ceil_div(k, max(pieces, 1)), 16), 4 * MOST_TURNS)
+
+
+def lower(group: Group, tuning: Tuning) -> list[Launch]:
+    anchor = group.anchor
+    assert anchor is not None
+    a, b = anchor.operands
+    m, k = a.layout.shape[-2:]
+    n = b.layout.shape[-1]
+    batch = anchor.size // (m * n)
+    b_along_k = _lies_along(b.layout, -2, -1)
+    variant = _choose(batch, m, n, _lies_along(a.layout, -1, -2), b_along_k, tuning)
+    tiles = batch * ceil_div(m, variant.rows) * ceil_div(n, variant.columns)
+    piece = _piece_length(k, tiles * variant.threads, anchor.size, tuning)
+    pieces = ceil_div(k, piece)
+    partials = Value(dtypes.float32, (pieces, anchor.size)) if pieces > 1 else None
+
+    shader = Shader(group, variant.file, "matmul_operands")
+    shader.constants(A_ALONG_K=variant.a_along_k, B_ALONG_K=b_along_k, RAGGED_K=k % variant.depth != 0)
+    shader.constants(**variant.constants)
+    shader.params(m=m, n=n, k=k, batch=batch, piece=piece, groups=tiles * pieces)
+    shader.params(a_row_stride=a.layout.strides[-2], a_k_stride=a.layout.strides[-1])
+    shader.params(b_k_stride=b.layout.strides[-2], b_column_stride=b.layout.strides[-1])
+    shader.matrix_starts("a_matrix", a.layout)
+    shader.matrix_starts("b_matrix", b.layout)
+    shader.load_strided("load_a", a, along=-1 if variant.a_along_k else -2)
+    shader.load_strided("load_b", b, along=-2 if b_along_k else -1)
+    shader.store(n % 4 == 0, partials)
+    launches = [shader.launch(tiles * pieces, work=anchor.size * k)]
+    if partials is not None:
+        launches += reduce(group, partials.whole(), Extent(1, pieces, anchor.size), "add", tuning)
+    return launches

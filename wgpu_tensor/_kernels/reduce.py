@@ -1,0 +1,151 @@
+"""Reductions and running sums, over a view seen as [outer, length, inner]."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from .._graph import dtypes
+from .._graph.primitives import Reduce
+from .ir import Group, Launch, Value, View
+from .shader import Shader
+from .tuning import MOST_TURNS, Tuning, ceil_div, next_power_of_two, round_up
+
+_SCAN_PIECE = 128
+# Fewer turns than this are not worth sharing out.
+_FEWEST_TURNS = 4
+
+_LOWEST = {"f32": "-infinity_f32()", "i32": "i32(-2147483648)", "i64": "vec2(0u, 0x80000000u)", "bool": "false"}
+_HIGHEST = {"f32": "infinity_f32()", "i32": "2147483647i", "i64": "vec2(~0u, 0x7fffffffu)", "bool": "true"}
+
+
+class Extent(NamedTuple):
+    outer: int
+    length: int
+    inner: int
+
+    @classmethod
+    def around(cls, shape: tuple[int, ...], start: int, end: int) -> Extent:
+        return cls(math.prod(shape[:start]), math.prod(shape[start:end]), math.prod(shape[end:]))
+
+    @property
+    def turns(self) -> int:
+        """How many loads one thread would need for a whole row or column."""
+        return ceil_div(self.length, 4) if self.inner == 1 else self.length
+
+    @property
+    def tasks(self) -> int:
+        return self.outer * ceil_div(self.inner, 4)
+
+
+def team_size(tasks: int, turns: int, tuning: Tuning, for_coalescing: bool = True) -> int:
+    """How many threads should share each of `tasks` loops of `turns` turns."""
+    wanted = turns // _FEWEST_TURNS
+    if not (tuning.cooperative and for_coalescing):
+        wanted = min(wanted, max(tuning.busy_threads // tasks, ceil_div(3 * turns, MOST_TURNS)))
+    return min(next_power_of_two(wanted), tuning.threads)
+
+
+def join_team(shader: Shader, lanes: int, kind: str, tuning: Tuning) -> None:
+    shader.elements(kind)
+    shader.constants(THREADS=tuning.threads, COOPERATIVE=lanes > 1)
+    shader.params(lanes=lanes)
+
+
+def lower_reduce(group: Group, tuning: Tuning) -> list[Launch]:
+    anchor = group.anchor
+    assert anchor is not None and isinstance(anchor.primitive, Reduce)
+    (source,) = anchor.operands
+    return reduce(group, source, Extent.around(source.layout.shape, *anchor.attrs), anchor.primitive.combine, tuning)
+
+
+def reduce(group: Group, source: View, extent: Extent, combine: str, tuning: Tuning) -> list[Launch]:
+    """Folds `source` into the group's anchor, in as many passes as its length calls for."""
+    launches = []
+    while (piece := _piece_length(extent, tuning)) < extent.length:
+        partials = _partials(source, extent, piece)
+        launches.append(_fold(group, source, extent, piece, combine, tuning, partials))
+        source, extent = partials.whole(), Extent(*partials.shape)
+    return [*launches, _fold(group, source, extent, extent.length, combine, tuning)]
+
+
+def _piece_length(extent: Extent, tuning: Tuning) -> int:
+    width = 4 if extent.inner == 1 else 1
+    longest = MOST_TURNS * _lanes(extent, tuning) * width
+    if extent.length <= min(tuning.one_pass_length * width // 4, longest):
+        return extent.length
+    pieces = ceil_div(tuning.busy_threads, extent.tasks * _lanes(extent, tuning))
+    return min(round_up(ceil_div(extent.length, pieces), 4), longest)
+
+
+def _lanes(extent: Extent, tuning: Tuning) -> int:
+    lanes = team_size(extent.tasks, extent.turns, tuning, for_coalescing=extent.inner == 1)
+    # Down columns, some of a workgroup's threads must be left to lie side by side.
+    return min(lanes, tuning.threads // min(next_power_of_two(ceil_div(extent.inner, 4)), 8))
+
+
+def _partials(source: View, extent: Extent, piece: int) -> Value:
+    shape = extent.outer, ceil_div(extent.length, piece), extent.inner
+    return Value(dtypes.accumulator(source.value.dtype), shape)
+
+
+def _define_combine(shader: Shader, combine: str, kind: str) -> None:
+    if combine in ("add", "mul"):
+        number = "0i" if combine == "add" else "1i"
+        identity = number if kind == "i32" else f"{kind}_from_i32({number})"
+    else:
+        identity = (_LOWEST if combine == "maximum" else _HIGHEST)[kind]
+    shader.function("identity() -> Elem", identity)
+    shader.function("combine(a: Elem, b: Elem) -> Elem", f"{combine}_{kind}(a, b)")
+
+
+def _fold(
+    group: Group, source: View, extent: Extent, piece: int, combine: str, tuning: Tuning, into: Value | None = None
+) -> Launch:
+    pieces = ceil_div(extent.length, piece)
+    tasks = extent.tasks * pieces
+    lanes = _lanes(Extent(extent.outer * pieces, piece, extent.inner), tuning)
+    kind = source.value.dtype._kind
+
+    shader = Shader(group, "reduce_rows" if extent.inner == 1 else "reduce_columns", "team")
+    join_team(shader, lanes, kind, tuning)
+    _define_combine(shader, combine, kind)
+    shader.params(tasks=tasks, pieces=pieces, piece=piece, length=extent.length, inner=extent.inner)
+    if extent.inner == 1:
+        shader.constants(RAGGED=extent.length % 4 != 0)
+        shader.load(source, whole_quads=extent.length % 4 == 0)
+        shader.store_one(into)
+    else:
+        shader.load(source, whole_quads=extent.inner % 4 == 0)
+        shader.store(extent.inner % 4 == 0, into)
+    return shader.launch(ceil_div(tasks * lanes, tuning.threads), work=4 * math.prod(extent))
+
+
+def lower_cumsum(group: Group, tuning: Tuning) -> list[Launch]:
+    anchor = group.anchor
+    assert anchor is not None
+    (source,) = anchor.operands
+    return _scan(group, source, Extent.around(anchor.shape, anchor.attrs, anchor.attrs + 1), tuning)
+
+
+def _scan(group: Group, source: View, extent: Extent, tuning: Tuning, into: Value | None = None) -> list[Launch]:
+    pieces = ceil_div(extent.length, _SCAN_PIECE)
+    tasks = extent.outer * pieces * extent.inner
+    kind = source.value.dtype._kind
+    launches = []
+
+    shader = Shader(group, "scan")
+    shader.elements(kind)
+    shader.constants(THREADS=tuning.threads)
+    _define_combine(shader, "add", kind)
+    shader.params(tasks=tasks, pieces=pieces, piece=_SCAN_PIECE, length=extent.length, inner=extent.inner)
+    shader.load_one("load_one", source)
+    shader.store_one(into)
+    if pieces > 1:
+        totals, carries = _partials(source, extent, _SCAN_PIECE), _partials(source, extent, _SCAN_PIECE)
+        launches.append(_fold(group, source, extent, _SCAN_PIECE, "add", tuning, totals))
+        launches += _scan(group, totals.whole(), Extent(*totals.shape), tuning, carries)
+        shader.load_one("load_carry", carries.whole())
+    else:
+        shader.function("load_carry(i: u32) -> Elem", "identity()")
+    return [*launches, shader.launch(ceil_div(tasks, tuning.threads), work=4 * math.prod(extent))]
