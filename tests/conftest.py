@@ -1,0 +1,69 @@
+"""Fixtures that choose where a test runs. Browsers load this file too, so it imports no PyTorch."""
+
+from contextlib import contextmanager
+from dataclasses import replace
+
+import pytest
+
+from wgpu_tensor import _devices
+from wgpu_tensor._kernels import tuning
+
+pytest.register_assert_rewrite("core.oracle")
+
+SMALL_BINDING_BYTES = 4096
+
+
+@contextmanager
+def default_device(name):
+    before = _devices.get_default_device()
+    _devices.set_default_device(name)
+    try:
+        yield name
+    finally:
+        _devices.set_default_device(before)
+
+
+@contextmanager
+def reconfigured(executor, variants=None, **limits):
+    """Plans with other kernel variants or limits, and keeps pending work on its own side of the change."""
+    before = executor.tuning, executor.gpu.limits
+    executor.flush()
+    executor.gpu.limits = replace(executor.gpu.limits, **limits)
+    executor.configure(variants or executor.tuning)
+    try:
+        yield executor
+    finally:
+        try:
+            executor.flush()
+        finally:
+            executor.gpu.limits = before[1]
+            executor.configure(before[0])
+
+
+@pytest.fixture
+def gpu():
+    """The GPU's executor, as the default device. With no adapter this is an error, never a skip."""
+    with default_device("webgpu"):
+        yield _devices.gpu_executor()
+
+
+@pytest.fixture(params=["webgpu", "cpu"])
+def device(request):
+    """Runs a test with each device as the default."""
+    with default_device(request.param):
+        yield request.param
+
+
+@pytest.fixture(params=["software", "hardware"])
+def kernel_variants(request, gpu):
+    """Runs a test with the kernels meant for software drivers and with those meant for GPUs."""
+    software = tuning.LAVAPIPE if gpu.tuning.cooperative else gpu.tuning
+    with reconfigured(gpu, tuning.GPU if request.param == "hardware" else software):
+        yield request.param
+
+
+@pytest.fixture
+def small_bindings(gpu):
+    """Shrinks the binding limit, so that tensors of a few KiB have to run in windows."""
+    with reconfigured(gpu, binding_bytes=SMALL_BINDING_BYTES):
+        yield SMALL_BINDING_BYTES

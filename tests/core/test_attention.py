@@ -1,0 +1,89 @@
+from core.oracle import Case, each_case, each_placement, of
+
+
+def attention(options, queries, keys, size=8, *, heads=(2, 2), value_size=None, dtype="float32", **more):
+    return Case(
+        f"F.scaled_dot_product_attention(q, k, v, {options})",
+        q=of(dtype, 2, heads[0], queries, size),
+        k=of(dtype, 2, heads[1], keys, size),
+        v=of(dtype, 2, heads[1], keys, value_size or size),
+        strides=False,
+        **more,
+    )
+
+
+CASES = [
+    attention("", 9, 11),
+    attention("is_causal=True", 9, 11),
+    attention("scale=0.2", 1, 11),
+    attention("attn_mask=m", 3, 5, m=of("bool", 2, 1, 3, 5)),
+    attention("attn_mask=m", 9, 5, m=(9, 5)),
+    attention("enable_gqa=True", 3, 5, heads=(4, 2)),
+    attention("", 3, 5, heads=(2, 1), value_size=3),
+    attention("", 0, 5),
+    Case("F.scaled_dot_product_attention(x, x, x)", x=(5, 4), strides=False),
+]
+
+KERNELS = [
+    *(
+        case
+        for queries, keys in [(70, 45), (1, 70), (3, 700)]
+        for case in [
+            attention("", queries, keys, 16, grad=False),
+            attention("is_causal=True", queries, keys, 16, grad=False),
+            attention("attn_mask=m", queries, keys, 16, m=of("bool", queries, keys), grad=False),
+            attention("attn_mask=m", queries, keys, 16, m=(2, 1, 1, keys), grad=False),
+            attention("enable_gqa=True", queries, keys, 6, heads=(6, 2), value_size=5, grad=False),
+            attention("", queries, keys, 16, dtype="bfloat16", grad=False),
+            # Rows with no key give zeros; others have none until late.
+            attention(
+                f"attn_mask=torch.arange({keys}) > {keys} - 1 - 2 * torch.arange({queries})[:, None]",
+                queries,
+                keys,
+                16,
+                grad=False,
+            ),
+        ]
+    ),
+    attention("is_causal=True", 33, 33, 128, grad=False),
+    attention("", 1, 20_000, 4, heads=(1, 1), grad=False),
+    attention("", 9, 17_000, 4, heads=(1, 1), grad=False),
+    attention("", 20, 20, dtype="float16", grad=False),
+    Case(
+        "q, k, v = x.view(1, 40, 3, 2, 8).permute(2, 0, 3, 1, 4);"
+        "F.scaled_dot_product_attention(q, k[:, :, :31], v[:, :, :31]).transpose(1, 2).flatten(2) + 1",
+        x=(40, 48),
+        grad=False,
+    ),
+    Case(
+        "F.scaled_dot_product_attention(q * 1024, q, v)",  # scores far past the range of exp
+        q=(1, 1, 12, 16),
+        v=(1, 1, 12, 16),
+        grad=False,
+    ),
+]
+
+ERRORS = [
+    attention("", 3, 5, heads=(4, 2)),
+    attention("enable_gqa=True", 3, 5, heads=(3, 2)),
+    attention("attn_mask=m", 3, 5, m=(3, 4)),
+    attention("attn_mask=m", 3, 5, m=of("int32", 3, 5)),
+    Case("F.scaled_dot_product_attention(x, x[:, :3], x)", x=(5, 4)),
+    Case("F.scaled_dot_product_attention(x, x, x[:3])", x=(5, 4)),
+    Case("F.scaled_dot_product_attention(x, x.half(), x)", x=(5, 4)),
+]
+
+
+@each_placement(CASES)
+def test_matches_torch(case, device, layout):
+    case.check(layout)
+
+
+@each_case(ERRORS)
+def test_raises_as_torch_does(case, device):
+    case.check_error()
+
+
+@each_case(KERNELS)
+def test_every_kernel(case, kernel_variants):
+    case.check()

@@ -1,0 +1,109 @@
+"""Nested transforms, over a table of functions that between them reach every primitive."""
+
+import gc
+
+import pytest
+import torch
+from core.oracle import Case, Operand, assert_close
+
+import wgpu_tensor
+from wgpu_tensor._graph.primitives import Custom, Primitive
+
+# Functions of `x`, whose shape is (3, 4) and whose values lie between 0.2 and 0.8.
+STRUCTURAL = [
+    "x.t().reshape(2, 6)[1, ::2].expand(2, 3)",
+    "x.diagonal(1) * x.flip(1)[:, 0] + x.unfold(1, 2, 1).sum((1, 2))",
+    "a, b = x.split([1, 3], 1); torch.cat([b, torch.ones(3, 1), a * b], 1)",
+    "y = x * 1; y[1:, ::2] = x[0, :2] * 2; y.t()[1].mul_(x[:, 0]); y",
+    "x[[2, 0, 2]] * x.gather(1, x.argmax(1, keepdim=True))",
+    "x.scatter(1, x.argmin(1, keepdim=True), x[:, :1] * 3).index_add(0, torch.tensor([1, 1]), x[:2])",
+    "x.sum(0) * x.prod(0) + x.amax(0) * x.amin()",
+    "x.cumsum(1) * torch.arange(4)",
+    "x.sort(1).values",
+    "x.softmax(1) + x.log_softmax(0)",
+    "F.layer_norm(x * 4, (4,), x[0], x[1]) + F.rms_norm(x, (4,))",
+    "x @ x.t() @ torch.ones(3, 2)",
+    "F.scaled_dot_product_attention(x, x * 2, x.flip(0), x[:, :3])",
+    "F.scaled_dot_product_attention(x, x, x, is_causal=True)",
+    "torch.where(x > 0.5, x * x, -x).cpu().to(x.device)",
+]
+ELEMENTWISE = [
+    "x.exp() + x.exp2() * x.expm1() - x.log() / x.log1p().cosh() + x.log2() + x.log10()",
+    "x.sqrt() + x.rsqrt() + x.reciprocal() + x**2.5 + x ** x[0] + x.square()",
+    "x.sin() * x.cos() + x.tan() + x.asin() * x.acos() + x.atan() + x.atan2(x[0])",
+    "x.sinh() + x.tanh() + x.asinh() + (x + 1).acosh() + x.atanh() + x.sigmoid()",
+    "x.erf() * x.erfc() + x.erfinv() + F.gelu(x) + F.silu(x) + (x - 0.5).relu()",
+    "(x - 0.5).abs() * (x - 0.5).sign() + x.maximum(x[0]) * x.minimum(x[1]) + x.clamp(0.3, 0.6)",
+    "y = x * 5; y.floor() + y.ceil() + y.round() + y.trunc() + y % x[0] + y.fmod(0.7) + y.detach() // 0.7",
+    "x.hypot(x[0]) + x.copysign(x[0] - 0.5) + x.logaddexp(x[1]) + x.lerp(x[0], x[1])",
+    "n = (x * 9).int(); x * ((n & 3 | 4 ^ ~n) + (n << 1 >> 2) + n.div(2, rounding_mode='trunc'))",
+    "x * ((x == 1) | (x != 0) & (x <= 0.6) & (x >= 0.3) & (x < 1) | x.isnan() | x.isinf() | x.signbit())",
+    "z = torch.complex(x, x * x); w = (z * z.conj().exp()); w.real + w.imag + z.abs() + z.angle()",
+]
+
+
+def values(lib, *shape, seed=0):
+    return lib.tensor(Operand(shape, low=0.2, high=0.8).draw(seed))
+
+
+def transformed(lib, code, name):
+    func, case = lib.func, Case(code)
+    x, tangent, batch = values(lib, 3, 4), values(lib, 3, 4, seed=1), values(lib, 3, 2, 4, seed=2)
+
+    def function(x):
+        return case.evaluate(lib, x=x)
+
+    def loss(x):
+        y = function(x)
+        return (y.square() * values(lib, *y.shape, seed=3)).mean()
+
+    return {
+        "grad(grad)": lambda: func.grad(lambda x: (func.grad(loss)(x) * tangent).sum())(x),
+        "vmap(grad)": lambda: func.vmap(func.grad(loss), in_dims=1)(batch),
+        "grad(vmap)": lambda: func.grad(lambda x: func.vmap(loss, in_dims=1)(x).sum())(batch),
+        "jvp(grad)": lambda: func.jvp(func.grad(loss), (x,), (tangent,)),
+        "vmap(vmap)": lambda: func.vmap(func.vmap(function, in_dims=1))(lib.stack([batch, batch * 0.9])),
+        "jacrev": lambda: func.jacrev(function)(x),
+        "jacfwd": lambda: func.jacfwd(function)(x),
+        "hessian": lambda: func.hessian(loss)(x),
+    }[name]()
+
+
+def check(code, name):
+    # Only PyTorch's plain attention has higher derivatives.
+    with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH):
+        want = transformed(torch, code, name)
+    assert_close(transformed(wgpu_tensor, code, name), want)
+
+
+NESTINGS = [
+    "grad(grad)",
+    "vmap(grad)",
+    "grad(vmap)",
+    "jvp(grad)",
+    "vmap(vmap)",
+    "jacrev",
+    "jacfwd",
+    "hessian",
+]
+pytestmark = pytest.mark.filterwarnings("ignore:There is a performance drop")
+
+
+@pytest.mark.parametrize("device", ["cpu"], indirect=True)
+@pytest.mark.parametrize("name", NESTINGS)
+@pytest.mark.parametrize("code", STRUCTURAL + ELEMENTWISE)
+def test_every_nesting_on_the_cpu(code, name, device):
+    check(code, name)
+
+
+# The rules are the same on both devices, so the GPU takes the two nestings that between them use them all.
+@pytest.mark.parametrize("name", ["vmap(grad)", "jvp(grad)"])
+@pytest.mark.parametrize("code", STRUCTURAL + ELEMENTWISE)
+def test_every_rule_on_the_gpu(code, name, gpu):
+    check(code, name)
+
+
+def all_primitives():
+    return {
+        each for each in gc.get_objects() if issubclass(type(each), Primitive) and type(each) is not Custom
+    }

@@ -1,0 +1,127 @@
+import pytest
+from core.oracle import INF, NAN, Case, cases, each_case, each_placement, exactly, of
+
+CASES = [
+    *(
+        Case("a @ b", a=a, b=b)
+        for a, b in [
+            ((5,), (5,)),
+            ((3, 5), (5,)),
+            ((5,), (5, 3)),
+            ((3, 5), (5, 7)),
+            ((5,), (2, 5, 3)),
+            ((2, 3, 5), (5,)),
+            ((2, 3, 5), (5, 4)),
+            ((3, 5), (2, 5, 4)),
+            ((2, 1, 3, 5), (1, 3, 5, 2)),
+            ((2, 1, 2, 2, 3, 5), (3, 2, 1, 5, 2)),
+            ((0, 5), (5, 3)),
+            ((3, 0), (0, 2)),
+            ((0, 3, 5), (5, 2)),
+            ((3, 1), (1, 4)),
+        ]
+    ),
+    *cases(
+        "torch.mm(a, b), torch.mv(a, b[:, 0]), torch.dot(a[0], b[:, 0]), torch.outer(a[0], c)",
+        "torch.bmm(a[None], b[None]), torch.baddbmm(c, a[None], b[None], beta=2, alpha=0.5)",
+        "torch.addmm(c, a, b), torch.addmm(c, a, b, beta=0.5, alpha=2)",
+        "F.linear(a, b.t(), c), F.linear(a[0], b.t()), F.linear(a.expand(2, 3, 5), b.t(), c)",
+        "a @ a.t()",
+        a=(3, 5),
+        b=(5, 4),
+        c=(4,),
+    ),
+    *cases(
+        "torch.einsum('bij,bjk->bik', a, b)",
+        "torch.einsum('...ij,...jk', a, b)",
+        "torch.einsum('bij,cjk->kb', a, b)",
+        "torch.einsum('bii->bi', b), torch.einsum('bii', b), torch.einsum('bij->jb', a)",
+        "torch.einsum('bij,bjk,bkl->il', a, b, b)",
+        "torch.tensordot(a, b, ([0, 2], [0, 1]))",
+        a=(2, 3, 4),
+        b=(2, 4, 4),
+        strides=False,
+    ),
+    *(Case("a @ b", a=of(name, 3, 6), b=of(name, 6, 5)) for name in ("float16", "bfloat16", "complex64")),
+    *(Case("a @ b", a=of(name, 3, 6), b=of(name, 6, 5)) for name in ("int32", "int64")),
+    Case("torch.addmm(c, a, a, beta=0)", a=(2, 2), c=exactly([NAN, INF]), grad=False),
+]
+
+# (m, k, n): each variant, with whole and ragged tiles.
+VARIANTS = [(1, 64, 40), (3, 67, 21), (9, 13, 6), (40, 32, 128), (64, 48, 64), (67, 35, 131)]
+
+KERNELS = [
+    *(
+        Case(code, a=a, b=b, grad=False)
+        for m, k, n in VARIANTS
+        for code, a, b in [
+            ("a @ b", (m, k), (k, n)),
+            ("a @ b.t()", (m, k), (n, k)),
+            ("a.t() @ b", (k, m), (k, n)),
+            ("a.t() @ b.t()", (k, m), (n, k)),
+        ]
+    ),
+    *(
+        Case(code, a=(2, m + 1, 2 * k), b=(3, 1, n, k + 3), grad=False)
+        for m, k, n in VARIANTS[1::2]
+        for code in ["a[:, 1:, 1::2] @ b[..., 3:].mT", "a[:, :1, ::2].expand(2, 50, -1) @ b[..., 1:-2].mT"]
+    ),
+    # Few outputs and a long k, which is split.
+    *(
+        Case("(a @ b.t() + 1).relu()", a=(m, k), b=(n, k), grad=False)
+        for m, k, n in [(1, 2051, 5), (6, 1500, 7), (50, 1024, 52), (2, 40_000, 2)]
+    ),
+    *(
+        Case(code, a=(m, k), w=(n, k), bias=(n,), skip=(m, n), grad=False)
+        for m, k, n in VARIANTS[::2] + VARIANTS[-1:]
+        for code in ["F.silu(F.linear(a, w, bias)) + skip", "y = a @ w.t(); y, y * skip, y > 0"]
+    ),
+    *(
+        Case(code, a=of(name, m, k), w=of(name, n, k), grad=False)
+        for (m, k, n), name in zip(VARIANTS, ["bfloat16", "float16"] * 3, strict=True)
+        for code in ["a @ w.t()", "a.float() @ w.float().t()"]
+    ),
+    Case("a @ b", a=(32, 256, 8), b=(32, 8, 256), grad=False),  # enough outputs for the tallest staged tile
+    Case("a @ b", a=(70_000, 1, 2), b=(70_000, 2, 1), grad=False),  # more tiles than one dim of a grid holds
+    Case("torch.ones(2, 5000).bfloat16() @ torch.ones(5000, 3).bfloat16()"),
+    # What lies past the end of a ragged row must not leak into it.
+    *(
+        Case("a[-1, 0] = nan; b[0, -1] = inf; a @ b", a=(m, k), b=(k, n), grad=False)
+        for m, k, n in VARIANTS[1::2]
+    ),
+]
+
+ERRORS = cases(
+    "a @ a",
+    "a[0] @ a[:, 0]",
+    "a @ a[0, 0]",
+    "a @ a.t().half()",
+    "a.expand(2, 2, 3) @ a.t().expand(3, 3, 2)",
+    "torch.mm(a[None], a.t())",
+    "torch.bmm(a, a.t())",
+    "torch.dot(a, a)",
+    "F.linear(a, a.t())",
+    "torch.einsum('ij,jk', a, a)",
+    "torch.einsum('ijk', a)",
+    a=(2, 3),
+)
+
+
+@each_placement(CASES)
+def test_matches_torch(case, device, layout):
+    case.check(layout)
+
+
+@each_case(ERRORS)
+def test_raises_as_torch_does(case, device):
+    case.check_error()
+
+
+@each_case(KERNELS)
+def test_every_kernel(case, kernel_variants):
+    case.check()
+
+
+@pytest.mark.parametrize(("m", "k", "n"), VARIANTS[1::2])
+def test_gradients_through_every_kernel(m, k, n, kernel_variants):
+    Case("F.linear(a, w, bias)", a=(m, k), w=(n, k), bias=(n,)).check()

@@ -1,0 +1,84 @@
+import asyncio
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import wgpu_tensor as torch
+
+THREADS = 4
+
+
+@pytest.fixture
+def in_threads():
+    """Maps a function over thread numbers, with switches as frequent as Python allows."""
+    before = sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    with ThreadPoolExecutor(THREADS) as pool:
+        yield lambda work: list(pool.map(work, range(THREADS)))
+    sys.setswitchinterval(before)
+
+
+def test_threads_compute_write_and_read_at_once(device, in_threads):
+    shared = torch.arange(8.0)
+
+    def work(number):
+        own, totals = torch.zeros(8), []
+        for step in range(40):
+            own[step % 8] += number
+            totals.append((own + shared).sum().item())
+        return totals
+
+    assert in_threads(work) == [[28 + number * step for step in range(1, 41)] for number in range(THREADS)]
+
+
+def test_threads_run_backward_and_transforms_at_once(device, in_threads):
+    def work(number):
+        x = torch.full((3,), float(number), requires_grad=True)
+        for _ in range(10):
+            (x * x).sum().backward()
+        return x.grad.tolist(), torch.func.vmap(torch.func.grad(torch.square))(x.detach()).tolist()
+
+    assert in_threads(work) == [([20 * number] * 3, [2 * number] * 3) for number in range(THREADS)]
+
+
+def test_threads_share_a_compiled_function(gpu, in_threads):
+    compiled = torch.compile(lambda x: (x * 2).sum())
+
+    def work(number):
+        return [compiled(torch.tensor([float(number), step])).item() for step in range(20)]
+
+    assert in_threads(work) == [[2 * (number + step) for step in range(20)] for number in range(THREADS)]
+
+
+def test_threads_never_draw_the_same_numbers(device, in_threads):
+    torch.manual_seed(0)
+    draws = in_threads(lambda number: [tuple(torch.rand(4).tolist()) for _ in range(25)])
+    assert len({draw for own in draws for draw in own}) == 25 * THREADS
+
+
+def test_grad_mode_belongs_to_its_thread(in_threads):
+    barrier = threading.Barrier(THREADS, timeout=60)
+
+    def work(number):
+        with torch.set_grad_enabled(number % 2 == 0):
+            barrier.wait()
+            enabled = torch.is_grad_enabled()
+            barrier.wait()
+        return enabled
+
+    assert in_threads(work) == [True, False, True, False]
+
+
+def test_grad_mode_belongs_to_its_task(device):
+    async def work(enabled):
+        with torch.set_grad_enabled(enabled):
+            await torch.ones(1).numpy_async()
+            await asyncio.sleep(0)
+            return torch.is_grad_enabled()
+
+    async def both():
+        return await asyncio.gather(work(False), work(True))
+
+    assert asyncio.run(both()) == [False, True]
