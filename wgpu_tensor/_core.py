@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ._graph import layout as layouts
-from ._graph.dtypes import Number, dtype
+from ._graph.dtypes import dtype
 from ._graph.executor import Executor
 from ._graph.host import Array
 from ._graph.layout import CACHED_LAYOUTS, Layout, Shape
@@ -30,7 +30,18 @@ _MOST_ELEMENTS = (1 << 31) - 1  # kernels count with 32 bits
 class TensorState:
     """A handle to a storage cell and a strided layout."""
 
-    __slots__ = ("__dict__", "__weakref__", "_base", "_cell", "_executor", "_history", "_layout", "_level", "_offset", "dtype")
+    __slots__ = (
+        "__dict__",
+        "__weakref__",
+        "_base",
+        "_cell",
+        "_executor",
+        "_history",
+        "_layout",
+        "_level",
+        "_offset",
+        "dtype",
+    )
 
     dtype: dtype
     _cell: Cell
@@ -81,7 +92,7 @@ def _signature(primitive: Primitive, operands: tuple[Layout | None, ...], attrs:
 
 def apply(primitive: Primitive, *operands: Any, attrs: Any = None) -> Tensor:
     """Applies a primitive to tensors and Python scalars, under the current transforms and grad mode."""
-    grad_enabled, level, trace = MODE.get()
+    grad_enabled, level, trace, _ = MODE.get()
     if level is not None:
         return level.apply(primitive, _reconciled(operands), attrs)
 
@@ -109,7 +120,7 @@ def apply(primitive: Primitive, *operands: Any, attrs: Any = None) -> Tensor:
         result = wrap(first._cell, layout, first._offset + shift, first.dtype, executor)
         tracked = True
     elif primitive.composite is not None:
-        with changed_mode(grad_enabled=False):
+        with changed_mode(grad_enabled=False, autocast=None):
             result = primitive.composite(*operands, attrs=attrs)
     else:
         layout, shape, views, node_attrs = _signature(primitive, tuple(given), attrs)
@@ -166,7 +177,9 @@ def live(tensor: Tensor) -> Tensor:
 def _reconciled(operands: tuple[Any, ...]) -> tuple[Any, ...]:
     operands = tuple(live(each) if isinstance(each, _tensor_class) else each for each in operands)
     if MODE.get().level is None and any(getattr(each, "_level", None) for each in operands):
-        raise RuntimeError("A tensor from inside a function transform was used outside it, or on another thread.")
+        raise RuntimeError(
+            "A tensor from inside a function transform was used outside it, or on another thread."
+        )
     return on_one_device(operands)
 
 
@@ -203,11 +216,13 @@ def all_fit(operands: tuple[Any, ...], result: Layout, of: dtype) -> bool:
     return all(map(fits, tensors)) and result.numel * of.itemsize <= tensors[0]._executor.window_bytes
 
 
-def _apply_in_windows(primitive: Primitive, operands: tuple[Any, ...], attrs: Any, layout: Layout, of: dtype) -> Tensor:
+def _apply_in_windows(
+    primitive: Primitive, operands: tuple[Any, ...], attrs: Any, layout: Layout, of: dtype
+) -> Tensor:
     executor = next(each._executor for each in operands if isinstance(each, TensorState))
     if primitive.in_windows is None:
         raise too_large_to_bind(primitive, executor)
-    with changed_mode(grad_enabled=False):
+    with changed_mode(grad_enabled=False, autocast=None):
         return primitive.in_windows(allocate(layout, of, executor), operands, attrs)
 
 
@@ -259,13 +274,19 @@ def adopted(fresh: Tensor) -> Tensor:
     return fresh if level is None else level.adopt(fresh)
 
 
-def supplied(supply: Callable[[], Number]) -> Supplied:
+def supplied(supply: Callable[[], Any]) -> Supplied:
     """A scalar operand that `compile` asks for again before each replay."""
-    scalar = Supplied(supply)
     trace = MODE.get().trace
-    if trace is not None:
-        trace.supplied.append(scalar)
-    return scalar
+    if trace is None:
+        return Supplied(supply)
+    with changed_mode(trace=None):
+        trace.supplied.append(Supplied(supply))
+    return trace.supplied[-1]
+
+
+def on_host(effect: Callable[[], Any]) -> None:
+    """Runs Python that `compile` must run again at each replay, in order with the supplied scalars."""
+    supplied(effect)
 
 
 # Writes. These know nothing of history or transforms; see `_autograd/writes.py`.
@@ -278,7 +299,7 @@ def overwrite(target: Tensor, values: Tensor) -> None:
         return
     if not (fits(target) and fits(values)):
         assert WRITE.in_windows is not None
-        with changed_mode(grad_enabled=False):
+        with changed_mode(grad_enabled=False, autocast=None):
             WRITE.in_windows(target, unshared(values, target))
     elif layout.dense and layout.numel == base.size:
         view = layouts.permuted(values._layout, layouts.storage_order(layout))
@@ -290,7 +311,9 @@ def overwrite(target: Tensor, values: Tensor) -> None:
 
 
 def _permuted(tensor: Tensor, order: Shape) -> Tensor:
-    return wrap(tensor._cell, layouts.permuted(tensor._layout, order), tensor._offset, tensor.dtype, tensor._executor)
+    return wrap(
+        tensor._cell, layouts.permuted(tensor._layout, order), tensor._offset, tensor.dtype, tensor._executor
+    )
 
 
 def update(primitive: Primitive, target: Tensor, operands: tuple[Tensor, ...], attrs: Any) -> None:
@@ -336,7 +359,7 @@ def _readable(tensor: Tensor) -> Tensor:
         tensor = tensor._level.readable(tensor)
     node, layout, trace = tensor._cell.node, tensor._layout, MODE.get().trace
     if trace is not None and node not in trace.constants:
-        trace.abandon("it reads a tensor back")
+        trace.abandon("reads a tensor back")
     is_sparse = layout.span > 2 * layout.numel + 4096
     if is_sparse and not isinstance(node.data, np.ndarray):
         with changed_mode(level=None):

@@ -35,7 +35,9 @@ def gpu_executor(index: int | None = None) -> GpuExecutor:
         return _opened[index]
     found = adapters.usable_adapters()
     if index is None or not found:
-        reason = "WGPU_TENSOR_DEVICE=cpu hides them all." if adapters.cpu_requested() else adapters.DRIVER_ADVICE
+        reason = (
+            "WGPU_TENSOR_DEVICE=cpu hides them all." if adapters.cpu_requested() else adapters.DRIVER_ADVICE
+        )
         raise RuntimeError(f"No WebGPU adapter is available. {reason}")
     if index >= len(found):
         listing = "; ".join(f"webgpu:{number} is {adapter}" for number, adapter in enumerate(found))
@@ -53,7 +55,9 @@ def _choose_default() -> Executor:
         if _default is None:
             _default = CPU if index is None else gpu_executor(index)
             if index is None and not adapters.cpu_requested():
-                message = f"No WebGPU adapter was found, so tensors use NumPy on the CPU. {adapters.DRIVER_ADVICE}"
+                message = (
+                    f"No WebGPU adapter was found, so tensors use NumPy on the CPU. {adapters.DRIVER_ADVICE}"
+                )
                 warnings.warn(message, RuntimeWarning, stacklevel=1)
         return _default
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
     from ._autograd.levels import Level
+    from ._graph.dtypes import dtype
     from ._trace import Trace
 
 
@@ -16,6 +17,7 @@ class Mode(NamedTuple):
     grad_enabled: bool = True
     level: Level | None = None  # the innermost transform
     trace: Trace | None = None  # set while `compile` watches a call
+    autocast: dtype | None = None
 
 
 MODE = ContextVar("wgpu_tensor_mode", default=Mode())  # noqa: B039 (a NamedTuple is immutable)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
+from weakref import WeakSet
 
 from ._compiler.executor import GpuExecutor
 from ._graph.executor import Executor
@@ -15,11 +16,14 @@ _MOST_NODES = 100_000
 
 # Counts the changes that a replay could not see through a cell: `x.data = y`, a new parameter, `eval()`.
 rebindings = 0
+captured: WeakSet[Cell] = WeakSet()
 
 
-def note_rebinding() -> None:
+def note_rebinding(tensor: Tensor | None = None) -> None:
+    """Makes compiled functions trace again: all, or only if one of them has captured `tensor`."""
     global rebindings
-    rebindings += 1
+    if tensor is None or tensor._cell in captured:
+        rebindings += 1
 
 
 class Trace:
@@ -36,9 +40,9 @@ class Trace:
 
     def record(self, executor: Executor, node: Node, cell: Cell) -> None:
         if executor is not self.executor:
-            self.abandon(f"it computes on {executor.device} as well as {self.executor.device}")
+            self.abandon(f"computes on {executor.device} as well as {self.executor.device}")
         elif len(self.nodes) >= _MOST_NODES:
-            self.abandon(f"it runs more than {_MOST_NODES:,} operations")
+            self.abandon(f"runs more than {_MOST_NODES:,} operations")
         if self.abandoned:
             executor.record(node, cell)
         else:

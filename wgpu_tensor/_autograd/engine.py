@@ -33,6 +33,8 @@ def run_backward(
     def visit(entry: Entry) -> None:
         grads = [waiting.pop((entry, result), None) for result in range(entry.results)]
         for result, hook in list((entry.hooks or {}).values()):
+            if (trace := MODE.get().trace) is not None:
+                trace.abandon("runs a backward hook")
             if (grad := grads[result]) is not None and (replacement := hook(grad)) is not None:
                 grads[result] = replacement
         arrived = [(result, grad) for result, grad in enumerate(grads) if grad is not None]
@@ -52,7 +54,7 @@ def run_backward(
             if not retain_graph:
                 entry.release()
 
-    with changed_mode(grad_enabled=create_graph):
+    with changed_mode(grad_enabled=create_graph, autocast=None):
         for edge, grad in seeds:
             send(edge, grad)
         for entry in reversed(entries):

@@ -57,7 +57,9 @@ class _GradMode:
                 except BaseException as thrown:
                     resume, argument = generator.throw, thrown
 
-        return cast(_Function, functools.wraps(function)(iterate if inspect.isgeneratorfunction(function) else call))
+        return cast(
+            _Function, functools.wraps(function)(iterate if inspect.isgeneratorfunction(function) else call)
+        )
 
 
 class _BareDecorator(_GradMode):

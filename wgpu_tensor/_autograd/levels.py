@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, Any, Self
 
-from .._core import alias, apply
+from .._core import alias, apply, live
 from .._graph.dtypes import is_differentiable
 from .._graph.layout import layout_of
 from .._graph.primitives import Primitive, View
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 class Level:
     tapes = False
+    batches = False
 
     def __init__(self) -> None:
         self.active = False
@@ -117,6 +118,16 @@ class GradLevel(Level):
 class JvpLevel(Level):
     """Forward mode: its tensors carry a tangent, which is None where it is zero."""
 
+    def dual(self, primal: Tensor, tangent: Tensor) -> Tensor:
+        if primal.shape != tangent.shape or not is_differentiable(primal.dtype):
+            raise RuntimeError(
+                f"A tangent of shape {tuple(tangent.shape)} does not suit a tensor of {primal.dtype} and "
+                f"shape {tuple(primal.shape)}."
+            )
+        tensor = self.wrap(live(primal))
+        tensor._tangent = live(tangent).to(primal)
+        return tensor
+
     def tangent(self, operand: Any) -> Tensor | None:
         if not self.owns(operand):
             return None
@@ -167,6 +178,8 @@ class JvpLevel(Level):
 class BatchLevel(Level):
     """`vmap`: its tensors hide the first dim of their inner tensor."""
 
+    batches = True
+
     def __init__(self, size: int, randomness: str) -> None:
         super().__init__()
         self.size = size
@@ -179,6 +192,12 @@ class BatchLevel(Level):
 
     def adopt(self, fresh: Tensor) -> Tensor:
         return fresh if self.parent is None else self.parent.adopt(fresh)
+
+    def with_batch(self, tensor: Tensor) -> Tensor:
+        """The tensor one level down, with the batch as its first dim whether it varies or not."""
+        while tensor._level not in (None, self) and not tensor._level.active:  # type: ignore[union-attr]
+            tensor = tensor._level.outlive(tensor)  # type: ignore[union-attr]
+        return tensor._inner if self.owns(tensor) else tensor.expand(self.size, *tensor.shape)
 
     def outlive(self, tensor: Tensor) -> Tensor:
         raise RuntimeError("A tensor escaped from inside vmap. Return it from the function instead.")
@@ -207,11 +226,11 @@ class BatchLevel(Level):
             writes.assign(inner, self.unwrap(values).expand(inner.shape))
 
 
-def running_batch_levels() -> Iterator[BatchLevel]:
+def running_levels() -> Iterator[Any]:
+    """From the innermost outwards."""
     level = MODE.get().level
     while level is not None:
-        if isinstance(level, BatchLevel):
-            yield level
+        yield level
         level = level.parent
 
 

@@ -7,9 +7,10 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from .._core import TensorState, alias, wrap
+from .._core import TensorState, alias, live, wrap
 from .._graph.dtypes import is_differentiable
 from .._graph.primitives import Primitive, View
+from .._mode import MODE
 from .regions import Region
 from .rules import OPERAND_NAMES, Rule, Spec
 
@@ -99,7 +100,9 @@ class FunctionEntry(Entry):
 class PrimitiveEntry(Entry):
     __slots__ = ("_attrs", "_primitive", "_saved", "_specs")
 
-    def __init__(self, edges: Sequence[Edge | None], primitive: Primitive, operands: Sequence[Any], attrs: Any) -> None:
+    def __init__(
+        self, edges: Sequence[Edge | None], primitive: Primitive, operands: Sequence[Any], attrs: Any
+    ) -> None:
         super().__init__(edges)
         self._primitive = primitive
         self._attrs = attrs
@@ -110,7 +113,7 @@ class PrimitiveEntry(Entry):
         self._saved: dict[str, Any] | None = {}
 
     def name(self) -> str:
-        return self._primitive.name.title().replace("_", "") + "Backward0"
+        return self._primitive.label.title().replace("_", "") + "Backward0"
 
     def save(self, operands: Sequence[Any], result: Tensor) -> None:
         saved = self._saved
@@ -128,10 +131,7 @@ class PrimitiveEntry(Entry):
 
     def backward(self, grads: Gradients, wanted: Sequence[bool]) -> Gradients:
         if self._saved is None:
-            raise RuntimeError(
-                "Trying to backward through the graph a second time, after its saved values were freed. "
-                "Pass retain_graph=True to the first call."
-            )
+            raise released()
         known = {**self._saved, "attrs": self._attrs, "specs": self._specs}
         if "out" in known:
             known["out"] = out = snapshot(known["out"])
@@ -150,6 +150,13 @@ class PrimitiveEntry(Entry):
     def release(self) -> None:
         if self._saved:
             self._saved = None
+
+
+def released() -> RuntimeError:
+    return RuntimeError(
+        "Trying to backward through the graph a second time, after its saved values were freed. "
+        "Pass retain_graph=True to the first call."
+    )
 
 
 def _rule(primitive: Primitive, index: int) -> Rule:
@@ -173,12 +180,33 @@ def snapshot(operand: Any) -> Any:
 def history(tensor: Tensor) -> Edge | None:
     """A tensor's edge. A view's is derived again if its base has been written since."""
     base = tensor._base
-    if base is not None and base._history is not tensor._base_seen and (base._level is None or base._level.tapes):
+    if (
+        base is not None
+        and base._history is not tensor._base_seen
+        and (base._level is None or base._level.tapes)
+    ):
         tensor._base_seen = edge = base._history
         region = Region(tensor, base)
         entry = edge and FunctionEntry("AsStridedBackward0", (edge,), lambda g: (region.spread(g),))
         set_history(tensor, entry and (entry, 0))
     return tensor._history
+
+
+def taped(tensor: Tensor) -> Tensor:
+    """The tensor whose history `tensor` shows: below any transform that has ended or keeps no tape."""
+    while tensor._level is not None and not (tensor._level.active and tensor._level.tapes):
+        tensor = tensor._inner
+    return tensor
+
+
+def requires_grad(tensor: Tensor) -> bool:
+    return history(taped(tensor)) is not None
+
+
+def is_tracked(*tensors: Tensor) -> bool:
+    """Whether the tape or a transform would follow an operation on these."""
+    mode = MODE.get()
+    return mode.level is not None or (mode.grad_enabled and any(map(requires_grad, tensors)))
 
 
 def edge_at(level: Level | None, operand: Any) -> Edge | None:
@@ -203,13 +231,15 @@ def record(result: Tensor, primitive: Primitive, operands: Sequence[Any], attrs:
 
 def record_pieces(pieces: Sequence[Tensor], whole: Tensor, join: Callable[[list[Tensor]], Tensor]) -> None:
     """Gives the views that make up `whole` one entry. One each would each spread into zeros of full size."""
-    if not pieces or pieces[0]._history is None:
+    if not pieces or pieces[0]._history is None or pieces[0]._level is not whole._level:
         return
     shapes = [piece._layout.shape for piece in pieces]
 
     def backward(*grads: Tensor | None) -> Gradients:
         some = next(each for each in grads if each is not None)
-        return (join([some.new_zeros(shape) if g is None else g for g, shape in zip(grads, shapes, strict=True)]),)
+        return (
+            join([some.new_zeros(shape) if g is None else g for g, shape in zip(grads, shapes, strict=True)]),
+        )
 
     entry = FunctionEntry("SplitBackward0", (history(whole),), backward, len(pieces))
     for index, piece in enumerate(pieces):
@@ -218,4 +248,5 @@ def record_pieces(pieces: Sequence[Tensor], whole: Tensor, join: Callable[[list[
 
 def detach(tensor: Tensor) -> Tensor:
     """The same storage, cut off from every derivative."""
+    tensor = live(tensor)
     return alias(tensor) if tensor._level is None else tensor._level.wrap(detach(tensor._inner))

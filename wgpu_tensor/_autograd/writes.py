@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 def assign(target: Tensor, values: Tensor) -> None:
     """Replaces a tensor's elements with others of its shape, dtype and device."""
     target, values = live(target), live(values)
-    grad_enabled, level, _ = MODE.get()
+    grad_enabled, level, _, _ = MODE.get()
     if level is not None:
         level.assign(target, values)
         return
@@ -33,7 +33,9 @@ def check_writable(target: Tensor) -> None:
             "memory location. clone() the tensor first."
         )
     if target._cell.frozen:
-        raise NotImplementedError("This tensor is a read-only copy, so a write would be lost. clone() it first.")
+        raise NotImplementedError(
+            "This tensor is a read-only copy, so a write would be lost. clone() it first."
+        )
 
 
 def record_write(target: Tensor, values: Tensor) -> None:
@@ -54,4 +56,6 @@ def record_write(target: Tensor, values: Tensor) -> None:
         part = region.read(g)
         return region.replaced(g, g.new_zeros(part.shape)) if had_history else None, part
 
-    set_history(base, (FunctionEntry("CopyBackwards" if region is None else "CopySlices", edges, backward), 0))
+    set_history(
+        base, (FunctionEntry("CopyBackwards" if region is None else "CopySlices", edges, backward), 0)
+    )

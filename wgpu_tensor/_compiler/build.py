@@ -48,7 +48,9 @@ def _values(steps: Sequence[Step]) -> list[Value]:
     values: list[Value] = []
     for step in steps:
         operands = [
-            View(values[operand[0]], *operand[1:]) if len(operand) == len(Edge._fields) else Constant(*operand)
+            View(values[operand[0]], *operand[1:])
+            if len(operand) == len(Edge._fields)
+            else Constant(*operand)
             for operand in step.operands
         ]
         values.append(Value(step.dtype, step.shape, step.primitive, step.attrs, tuple(operands)))
@@ -123,4 +125,6 @@ def _planned(launch: Launch, slot_of: dict[Value, int], gpu: Gpu) -> PlannedLaun
     written = [each.slot for each, flag in zip(ranges, writable, strict=True) if flag]
     assert sum(each.slot in written for each in ranges) == len(written), "a written buffer is bound twice"
     assert all(each.size <= gpu.limits.binding_bytes for each in ranges), "a binding is over the limit"
-    return PlannedLaunch(gpu.pipeline(launch.source, writable), launch.grid, ranges, launch.words, launch.work)
+    return PlannedLaunch(
+        gpu.pipeline(launch.source, writable), launch.grid, ranges, launch.words, launch.work
+    )

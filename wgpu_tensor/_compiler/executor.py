@@ -64,7 +64,11 @@ class GpuExecutor(Executor):
     def _should_cut_before(self, node: Node) -> bool:
         count = len(self._pending)
         # A conversion is about to be folded into its reader. Cutting here would expand it in memory.
-        if self._pending[-1].primitive is COPY and node.primitive is not COPY and count < 2 * _HARD_NODE_LIMIT:
+        if (
+            self._pending[-1].primitive is COPY
+            and node.primitive is not COPY
+            and count < 2 * _HARD_NODE_LIMIT
+        ):
             return False
         # Cutting a loop at the same op each time gives equal pieces, which share a plan.
         look = node.primitive, node.shape, node.dtype
@@ -106,7 +110,11 @@ class GpuExecutor(Executor):
         """After a failure, saves every node that does not depend on its cause. Returns a new cause."""
         # Pins keep each value for as long as a later node reads it.
         queue = deque(
-            (node, node.pinned(), [source[0].pinned() for source in node.sources if isinstance(source, tuple)])
+            (
+                node,
+                node.pinned(),
+                [source[0].pinned() for source in node.sources if isinstance(source, tuple)],
+            )
             for node in reversed(live_nodes(self._pending))
         )
         self._pending = []
@@ -122,12 +130,16 @@ class GpuExecutor(Executor):
                 node.sources = ()
         return failure
 
-    def run(self, plan: Plan, inputs: Sequence[Node], integers: list[int], floats: list[float]) -> list[Buffer]:
+    def run(
+        self, plan: Plan, inputs: Sequence[Node], integers: list[int], floats: list[float]
+    ) -> list[Buffer]:
         """Submits a plan. The caller holds the lock."""
         buffers = [node.data if type(node.data) is Buffer else self._upload(node) for node in inputs]
         outputs = plan.run(buffers, integers, floats)
         for slot in plan.donated_inputs:
-            inputs[slot].data = RuntimeError("This tensor was written by another thread while it was being read.")
+            inputs[slot].data = RuntimeError(
+                "This tensor was written by another thread while it was being read."
+            )
         return outputs
 
     def _upload(self, node: Node) -> Buffer:
@@ -172,6 +184,8 @@ def _unpack(result: tuple[int, memoryview], node: Node, layout: Layout) -> Array
 def _raise_faults(faults: int) -> None:
     when = "on the GPU, in an operation since the last read-back"
     if faults & _BAD_INDEX:
-        raise IndexError(f"An index was out of bounds {when}. Run with WGPU_TENSOR_DEVICE=cpu to find its line.")
+        raise IndexError(
+            f"An index was out of bounds {when}. Run with WGPU_TENSOR_DEVICE=cpu to find its line."
+        )
     if faults:
         raise RuntimeError(f"ZeroDivisionError: an integer was divided by zero {when}.")

@@ -134,7 +134,10 @@ def _outline(value: Value, held: bool, step_of: dict[Value, int]) -> _Outline:
 def _is_free_copy(value: Value) -> bool:
     """Whether it only widens, in order: what lets 16-bit weights meet float32 activations unexpanded."""
     (source,) = value.operands
-    return source.offset is None and value.dtype in (source.value.dtype, dtypes.accumulator(source.value.dtype))
+    return source.offset is None and value.dtype in (
+        source.value.dtype,
+        dtypes.accumulator(source.value.dtype),
+    )
 
 
 @lru_cache(256)

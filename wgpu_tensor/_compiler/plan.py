@@ -58,7 +58,9 @@ class PlannedLaunch:
         if dispatch is None:
             ranges = [Range(params, self.params_offset, round_up(4 * len(self.words), 16))]
             ranges += [Range(handles[slot], offset, size) for slot, offset, size in self.ranges]
-            dispatch = Dispatch(self.pipeline, gpu.backend.create_bind_group(self.pipeline, ranges), self.grid)
+            dispatch = Dispatch(
+                self.pipeline, gpu.backend.create_bind_group(self.pipeline, ranges), self.grid
+            )
             _remember(self._dispatches, key, dispatch)
         return dispatch
 
@@ -137,7 +139,10 @@ class Plan:
         for action in self._actions:
             command: Command
             if isinstance(action, BufferCopy):
-                command, cost = Copy(handles[action.source], handles[action.destination], action.size), action.size
+                command, cost = (
+                    Copy(handles[action.source], handles[action.destination], action.size),
+                    action.size,
+                )
             else:
                 command, cost = action.dispatch(self._gpu, self._parameters.buffer, handles), action.work
             if not submits or work + cost > _WORK_PER_SUBMIT:

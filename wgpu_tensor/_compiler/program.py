@@ -42,7 +42,7 @@ class Program:
     # The parameter vector, which no pass looks at.
     floats: list[float] = field(default_factory=list)
     integers: list[int] = field(default_factory=list)
-    supplied: list[tuple[Supplied, int]] = field(default_factory=list)  # and each one's place in it
+    supplied: list[tuple[Supplied, int, type]] = field(default_factory=list)  # with each one's place and type
 
     def add_scalar(self, scalar: Number | Supplied) -> tuple[type, int]:
         value = scalar.value if isinstance(scalar, Supplied) else scalar
@@ -53,7 +53,7 @@ class Program:
             position = len(self.floats)
             self.floats += (value,) if isinstance(value, float) else (value.real, value.imag)
         if isinstance(scalar, Supplied):
-            self.supplied.append((scalar, position))
+            self.supplied.append((scalar, position, type(value)))
         return type(value), position
 
 

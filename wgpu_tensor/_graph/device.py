@@ -21,7 +21,9 @@ class device:
             text += f":{index}"
         match = _SPELLING.fullmatch(text)
         if match is None:
-            raise RuntimeError(f"Invalid device {text!r}: expected cpu, webgpu, cuda or mps, as in 'webgpu:0'")
+            raise RuntimeError(
+                f"Invalid device {text!r}: expected cpu, webgpu, cuda or mps, as in 'webgpu:0'"
+            )
         self.type = "cpu" if match[1] == "cpu" else "webgpu"
         self.index = None if match[2] is None else int(match[2])
 

@@ -127,3 +127,31 @@ def promote_weaker(strong: dtype | None, weak: dtype | None) -> dtype | None:
 def can_cast(from_: dtype, to: dtype) -> bool:
     """Whether an in-place op may store a result of one dtype in a tensor of another."""
     return from_._category <= to._category
+
+
+class finfo:
+    """The limits of a floating point dtype."""
+
+    def __init__(self, type: dtype = float32) -> None:
+        if not is_differentiable(type):
+            raise TypeError(f"finfo needs a floating point dtype. Use iinfo for {type}.")
+        real = type.to_real()
+        limits = np.finfo(np.float32 if real is bfloat16 else real._storage)
+        self.dtype = real._name
+        self.bits = 8 * real.itemsize
+        self.eps = 2.0**-7 if real is bfloat16 else float(limits.eps)
+        self.max = (2 - self.eps) * 2.0 ** (limits.maxexp - 1)
+        self.min = -self.max
+        self.tiny = self.smallest_normal = float(limits.smallest_normal)
+        self.resolution = 0.01 if real is bfloat16 else 10.0**-limits.precision
+
+
+class iinfo:
+    """The limits of an integer dtype."""
+
+    def __init__(self, type: dtype) -> None:
+        if type._category is not Category.INTEGER:
+            raise TypeError(f"iinfo needs an integer dtype, not {type}.")
+        limits = np.iinfo(type._storage)
+        self.dtype = type._name
+        self.bits, self.min, self.max = limits.bits, limits.min, limits.max

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
+from enum import Enum, auto
 from functools import lru_cache
 from typing import Any, NamedTuple, SupportsIndex, TypeAlias, overload
 
@@ -34,6 +35,46 @@ class Size(tuple[int, ...]):
         return Size(tuple.__add__(self, other))
 
 
+class memory_format(Enum):
+    """An order of dims in memory."""
+
+    preserve_format = auto()
+    contiguous_format = auto()
+    channels_last = auto()
+    channels_last_3d = auto()
+
+    def __repr__(self) -> str:
+        return f"torch.{self.name}"
+
+    __str__ = __repr__
+
+    @property
+    def ndim(self) -> int | None:
+        return {"channels_last": 4, "channels_last_3d": 5}.get(self.name)
+
+    def order(self, ndim: int) -> Shape:
+        if self.ndim is None:
+            return tuple(range(ndim))
+        if ndim != self.ndim:
+            raise RuntimeError(f"{self} needs a tensor of {self.ndim} dims, but got {ndim}")
+        return (0, *range(2, ndim), 1)
+
+
+class layout(Enum):
+    """How PyTorch tells dense tensors from sparse ones. Ours are all dense."""
+
+    strided = auto()
+
+    def __repr__(self) -> str:
+        return "torch.strided"
+
+    __str__ = __repr__
+
+
+preserve_format = memory_format.preserve_format
+contiguous_format = memory_format.contiguous_format
+
+
 class Layout:
     """A shape with strides, in elements.
 
@@ -41,7 +82,18 @@ class Layout:
     keyed on them cheap. Two equal layouts may still be distinct objects.
     """
 
-    __slots__ = ("contiguous", "dense", "expanded", "high", "low", "ndim", "numel", "shape", "size", "strides")
+    __slots__ = (
+        "contiguous",
+        "dense",
+        "expanded",
+        "high",
+        "low",
+        "ndim",
+        "numel",
+        "shape",
+        "size",
+        "strides",
+    )
 
     def __init__(self, shape: Shape, strides: Shape) -> None:
         self.shape = shape

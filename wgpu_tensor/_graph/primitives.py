@@ -36,6 +36,7 @@ class Primitive:
 
     def __init__(self, name: str) -> None:
         self.name = name
+        self.label = name  # what users see, in errors and in `grad_fn`
 
     def __repr__(self) -> str:
         return self.name

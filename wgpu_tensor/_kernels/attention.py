@@ -78,7 +78,9 @@ def _shader(group: Group, anchor: Value, file: str) -> Shader:
 
 def _describe(shader: Shader, name: str, view: View) -> None:
     shader.matrix_starts(f"{name}_matrix", view.layout)
-    shader.params(**{f"{name}_row_stride": view.layout.strides[-2], f"{name}_stride": view.layout.strides[-1]})
+    shader.params(
+        **{f"{name}_row_stride": view.layout.strides[-2], f"{name}_stride": view.layout.strides[-1]}
+    )
 
 
 def _define_mask_bias(shader: Shader, mask: View | None) -> None:

@@ -53,7 +53,9 @@ class Value:
 class View(NamedTuple):
     value: Value
     layout: Layout
-    offset: int | None  # its place among the integer parameters; None if the view is the whole value, in order
+    offset: (
+        int | None
+    )  # its place among the integer parameters; None if the view is the whole value, in order
     aligned: bool  # whether the offset is a multiple of 4
     window: Window | None
 

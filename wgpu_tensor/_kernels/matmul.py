@@ -39,7 +39,9 @@ def _choose(batch: int, m: int, n: int, a_along_k: bool, b_along_k: bool, tuning
         return _Variant("gemv", {"ROWS": rows, "THREADS": 128, "LANES": 32}, rows, 16, 128, 4, True)
     if tuning.cooperative and m >= 48 and n >= 48:
         rows = 8 if batch * m * n >= 32 * tuning.busy_threads else 4
-        return _Variant("matmul_staged", {"ROWS": rows, "A_TURNS": rows // 4}, 16 * rows, 64, 256, 16, a_along_k)
+        return _Variant(
+            "matmul_staged", {"ROWS": rows, "A_TURNS": rows // 4}, 16 * rows, 64, 256, 16, a_along_k
+        )
 
     rows, quads = tuning.register_tile
     down, across = tuning.register_threads
@@ -58,7 +60,9 @@ def _choose(batch: int, m: int, n: int, a_along_k: bool, b_along_k: bool, tuning
         "ROWS_ALONG_K": rows if a_along_k else 0,
         "BLOCKS_ALONG_M": 0 if a_along_k else rows // 4,
     }
-    return _Variant("matmul_registers", constants, down * rows, across * 4 * quads, down * across, 4, a_along_k)
+    return _Variant(
+        "matmul_registers", constants, down * rows, across * 4 * quads, down * across, 4, a_along_k
+    )
 
 
 def _piece_length(k: int, threads: int, results: int, tuning: Tuning) -> int:

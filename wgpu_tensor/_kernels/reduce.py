@@ -15,7 +15,12 @@ _SCAN_PIECE = 128
 # Fewer turns than this are not worth sharing out.
 _FEWEST_TURNS = 4
 
-_LOWEST = {"f32": "-infinity_f32()", "i32": "i32(-2147483648)", "i64": "vec2(0u, 0x80000000u)", "bool": "false"}
+_LOWEST = {
+    "f32": "-infinity_f32()",
+    "i32": "i32(-2147483648)",
+    "i64": "vec2(0u, 0x80000000u)",
+    "bool": "false",
+}
 _HIGHEST = {"f32": "infinity_f32()", "i32": "2147483647i", "i64": "vec2(~0u, 0x7fffffffu)", "bool": "true"}
 
 
@@ -56,7 +61,9 @@ def lower_reduce(group: Group, tuning: Tuning) -> list[Launch]:
     anchor = group.anchor
     assert anchor is not None and isinstance(anchor.primitive, Reduce)
     (source,) = anchor.operands
-    return reduce(group, source, Extent.around(source.layout.shape, *anchor.attrs), anchor.primitive.combine, tuning)
+    return reduce(
+        group, source, Extent.around(source.layout.shape, *anchor.attrs), anchor.primitive.combine, tuning
+    )
 
 
 def reduce(group: Group, source: View, extent: Extent, combine: str, tuning: Tuning) -> list[Launch]:
@@ -100,7 +107,13 @@ def _define_combine(shader: Shader, combine: str, kind: str) -> None:
 
 
 def _fold(
-    group: Group, source: View, extent: Extent, piece: int, combine: str, tuning: Tuning, into: Value | None = None
+    group: Group,
+    source: View,
+    extent: Extent,
+    piece: int,
+    combine: str,
+    tuning: Tuning,
+    into: Value | None = None,
 ) -> Launch:
     pieces = ceil_div(extent.length, piece)
     tasks = extent.tasks * pieces
@@ -128,7 +141,9 @@ def lower_cumsum(group: Group, tuning: Tuning) -> list[Launch]:
     return _scan(group, source, Extent.around(anchor.shape, anchor.attrs, anchor.attrs + 1), tuning)
 
 
-def _scan(group: Group, source: View, extent: Extent, tuning: Tuning, into: Value | None = None) -> list[Launch]:
+def _scan(
+    group: Group, source: View, extent: Extent, tuning: Tuning, into: Value | None = None
+) -> list[Launch]:
     pieces = ceil_div(extent.length, _SCAN_PIECE)
     tasks = extent.outer * pieces * extent.inner
     kind = source.value.dtype._kind

@@ -117,7 +117,9 @@ class Shader:
     def launch(self, workgroups: int, work: int) -> Launch:
         kernel = _kernel_text(self._files, tuple(self._constants.items()))
         source = "\n".join([kernel, *self.interface.declarations(), *self._prelude])
-        return Launch(wgsl.link(source), grid_of(workgroups), work, list(self.interface.slots), self.interface.words)
+        return Launch(
+            wgsl.link(source), grid_of(workgroups), work, list(self.interface.slots), self.interface.words
+        )
 
 
 def grid_of(workgroups: int) -> tuple[int, int, int]:

@@ -75,7 +75,9 @@ def _scatter(body: Body, output: Value, index: Index) -> None:
     slot = interface.bind(output, region.window, writable=True, name="destination")
     (chosen,) = body.position(indices, index)
     (value,) = body.read(values, index)
-    (start,) = body.locate(region._replace(layout=without_dim(region.layout, dim, indices.layout.shape)), index)[0]
+    (start,) = body.locate(
+        region._replace(layout=without_dim(region.layout, dim, indices.layout.shape)), index
+    )[0]
     local = body.let(f"{chosen} - {interface.field('first', first)}")
     position = body.let(f"{start} + {local} * {interface.field('stride', region.layout.strides[dim])}")
     bits = f"to_bits_{of._name}({value})"

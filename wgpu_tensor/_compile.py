@@ -1,0 +1,203 @@
+"""`compile`: decides, call by call, whether to trace a function, replay it, or just run it."""
+
+from __future__ import annotations
+
+import functools
+import warnings
+import weakref
+from collections import deque
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from types import CellType, MethodType
+from typing import Any, TypeVar, overload
+
+from . import _pytree, _trace
+from ._compiler.executor import GpuExecutor
+from ._devices import executor_for
+from ._mode import MODE, changed_mode
+from ._replay import NotReplayable, Recording, outline
+from ._tensor import Tensor
+from .nn.modules.module import Module
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+_MOST_SIGNATURES = 32
+_GRAPHS_KEPT = 4  # one signature may alternate among a few, as when gradients accumulate over two calls
+_MOST_MISMATCHES = 12
+
+
+@dataclass
+class _History:
+    """What the calls with one signature have done."""
+
+    confirmed: deque[Recording] = field(default_factory=lambda: deque(maxlen=_GRAPHS_KEPT))
+    seen: deque[Recording] = field(default_factory=lambda: deque(maxlen=_GRAPHS_KEPT))
+    mismatches: int = 0
+    leaks: int = 0
+    is_eager: bool = False
+
+
+def _is_part(tensor: Tensor) -> bool:
+    return tensor._layout.numel != tensor._cell.node.size and not tensor.requires_grad
+
+
+def _contents(variable: CellType) -> Any:
+    return None if variable == CellType() else variable.cell_contents
+
+
+class _Compiled:
+    def __init__(self, function: Callable[..., Any]) -> None:
+        functools.update_wrapper(self, function, updated=())
+        self._function = function
+        self._histories: dict[Hashable, _History] = {}
+        self._read_only: set[int] = set()  # the leaves of the arguments that no traced call has written
+        self._written: set[int] = set()
+        self._named: list[weakref.ref[Any]] = []
+        self._has_warned = False
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        mode = MODE.get()
+        leaves, tree = _pytree.flatten((args, kwargs))
+        devices = (each._executor for each in leaves if isinstance(each, Tensor))
+        executor = next(devices, None) or executor_for(None)
+        if mode.trace is not None or mode.level is not None or not isinstance(executor, GpuExecutor):
+            return self._function(*args, **kwargs)
+
+        # Each slice of a dataset has its own offset. Copies of them all share one signature.
+        parts = [at for at in self._read_only if at < len(leaves) and isinstance(leaves[at], Tensor)]
+        for at in parts:
+            leaves[at] = leaves[at].clone() if _is_part(leaves[at]) else leaves[at]
+        history = self._history_for((tree, mode.grad_enabled, mode.autocast), leaves)
+        if history is None or history.is_eager:
+            return self._function(*args, **kwargs)
+        self._notice_rebound_names()
+        tensors = [each for each in leaves if isinstance(each, Tensor)]
+        for recording in history.confirmed:
+            if recording.rebindings == _trace.rebindings and (replayed := recording.replay(tensors)):
+                history.mismatches = 0
+                return replayed[0]
+        return self._trace(history, executor, leaves, tree)
+
+    def _history_for(self, context: Hashable, leaves: Sequence[Any]) -> _History | None:
+        first_place: dict[Any, int] = {}
+        signature = [context]
+        for at, each in enumerate(leaves):
+            if not isinstance(each, Tensor):
+                signature.append((type(each), repr(each) if type(each) is float else each))
+            elif each._level is None and each.is_leaf:
+                signature.append((outline(each), each.requires_grad, first_place.setdefault(each._cell, at)))
+            else:
+                return self._give_up(None, "takes a tensor that has a history")
+        try:
+            history = self._histories.get(tuple(signature))
+        except TypeError as error:
+            return self._give_up(None, f"takes an argument that cannot be compared ({error})")
+        if history is None and len(self._histories) >= _MOST_SIGNATURES:
+            return self._give_up(
+                None, f"was called with more than {_MOST_SIGNATURES} shapes or Python values"
+            )
+        return history or self._histories.setdefault(tuple(signature), _History())
+
+    def _notice_rebound_names(self) -> None:
+        """Traces again if a global or closure variable of the function now names another tensor."""
+        code = getattr(self._function, "__code__", None)
+        if code is None:
+            return
+        function: Any = self._function
+        values = [*map(function.__globals__.get, code.co_names), *map(_contents, function.__closure__ or ())]
+        named = [weakref.ref(each._cell) for each in values if isinstance(each, Tensor)]
+        if named != self._named:
+            self._named = named
+            for history in self._histories.values():
+                history.confirmed.clear()
+
+    def _trace(self, history: _History, executor: GpuExecutor, leaves: list[Any], tree: _pytree.Tree) -> Any:
+        args, kwargs = _pytree.unflatten(leaves, tree)
+        executor.flush()
+        trace, rebindings = _trace.Trace(executor), _trace.rebindings
+        try:
+            with changed_mode(trace=trace):
+                result = self._function(*args, **kwargs)
+            try:
+                if trace.abandoned:
+                    raise NotReplayable(trace.abandoned)
+                recording = Recording(trace, [each for each in leaves if isinstance(each, Tensor)], result)
+            except NotReplayable as reason:
+                self._give_up(history, str(reason))
+                return result
+        finally:
+            trace.release()
+        executor.flush()
+
+        places = [at for at, each in enumerate(leaves) if isinstance(each, Tensor)]
+        self._written |= {at for index, at in enumerate(places) if not recording.only_reads(index)}
+        self._read_only = (self._read_only | set(places)) - self._written
+        self._judge(history, recording, recording.leaks or rebindings != _trace.rebindings)
+        return result
+
+    def _judge(self, history: _History, recording: Recording, leaks: bool) -> None:
+        history.leaks = history.leaks + 1 if leaks else 0  # a first call may well set things up
+        history.mismatches += 1
+        if history.leaks > 2:
+            self._give_up(history, "keeps new tensors, or rebinds old ones, outside its result")
+        elif history.mismatches > _MOST_MISMATCHES:
+            self._give_up(history, "does something different on each call")
+        elif not leaks:
+            earlier = next(filter(recording.confirms, history.seen), None)
+            if earlier is not None:
+                history.seen.remove(earlier)
+                history.confirmed.appendleft(recording)
+                history.mismatches = 0
+            history.seen.appendleft(recording)
+
+    def _give_up(self, history: _History | None, reason: str) -> Any:
+        if history is not None:
+            history.is_eager = True
+            history.confirmed.clear()
+            history.seen.clear()
+        if not self._has_warned:
+            self._has_warned = True
+            name = getattr(self._function, "__name__", type(self._function).__name__)
+            warnings.warn(f"compile: {name} runs eagerly, because it {reason}.", RuntimeWarning, stacklevel=4)
+
+
+class _CompiledModule(Module):
+    def __init__(self, module: Module) -> None:
+        super().__init__()
+        self._orig_mod = module  # PyTorch's name, which scripts strip from checkpoint keys
+        self.training = module.training
+        self._compiled = _Compiled(module)
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        return self._compiled(*args, **kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return super().__getattr__(name)
+        except AttributeError:
+            return getattr(super().__getattr__("_orig_mod"), name)
+
+
+@overload
+def compile(model: _Function, *, disable: bool = False, **hints: Any) -> _Function: ...
+@overload
+def compile(
+    model: None = None, *, disable: bool = False, **hints: Any
+) -> Callable[[_Function], _Function]: ...
+def compile(model: Any = None, *, disable: bool = False, **hints: Any) -> Any:
+    """Gives the same results as `model`, but replays its kernels without running its Python.
+
+    Calls run as usual until two with the same shapes and Python arguments record the same graph. Tensors
+    that the function captures are read afresh at each replay, but other captured values are frozen.
+    PyTorch's `mode`, `backend`, `fullgraph`, `dynamic` and `options` are accepted, and change nothing.
+    """
+    if unknown := hints.keys() - {"mode", "backend", "fullgraph", "dynamic", "options"}:
+        raise TypeError(f"compile() got an unexpected keyword argument {unknown.pop()!r}")
+    if model is None:
+        return functools.partial(compile, disable=disable)
+    if disable:
+        return model
+    return _CompiledModule(model) if isinstance(model, Module) else _Compiled(model)

@@ -1,0 +1,142 @@
+"""Attention: a streaming kernel, and the plain composite that derivatives go through."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from .._autograd.rules import Rule
+from .._autograd.tape import is_tracked
+from .._core import apply, fits, on_one_device
+from .._graph import dtypes
+from .._graph.layout import broadcast_shapes
+from .._graph.primitives import ATTENTION
+from .._mode import changed_mode
+from . import windows
+from .comparison import where
+from .declare import aligned
+from .promotion import autocasted, cast, widened
+from .random import rand_like
+
+if TYPE_CHECKING:
+    from .._tensor import Tensor
+
+_LARGEST_HEAD = 256  # a thread holds a query and its output in registers
+
+
+def _weights(query: Tensor, key: Tensor, scale: float, mask: Tensor | None, causal: bool) -> Tensor:
+    scores = widened(query) @ widened(key).mT * scale
+    if causal:
+        scores = where(scores.new_ones(scores.shape[-2:], dtype=dtypes.bool_).tril(), scores, -math.inf)
+    if mask is None:
+        return scores.softmax(-1)
+    scores = where(mask, scores, -math.inf) if mask.dtype is dtypes.bool_ else scores + mask
+    sees_nothing = (scores == -math.inf).all(-1, True)
+    return where(sees_nothing, 0, where(sees_nothing, 0, scores).softmax(-1))
+
+
+def _gradient(g: Tensor, operands: Sequence[Any], index: int, attrs: bool) -> Tensor:
+    query, key, value, scale, *mask = operands
+    weights, wide = _weights(query, key, scale, mask[0] if mask else None, attrs), widened(g)
+    if index == 2:
+        return cast(weights.mT @ wide, g.dtype)
+    by_weight = wide @ widened(value).mT
+    by_score = weights * (by_weight - (by_weight * weights).sum(-1, True))
+    if index == 4:
+        return cast(by_score, mask[0].dtype)
+    return cast((by_score @ widened(key) if index == 0 else by_score.mT @ widened(query)) * scale, g.dtype)
+
+
+def _tangent(operands: Sequence[Any], tangents: Sequence[Any], out: Tensor, causal: bool) -> Tensor:
+    query, key, value, scale, *mask = operands
+    q, k, v = (
+        widened(each.new_zeros(each.shape) if t is None else t)
+        for each, t in zip(operands[:3], tangents, strict=False)
+    )
+    weights = _weights(query, key, scale, mask[0] if mask else None, causal)
+    scores = (q @ widened(key).mT + widened(query) @ k.mT) * scale
+    scores = scores + tangents[4] if mask and tangents[4] is not None else scores
+    return cast(
+        weights * (scores - (scores * weights).sum(-1, True)) @ widened(value) + weights @ v, out.dtype
+    )
+
+
+ATTENTION.vjp = (Rule(_gradient),)
+ATTENTION.jvp = _tangent
+ATTENTION.batch = lambda size, operands, batched, causal: apply(
+    ATTENTION, *aligned(operands, batched), attrs=causal
+)
+ATTENTION.in_windows = windows.attention
+
+
+def _check(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, causal: bool) -> None:
+    if not (query.dtype is key.dtype is value.dtype and query.dtype.is_floating_point):
+        raise RuntimeError(
+            f"attention takes one floating dtype, but got {query.dtype}, {key.dtype} and {value.dtype}"
+        )
+    shapes = [each._layout.shape for each in (query, key, value)]
+    if min(map(len, shapes)) < 2 or shapes[0][-1] != shapes[1][-1] or shapes[1][-2] != shapes[2][-2]:
+        raise RuntimeError(
+            f"attention takes shapes (..., L, E), (..., S, E) and (..., S, V), but got {shapes}"
+        )
+    if mask is not None and mask.dtype not in (dtypes.bool_, dtypes.float32, query.dtype):
+        raise RuntimeError(
+            f"attention takes a mask of bool, float32 or the query's dtype, but got {mask.dtype}"
+        )
+
+
+def scaled_dot_product_attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor | None = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    *,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+) -> Tensor:
+    """softmax(query @ key.mT * scale + mask) @ value. A query that sees no key gives zeros.
+
+    A bool mask is true where a key may be seen. With `enable_gqa`, groups of query heads share a key head.
+    """
+    query, key, value, mask = autocasted(*on_one_device((query, key, value, attn_mask)))
+    _check(query, key, value, mask, is_causal)
+    scale = 1 / math.sqrt(query.shape[-1] or 1) if scale is None else float(scale)
+    if mask is not None:
+        mask = mask.expand(*mask.shape[:-2], query.shape[-2], key.shape[-2])
+    if not enable_gqa or query.shape[-3] == key.shape[-3] == value.shape[-3]:
+        return _attend(query, key, value, mask, dropout_p, bool(is_causal), scale)
+
+    heads, shared = query.shape[-3], key.shape[-3]
+    if heads % shared or value.shape[-3] != shared:
+        raise RuntimeError(
+            f"attention: {heads} query heads cannot share {shared} key and {value.shape[-3]} value heads"
+        )
+    if mask is not None:
+        mask = mask.expand(*mask.shape[:-3], heads, -1, -1).unflatten(-3, (shared, -1))
+    grouped = query.unflatten(-3, (shared, -1)), key.unsqueeze(-3), value.unsqueeze(-3)
+    return _attend(*grouped, mask, dropout_p, bool(is_causal), scale).flatten(-4, -3)
+
+
+def _attend(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    mask: Tensor | None,
+    dropout_p: float,
+    causal: bool,
+    scale: float,
+) -> Tensor:
+    operands = [query, key, value] if mask is None else [query, key, value, mask]
+    broadcast_shapes(*(each._layout.shape[:-2] for each in operands))
+    has_kernel = all(0 < each.shape[-1] <= _LARGEST_HEAD for each in (key, value)) and key.shape[-2] > 0
+    heads_fit = all(fits(each) or fits(each[(0,) * (each.ndim - 2)]) for each in operands)
+    with changed_mode(autocast=None):
+        if has_kernel and heads_fit and not dropout_p and not is_tracked(*operands):
+            return apply(ATTENTION, *operands[:3], scale, *operands[3:], attrs=causal)
+        weights = _weights(query, key, scale, mask, causal)
+        if dropout_p:
+            weights = where(rand_like(weights) < dropout_p, 0, weights / (1 - dropout_p or 1))
+        return cast(weights @ widened(value), query.dtype)

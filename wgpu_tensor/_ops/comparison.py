@@ -1,0 +1,212 @@
+"""Comparisons, logic, bit operations, and choosing between values."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, overload
+
+import numpy as np
+
+from .._core import TensorState, apply, on_one_device
+from .._graph import dtypes, host
+from .._graph.dtypes import Category, bool_
+from .._graph.primitives import Pointwise
+from .declare import ALL, BITS, INEXACT, ORDERED, Binary, Kinds, Unary, binary, named, pointwise, unary
+from .promotion import Operand, all_tensors, as_operand, cast, promoted, scalar_for, unsupported
+
+if TYPE_CHECKING:
+    from .._tensor import Tensor
+
+
+def _test(name: str, numpy: Callable[..., Any]) -> Pointwise:
+    return pointwise(name, numpy, result=lambda of: bool_)
+
+
+def _comparison(name: str, primitive: Pointwise, kinds: Kinds, symbol: str, swapped: bool = False) -> Binary:
+    def compare(input: Operand, other: Operand) -> Tensor:
+        of, operands = promoted(input, other)
+        if of._category not in kinds:
+            raise unsupported(name, of)
+        if dtypes.is_half(of):  # or `half(0.1) == 0.1` would be false
+            operands = [
+                float(host.decode(host.encode(x, of), of)) if type(x) is float else x for x in operands
+            ]
+        return apply(primitive, *(operands[::-1] if swapped else operands))
+
+    return named(compare, name, f"input {symbol} other")
+
+
+_LESS, _AT_MOST = _test("lt", np.less), _test("le", np.less_equal)
+eq = _comparison("eq", _test("eq", np.equal), ALL, "==")
+ne = _comparison("ne", _test("ne", np.not_equal), ALL, "!=")
+lt = _comparison("lt", _LESS, ORDERED, "<")
+le = _comparison("le", _AT_MOST, ORDERED, "<=")
+gt = _comparison("gt", _LESS, ORDERED, ">", swapped=True)
+ge = _comparison("ge", _AT_MOST, ORDERED, ">=", swapped=True)
+
+isnan = unary(_test("isnan", np.isnan), INEXACT, "whether a value is NaN")
+isinf = unary(_test("isinf", np.isinf), INEXACT, "whether a value is infinite")
+signbit = unary(_test("signbit", np.signbit), (Category.FLOAT,), "whether the sign bit is set")
+
+bitwise_not = unary(pointwise("bitwise_not", np.invert), BITS, "~input")
+bitwise_and = binary(pointwise("bitwise_and", np.bitwise_and), BITS, "input & other")
+bitwise_or = binary(pointwise("bitwise_or", np.bitwise_or), BITS, "input | other")
+bitwise_xor = binary(pointwise("bitwise_xor", np.bitwise_xor), BITS, "input ^ other")
+bitwise_left_shift = binary(pointwise("shift_left", np.left_shift), (Category.INTEGER,), "input << other")
+bitwise_right_shift = binary(pointwise("shift_right", np.right_shift), (Category.INTEGER,), "input >> other")
+
+
+def _logical(name: str, bitwise: Binary) -> Callable[[Tensor, Tensor], Tensor]:
+    def function(input: Tensor, other: Tensor) -> Tensor:
+        return bitwise(cast(input, bool_), cast(other, bool_))
+
+    return named(function, f"logical_{name}", f"{name}, with anything but zero counting as true")
+
+
+logical_and = _logical("and", bitwise_and)
+logical_or = _logical("or", bitwise_or)
+logical_xor = _logical("xor", bitwise_xor)
+logical_not: Unary = named(
+    lambda input: bitwise_not(cast(input, bool_)), "logical_not", "whether a value is zero"
+)
+
+
+def isfinite(input: Tensor) -> Tensor:
+    """Elementwise: whether a value is neither infinite nor NaN."""
+    return ~(isnan(input) | isinf(input))
+
+
+_WHERE = pointwise("where", np.where, None, lambda g, x: where(x, g, 0), lambda g, x: where(x, 0, g))
+
+
+@overload
+def where(condition: Tensor) -> tuple[Tensor, ...]: ...
+@overload
+def where(condition: Tensor, input: Operand, other: Operand) -> Tensor: ...
+def where(condition: Tensor, input: Any = None, other: Any = None) -> Any:
+    """`input` where `condition` holds and `other` elsewhere. Alone, the indices at which it holds."""
+    if input is None and other is None:
+        return condition.nonzero(as_tuple=True)
+    if condition.dtype is not bool_:
+        raise RuntimeError(f"where expected condition to be a boolean tensor, but got {condition.dtype}")
+    condition, input, other = on_one_device((condition, as_operand(input), as_operand(other)))
+    return apply(_WHERE, condition, *promoted(input, other, executor=condition._executor)[1])
+
+
+def masked_fill(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
+    """`input`, with `value` where `mask` is true."""
+    input, mask, value = on_one_device((input, mask, as_operand(value)))
+    if not isinstance(value, TensorState):
+        return where(mask, scalar_for(value, input.dtype), input)
+    if value.ndim:
+        raise RuntimeError(f"masked_fill takes a zero-dimensional value, but got {value.ndim} dimensions")
+    return where(mask, cast(value, input.dtype), input)
+
+
+def _share(g: Tensor, loses: Tensor, ties: Tensor) -> Tensor:
+    return where(loses, 0, where(ties, g / 2, g))
+
+
+maximum = binary(
+    pointwise(
+        "maximum",
+        np.maximum,
+        lambda g, x, y: _share(g, lt(x, y), eq(x, y)),
+        lambda g, x, y: _share(g, gt(x, y), eq(x, y)),
+    ),
+    ORDERED,
+    "the greater value, or NaN if either is",
+)
+minimum = binary(
+    pointwise(
+        "minimum",
+        np.minimum,
+        lambda g, x, y: _share(g, gt(x, y), eq(x, y)),
+        lambda g, x, y: _share(g, lt(x, y), eq(x, y)),
+    ),
+    ORDERED,
+    "the lesser value, or NaN if either is",
+)
+
+# The same functions, but at a tie the whole gradient goes to the input.
+_AT_LEAST_BOUND = pointwise(
+    "maximum",
+    np.maximum,
+    lambda g, x, y: where(ge(x, y), g, 0),
+    lambda g, x, y: where(lt(x, y), g, 0),
+    label="clamp_min",
+)
+_AT_MOST_BOUND = pointwise(
+    "minimum",
+    np.minimum,
+    lambda g, x, y: where(le(x, y), g, 0),
+    lambda g, x, y: where(gt(x, y), g, 0),
+    label="clamp_max",
+)
+_clamp_min = binary(_AT_LEAST_BOUND, ORDERED, "")
+_clamp_max = binary(_AT_MOST_BOUND, ORDERED, "")
+
+
+def clamp(input: Tensor, min: Operand | None = None, max: Operand | None = None) -> Tensor:
+    """Limits values to [min, max]. NaN stays NaN."""
+    if min is None and max is None:
+        raise RuntimeError("clamp: at least one of 'min' or 'max' must not be None")
+    raised = input if min is None else _clamp_min(input, _reachable(min, input))
+    return raised if max is None else _clamp_max(raised, _reachable(max, input))
+
+
+def _reachable(bound: Operand, input: Tensor) -> Operand:
+    if (
+        type(bound) is int
+        and input.dtype._category is Category.INTEGER
+        and scalar_for(bound, input.dtype) != bound
+    ):
+        raise RuntimeError(f"clamp: {bound} cannot be converted to {input.dtype} without overflow")
+    return bound
+
+
+def clamp_min(input: Tensor, min: Operand) -> Tensor:
+    return clamp(input, min=min)
+
+
+def clamp_max(input: Tensor, max: Operand) -> Tensor:
+    return clamp(input, max=max)
+
+
+def nan_to_num(
+    input: Tensor, nan: float | None = 0.0, posinf: float | None = None, neginf: float | None = None
+) -> Tensor:
+    """Replaces NaN and the infinities; by default with zero and the dtype's extremes."""
+    if input.dtype.is_complex:
+        raise unsupported("nan_to_num", input.dtype)
+    if not input.dtype.is_floating_point:
+        return input.clone()
+    largest = dtypes.finfo(input.dtype).max
+    result = where(input == math.inf, largest if posinf is None else posinf, input)
+    result = where(input == -math.inf, -largest if neginf is None else neginf, result)
+    return where(isnan(input), nan or 0.0, result)
+
+
+def isclose(
+    input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
+) -> Tensor:
+    """Elementwise: |input - other| <= atol + rtol * |other|."""
+    if input.dtype is not other.dtype:
+        raise RuntimeError(f"isclose: {input.dtype} did not match {other.dtype}")
+    _, (left, right) = all_tensors(input, other, to_float=True)
+    near = ((left - right).abs() <= atol + rtol * right.abs()) & isfinite(left) & isfinite(right)
+    close = near | (input == other)
+    return close | (isnan(left) & isnan(right)) if equal_nan else close
+
+
+def allclose(
+    input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
+) -> bool:
+    """Whether `isclose` holds everywhere."""
+    return bool(isclose(input, other, rtol, atol, equal_nan).all())
+
+
+def equal(input: Tensor, other: Tensor) -> bool:
+    """Whether two tensors have the same shape and values."""
+    return input.shape == other.shape and bool(eq(input, other).all())

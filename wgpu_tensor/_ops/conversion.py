@@ -1,0 +1,174 @@
+"""Copies between dtypes, devices and memory orders, writes in place, and reads back."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec
+
+from .._autograd.tape import requires_grad
+from .._autograd.writes import assign
+from .._core import TensorState, apply, no_double_precision, read, read_async
+from .._devices import DeviceLike, executor_for
+from .._graph import dtypes, host
+from .._graph import layout as layouts
+from .._graph.executor import Executor
+from .._graph.layout import contiguous_format, memory_format, preserve_format
+from .._graph.primitives import COPY, TRANSFER
+from .._mode import MODE
+from .creation import as_dtype, full_like
+from .promotion import as_operand, cast
+
+if TYPE_CHECKING:
+    from .._tensor import Tensor
+
+_Arguments = ParamSpec("_Arguments")
+
+
+def clone(input: Tensor, *, memory_format: memory_format = preserve_format) -> Tensor:
+    """A copy that gradients flow through. By default it keeps the order of the strides."""
+    if memory_format is preserve_format or memory_format is contiguous_format:
+        return apply(COPY, input, attrs=(input.dtype, memory_format is contiguous_format))
+    order = memory_format.order(input.ndim)
+    return apply(COPY, input.permute(order), attrs=(input.dtype, True)).permute(layouts.inverse(order))
+
+
+def is_contiguous(self: Tensor, memory_format: memory_format = contiguous_format) -> bool:
+    if memory_format is contiguous_format or memory_format is preserve_format:
+        return self._layout.contiguous
+    return (
+        self.ndim == memory_format.ndim
+        and layouts.permuted(self._layout, memory_format.order(self.ndim)).contiguous
+    )
+
+
+def contiguous(self: Tensor, memory_format: memory_format = contiguous_format) -> Tensor:
+    return self if is_contiguous(self, memory_format) else clone(self, memory_format=memory_format)
+
+
+def moved(tensor: Tensor, executor: Executor, of: dtypes.dtype | None) -> Tensor:
+    if tensor._executor is executor:
+        return tensor if of is None else cast(tensor, of)
+    if of is None:
+        return apply(TRANSFER, tensor, attrs=executor)
+    if not executor.is_gpu:
+        return cast(apply(TRANSFER, tensor, attrs=executor), of)
+    if not of._kind:
+        raise no_double_precision(of)
+    return apply(TRANSFER, cast(tensor, of), attrs=executor)
+
+
+def to(
+    self: Tensor,
+    *targets: Any,
+    device: DeviceLike = None,
+    dtype: dtypes.dtype | None = None,
+    non_blocking: bool = False,
+    copy: bool = False,
+    memory_format: memory_format = preserve_format,
+) -> Tensor:
+    """Converts to a device, a dtype, or those of another tensor. If nothing changes, gives `self`."""
+    flags = [each for each in targets if isinstance(each, bool)]  # non_blocking and copy, by position
+    for target in targets[: len(targets) - len(flags)]:
+        if isinstance(target, TensorState):
+            device, dtype = target._executor.device, target.dtype
+        elif isinstance(target, dtypes.dtype | type):
+            dtype = as_dtype(target)
+        elif target is not None:
+            device = target
+    result = moved(
+        self, self._executor if device is None else executor_for(device), dtype and as_dtype(dtype)
+    )
+    if result is self and (copy or any(flags[1:])):
+        return clone(self, memory_format=memory_format)
+    return result if memory_format is preserve_format else contiguous(result, memory_format)
+
+
+def converter(of: dtypes.dtype) -> Callable[[Tensor], Tensor]:
+    def convert(self: Tensor) -> Tensor:
+        return cast(self, of)
+
+    return convert
+
+
+# Writes
+
+
+def copy_(self: Tensor, src: Any, non_blocking: bool = False) -> Tensor:
+    """Overwrites with `src`, which is broadcast and converted."""
+    src = as_operand(src)
+    if not isinstance(src, TensorState):
+        return fill_(self, src)
+    values = moved(src, self._executor, self.dtype)  # type: ignore[arg-type]
+    assign(self, values if values._layout.shape == self._layout.shape else values.expand(self._layout.shape))
+    return self
+
+
+def fill_(self: Tensor, value: Any) -> Tensor:
+    if not isinstance(value, TensorState):
+        return copy_(self, full_like(self, value))
+    if value._layout.ndim:
+        raise RuntimeError(f"fill_ takes a zero-dimensional value, but got {value._layout.ndim} dimensions")
+    return copy_(self, value)
+
+
+def zero_(self: Tensor) -> Tensor:
+    return fill_(self, 0)
+
+
+def in_place(
+    function: Callable[Concatenate[Tensor, _Arguments], Tensor],
+) -> Callable[Concatenate[Tensor, _Arguments], Tensor]:
+    """The method that stores a function's result in its first operand."""
+
+    @functools.wraps(function)
+    def method(self: Tensor, /, *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> Tensor:
+        result = function(self, *args, **kwargs)
+        if result._layout.shape != self._layout.shape:
+            raise RuntimeError(
+                f"output with shape {list(self.shape)} doesn't match the broadcast shape {list(result.shape)}"
+            )
+        if result.dtype is not self.dtype and not dtypes.can_cast(result.dtype, self.dtype):
+            raise RuntimeError(
+                f"result type {result.dtype} can't be cast to the desired output type {self.dtype}"
+            )
+        assign(self, moved(result, self._executor, self.dtype))
+        return self
+
+    method.__name__ = method.__qualname__ = f"{function.__name__}_"
+    return method
+
+
+# Reads
+
+
+def _check_for_numpy(tensor: Tensor, force: bool) -> None:
+    if tensor.dtype is dtypes.bfloat16:
+        raise TypeError("NumPy has no bfloat16. Call .float() first.")
+    if not force and requires_grad(tensor) and MODE.get().grad_enabled:
+        raise RuntimeError(
+            "Can't call numpy() on Tensor that requires grad. Use tensor.detach().numpy() instead."
+        )
+
+
+def numpy(self: Tensor, *, force: bool = False) -> host.Array:
+    """A copy as an array, from any device. Unlike PyTorch's, the two do not share memory."""
+    _check_for_numpy(self, force)
+    return read(self)
+
+
+async def numpy_async(self: Tensor, *, force: bool = False) -> host.Array:
+    """`numpy`, without blocking: for asyncio, and for browsers that cannot block."""
+    _check_for_numpy(self, force)
+    return await read_async(self)
+
+
+def tolist(self: Tensor) -> Any:
+    return host.decode(read(self), self.dtype).tolist()
+
+
+def item(self: Tensor) -> Any:
+    """The only element, as a Python number."""
+    if self._layout.numel != 1:
+        raise RuntimeError(f"a Tensor with {self._layout.numel} elements cannot be converted to Scalar")
+    return host.decode(read(self), self.dtype).item()

@@ -1,0 +1,362 @@
+"""Makes tensors from data, from constants and from ranges."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Collection, Sequence
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+
+import numpy as np
+
+from .._autograd.levels import Level, batch_levels_of, running_levels
+from .._autograd.tape import detach
+from .._core import TensorState, adopted, allocate, check_storage, generate, holding, live, overwrite, wrap
+from .._devices import DeviceLike, executor_for
+from .._graph import dtypes, host
+from .._graph import layout as layouts
+from .._graph.dtypes import OF_PYTHON, Category, Number, dtype
+from .._graph.executor import Executor
+from .._graph.layout import Layout, Shape, contiguous, memory_format, preserve_format
+from .._graph.node import Supplied
+from .._graph.primitives import FILL, IOTA
+from .._mode import MODE, changed_mode
+from .._runtime.sources import ByteSource, check_range
+from .arguments import new_shape
+from .promotion import as_operand, cast, scalar_for
+
+if TYPE_CHECKING:
+    from .._tensor import Tensor
+
+
+class Options(TypedDict, total=False):
+    """The keywords of every function that makes a tensor. `pin_memory` has no effect."""
+
+    dtype: dtype | None
+    device: DeviceLike
+    requires_grad: bool
+    pin_memory: bool
+    layout: layouts.layout | None
+
+
+# Gives `count` flat elements, from element `start`.
+Source = Callable[[int, int, dtype, Executor], "Tensor"]
+_PYTHON_TYPES: dict[Any, dtype] = {**OF_PYTHON, float: dtypes.float64, complex: dtypes.complex128}
+
+
+def as_dtype(given: Any) -> dtype:
+    found = _PYTHON_TYPES.get(given, given) if isinstance(given, type) else given
+    if not isinstance(found, dtype):
+        raise TypeError(f"dtype must be a torch.dtype, not {given!r}")
+    return found
+
+
+def resolved(options: Options, default: dtype, like: Tensor | None = None) -> tuple[dtype, Executor]:
+    if unknown := options.keys() - Options.__annotations__.keys():
+        raise TypeError(f"got an unexpected keyword argument {unknown.pop()!r}")
+    of, device = options.get("dtype"), options.get("device")
+    executor = like._executor if like is not None and device is None else executor_for(device)
+    return default if of is None else as_dtype(of), executor
+
+
+def _finished(fresh: Tensor, options: Options) -> Tensor:
+    return fresh.requires_grad_() if options.get("requires_grad") else fresh
+
+
+def generated(
+    source: Source | None,
+    shape: Shape,
+    default: dtype,
+    options: Options,
+    like: Tensor | None = None,
+    order: Sequence[int] | None = None,
+    batches: Collection[Level] | None = None,
+) -> Tensor:
+    """A new dense tensor. Under `vmap` it has the batch dims of `like`, unless `batches` names others."""
+    of, executor = resolved(options, default, like)
+    layout = contiguous(shape) if order is None else layouts.dense_in_order(shape, order)
+    if MODE.get().level is None:
+        return _finished(_filled(source, layout, of, executor), options)
+
+    if batches is None:
+        batches = () if like is None else set(batch_levels_of(live(like)))
+    levels = [level for level in running_levels() if level in batches or not level.batches]
+    for level in levels:
+        if level.batches:
+            layout = layouts.layout_of((level.size, *layout.shape), (max(layout.numel, 1), *layout.strides))
+    with changed_mode(level=None):
+        fresh = _filled(source, layout, of, executor)
+    for level in reversed(levels):
+        fresh = level.wrap(fresh)
+    return _finished(fresh, options)
+
+
+def _filled(source: Source | None, layout: Layout, of: dtype, executor: Executor) -> Tensor:
+    count = layout.numel
+    if source is None or not count:
+        return allocate(layout, of, executor)
+    check_storage(count, of, executor)
+    # A source may work in 64 bits, and a piece must fit one binding at any offset.
+    step = executor.window_bytes // 16
+    if count <= step:
+        flat = source(0, count, of, executor)
+    else:
+        flat = allocate(contiguous((count,)), of, executor)
+        for start in range(0, count, step):
+            overwrite(flat[start : start + step], source(start, min(step, count - start), of, executor))
+    return wrap(flat._cell, layout, 0, of, executor)
+
+
+def order_like(input: Tensor, format: memory_format) -> Shape:
+    if format is not preserve_format:
+        return format.order(input.ndim)
+    layout = input._layout
+    return layouts.storage_order(layout) if layout.dense else layouts.memory_order(layout)
+
+
+def checked_scalar(value: Any, of: dtype) -> Any:
+    """A number to be stored, which must not overflow."""
+    value = as_operand(value)
+    if isinstance(value, TensorState):
+        value = value.item()  # type: ignore[attr-defined]
+    if type(value) is complex and not of.is_complex and not value.imag:
+        value = value.real
+    if type(value) is complex:
+        fits = of.is_complex or of is dtypes.bool_
+    elif type(value) is Supplied or of._category in (Category.BOOL, Category.COMPLEX):
+        fits = True
+    elif of.is_floating_point:
+        fits = not math.isfinite(value) or abs(value) <= dtypes.finfo(of).max
+    else:
+        limits = dtypes.iinfo(of)
+        fits = (limits.min or -limits.max) <= value <= limits.max
+    if not fits:
+        raise RuntimeError(f"value {value} cannot be converted to {of} without overflow")
+    return scalar_for(value, of)
+
+
+def _constant(value: Any) -> Source:
+    return lambda start, count, of, executor: generate(
+        FILL, contiguous((count,)), of, executor, checked_scalar(value, of)
+    )
+
+
+def counting(start: int, count: int, of: dtype, executor: Executor) -> Tensor:
+    numbers = generate(IOTA, contiguous((count,)), of, executor)
+    return numbers + start if start else numbers
+
+
+def _dtype_of(value: Any) -> dtype:
+    value = as_operand(value)
+    return value.dtype if isinstance(value, TensorState) else OF_PYTHON[type(getattr(value, "value", value))]
+
+
+def empty(
+    *shape: Any,
+    size: Sequence[int] | None = None,
+    memory_format: memory_format | None = None,
+    **options: Unpack[Options],
+) -> Tensor:
+    """A tensor whose values are not set."""
+    sizes = new_shape(shape, size)
+    return generated(
+        None, sizes, dtypes.float32, options, order=memory_format and memory_format.order(len(sizes))
+    )
+
+
+def zeros(*shape: Any, size: Sequence[int] | None = None, **options: Unpack[Options]) -> Tensor:
+    return generated(_constant(0), new_shape(shape, size), dtypes.float32, options)
+
+
+def ones(*shape: Any, size: Sequence[int] | None = None, **options: Unpack[Options]) -> Tensor:
+    return generated(_constant(1), new_shape(shape, size), dtypes.float32, options)
+
+
+def full(size: Sequence[int], fill_value: Number | Tensor, **options: Unpack[Options]) -> Tensor:
+    return generated(_constant(fill_value), new_shape(size), _dtype_of(fill_value), options)
+
+
+def like(source: Source | None, input: Tensor, format: memory_format, options: Options) -> Tensor:
+    return generated(source, input._layout.shape, input.dtype, options, input, order_like(input, format))
+
+
+def empty_like(
+    input: Tensor, *, memory_format: memory_format = preserve_format, **options: Unpack[Options]
+) -> Tensor:
+    return like(None, input, memory_format, options)
+
+
+def zeros_like(
+    input: Tensor, *, memory_format: memory_format = preserve_format, **options: Unpack[Options]
+) -> Tensor:
+    return like(_constant(0), input, memory_format, options)
+
+
+def ones_like(
+    input: Tensor, *, memory_format: memory_format = preserve_format, **options: Unpack[Options]
+) -> Tensor:
+    return like(_constant(1), input, memory_format, options)
+
+
+def full_like(
+    input: Tensor,
+    fill_value: Number,
+    *,
+    memory_format: memory_format = preserve_format,
+    **options: Unpack[Options],
+) -> Tensor:
+    return like(_constant(fill_value), input, memory_format, options)
+
+
+def new_empty(
+    self: Tensor, *shape: Any, size: Sequence[int] | None = None, **options: Unpack[Options]
+) -> Tensor:
+    return generated(None, new_shape(shape, size), self.dtype, options, self)
+
+
+def new_zeros(
+    self: Tensor, *shape: Any, size: Sequence[int] | None = None, **options: Unpack[Options]
+) -> Tensor:
+    return generated(_constant(0), new_shape(shape, size), self.dtype, options, self)
+
+
+def new_ones(
+    self: Tensor, *shape: Any, size: Sequence[int] | None = None, **options: Unpack[Options]
+) -> Tensor:
+    return generated(_constant(1), new_shape(shape, size), self.dtype, options, self)
+
+
+def new_full(self: Tensor, size: Sequence[int], fill_value: Any, **options: Unpack[Options]) -> Tensor:
+    return generated(_constant(fill_value), new_shape(size), self.dtype, options, self)
+
+
+def new_tensor(self: Tensor, data: Any, **options: Unpack[Options]) -> Tensor:
+    of, executor = resolved(options, self.dtype, self)
+    return tensor(data, dtype=of, device=executor.device, requires_grad=options.get("requires_grad", False))
+
+
+def arange(start: Any = 0, end: Any = None, step: Any = 1, **options: Unpack[Options]) -> Tensor:
+    """start, start + step... up to but not including `end`. With one number, that is the end."""
+    bounds = [0, start, step] if end is None else [start, end, step]
+    start, end, step = (each.item() if hasattr(each, "item") else each for each in bounds)
+    whole = all(isinstance(each, int) for each in (start, end, step))
+    if not step or not math.isfinite(end - start) or (end - start) * step < 0:
+        raise RuntimeError(f"arange cannot go from {start} to {end} in steps of {step}")
+    count = -((start - end) // step) if whole else math.ceil((end - start) / step)
+
+    def source(first: int, count: int, of: dtype, executor: Executor) -> Tensor:
+        if not whole:  # each is worked out in double precision, which only the host has
+            values = start + step * np.arange(first, first + count, dtype=np.float64)
+            return holding(host.encode(values, of), contiguous((count,)), of, executor)
+        if (start, step) == (0, 1) and of._category is Category.INTEGER:
+            return counting(first, count, of, executor)
+        return cast(counting(first, count, dtypes.int64, executor) * step + start, of)
+
+    return generated(source, (count,), dtypes.int64 if whole else dtypes.float32, options)
+
+
+def linspace(start: Any, end: Any, steps: int, **options: Unpack[Options]) -> Tensor:
+    """`steps` evenly spaced values from `start` to `end`, both included."""
+    start, end = (each.item() if hasattr(each, "item") else each for each in (start, end))
+    values = np.linspace(start, end, new_shape([steps])[0])
+    return _from_array(values, dtypes.complex64 if values.dtype.kind == "c" else dtypes.float32, options)
+
+
+def logspace(start: Any, end: Any, steps: int, base: float = 10.0, **options: Unpack[Options]) -> Tensor:
+    """`base ** linspace(start, end, steps)`."""
+    return _from_array(
+        np.logspace(float(start), float(end), new_shape([steps])[0], base=base), dtypes.float32, options
+    )
+
+
+def eye(n: int, m: int | None = None, **options: Unpack[Options]) -> Tensor:
+    """An n by m matrix with ones on its diagonal."""
+    of, executor = resolved(options, dtypes.float32)
+    sizes = new_shape([n, n if m is None else m])
+    rows, columns = (arange(size, dtype=dtypes.int32, device=executor.device) for size in sizes)
+    return _finished(cast(rows[:, None] == columns, of), options)
+
+
+# From data
+
+
+def _from_array(array: host.Array, default: dtype, options: Options, order: Shape | None = None) -> Tensor:
+    of, executor = resolved(options, default)
+    if executor.is_gpu and not of._kind and options.get("dtype") is None:
+        of = dtypes.complex64 if of.is_complex else dtypes.float32
+    layout = contiguous(array.shape) if order is None else layouts.dense_in_order(array.shape, order)
+    stored = host.encode(array if order is None else array.transpose(order), of).flatten()
+    return _finished(adopted(holding(stored, layout, of, executor)), options)
+
+
+def tensor(data: Any, **options: Unpack[Options]) -> Tensor:
+    """A copy of a number, a nested list, an array or a tensor. On the GPU, float64 data becomes float32."""
+    if isinstance(data, TensorState):
+        source: Any = data
+        of, executor = resolved(options, source.dtype, source)
+        return _finished(detach(source).to(executor.device, options.get("dtype"), copy=True), options)
+    if isinstance(data, np.ndarray):
+        order = tuple(sorted(range(data.ndim), key=lambda dim: -abs(data.strides[dim])))
+        dense = data.flags.c_contiguous or not data.transpose(order).flags.c_contiguous
+        return _from_array(data, dtypes.of_numpy(data.dtype), options, None if dense else order)
+    leaves: set[dtype] = set()
+    array = np.array(_plain(data, leaves, depth=0))
+    if array.dtype.kind not in "bifc" and not (array.dtype.kind == "u" and array.max() < 1 << 63):
+        raise ValueError("an integer in the data does not fit in 64 bits")
+    default = dtypes.bool_ if leaves else dtypes.float32
+    for each in leaves:
+        default = dtypes.promote_types(default, each)
+    return _from_array(array, default, options)
+
+
+def _plain(data: Any, leaves: set[dtype], depth: int) -> Any:
+    """Nested lists that NumPy can read. Notes the dtype that each leaf would have alone."""
+    if type(data) in OF_PYTHON:
+        leaves.add(OF_PYTHON[type(data)])
+        return data
+    if isinstance(data, np.ndarray | np.generic):
+        leaves.add(dtypes.of_numpy(data.dtype))
+        return data
+    if isinstance(data, TensorState):
+        leaves.add(data.dtype)
+        return data.tolist()  # type: ignore[attr-defined]
+    if isinstance(data, str | bytes) or not isinstance(data, Sequence):
+        return _plain(as_operand(data), leaves, depth)
+    if depth > 64:
+        raise ValueError("the data is nested more than 64 deep")
+    types = set(map(type, data))
+    if types <= OF_PYTHON.keys():
+        leaves.update(OF_PYTHON[each] for each in types)
+        return data
+    return [_plain(item, leaves, depth + 1) for item in data]
+
+
+def as_tensor(data: Any, dtype: dtype | None = None, device: DeviceLike = None) -> Tensor:
+    """`data` itself if it is a tensor of that dtype and device, and otherwise a converted copy."""
+    if isinstance(data, TensorState):
+        return data.to(device, dtype)  # type: ignore[attr-defined]
+    return tensor(data, dtype=dtype, device=device)
+
+
+def from_numpy(ndarray: host.Array) -> Tensor:
+    """Copies an array to the default device. Unlike PyTorch's, the two do not share memory."""
+    if not isinstance(ndarray, np.ndarray):
+        raise TypeError(f"expected np.ndarray (got {type(ndarray).__name__})")
+    return tensor(ndarray)
+
+
+def from_source(
+    source: ByteSource, offset: int, shape: Sequence[int], dtype: dtype, device: DeviceLike = None
+) -> Tensor:
+    """Streams row-major little-endian elements from a file, with no whole copy on the way to the GPU."""
+    executor: Any = executor_for(device)
+    layout = contiguous(tuple(shape))
+    length = layout.numel * dtype.itemsize
+    check_range(source, offset, length)
+    if not executor.is_gpu or not dtype._kind or not length:
+        stored = np.frombuffer(source.read(offset, length), dtype._storage).copy()
+        return adopted(holding(stored, layout, dtype, executor_for("cpu"))).to(executor.device)
+    check_storage(layout.numel, dtype, executor)
+    with executor.gpu.lock:
+        buffer = executor.gpu.pool.allocate(length)
+    source.upload(executor.gpu, buffer, offset, length)
+    return adopted(holding(buffer, layout, dtype, executor))

@@ -1,0 +1,145 @@
+"""Matrix products."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from .._autograd.rules import Rule, Spec
+from .._core import apply, on_one_device
+from .._graph import dtypes
+from .._graph.primitives import MATMUL
+from . import windows
+from .arithmetic import complex_
+from .declare import aligned
+from .promotion import autocasted, cast, unsupported, widened
+
+if TYPE_CHECKING:
+    from .._tensor import Tensor
+
+
+def _product_like(spec: Spec, left: Tensor, right: Tensor) -> Tensor:
+    """`left @ right`, column-major if the operand that it is the gradient of is, as a Linear's weight is."""
+    if spec.layout.strides[-2] == 1 and spec.layout.strides[-1] != 1:
+        return _product(right.mT, left.mT).mT
+    return _product(left, right)
+
+
+def _tangent(operands: Sequence[Tensor], tangents: Sequence[Any], out: Tensor, attrs: None) -> Tensor:
+    (left, right), (by_left, by_right) = operands, tangents
+    if by_left is None or by_right is None:
+        return _product(left if by_left is None else by_left, right if by_right is None else by_right)
+    return _product(by_left, right) + _product(left, by_right)
+
+
+MATMUL.vjp = (
+    Rule(lambda g, y, spec: _product_like(spec, g, y.mT)),
+    Rule(lambda g, x, spec: _product_like(spec, x.mT, g)),
+)
+MATMUL.jvp = _tangent
+MATMUL.batch = lambda size, operands, batched, attrs: _product(*aligned(operands, batched))
+MATMUL.in_windows = windows.matmul
+MATMUL.label = "mm"
+
+
+def _product(left: Tensor, right: Tensor) -> Tensor:
+    """Of two stacks of matrices, of one dtype."""
+    of, shape = left.dtype, left._layout.shape
+    if of.is_complex:
+        a, b, c, d = left.real, left.imag, right.real, right.imag
+        return complex_(_product(a, c) - _product(b, d), _product(a, d) + _product(b, c))
+    if not shape[-1] or (not of.is_floating_point and left._executor.is_gpu):
+        return (left.unsqueeze(-1) * right.unsqueeze(-3)).sum(-2, dtype=of)
+    if len(shape) > 2 and right._layout.ndim == 2:  # one tall product has fuller tiles, and one gradient
+        rows = left.reshape(math.prod(shape[:-1]), shape[-1])
+        return apply(MATMUL, rows, right).view(*shape[:-1], right._layout.shape[1])
+    return apply(MATMUL, left, right)
+
+
+def matmul(input: Tensor, other: Tensor) -> Tensor:
+    """The matrix product over the last two dims, broadcasting the rest. A vector is a row or a column."""
+    left, right = autocasted(*on_one_device((input, other)))
+    rows, columns = left._layout.shape, right._layout.shape
+    if not rows or not columns:
+        raise RuntimeError(
+            f"both arguments to matmul need to be at least 1D, but have shapes {rows} and {columns}"
+        )
+    if rows[-1] != columns[-2 if len(columns) > 1 else 0]:
+        raise RuntimeError(
+            f"matmul: shapes {rows} and {columns} cannot be multiplied: their inner sizes differ. "
+            "If the right side is an (out, in) weight, pass weight.T."
+        )
+    if left.dtype is not right.dtype:
+        raise RuntimeError(
+            f"matmul: expected both sides to have the same dtype, but got {left.dtype} and {right.dtype}"
+        )
+    if left.dtype is dtypes.bool_:
+        raise unsupported("matmul", left.dtype)
+    result = _product(
+        left if len(rows) > 1 else left.unsqueeze(0), right if len(columns) > 1 else right.unsqueeze(1)
+    )
+    result = result if len(rows) > 1 else result.squeeze(-2)
+    return result if len(columns) > 1 else result.squeeze(-1)
+
+
+def _of_ranks(name: str, left: Tensor, right: Tensor, *ranks: int) -> Tensor:
+    if (left.ndim, right.ndim) != ranks or left.shape[:-2] != right.shape[:-2]:
+        raise RuntimeError(
+            f"{name} takes tensors of {ranks[0]} and {ranks[1]} dims that need no broadcasting, but got "
+            f"shapes {tuple(left.shape)} and {tuple(right.shape)}"
+        )
+    return matmul(left, right)
+
+
+def mm(input: Tensor, mat2: Tensor) -> Tensor:
+    """The product of two matrices."""
+    return _of_ranks("mm", input, mat2, 2, 2)
+
+
+def bmm(input: Tensor, mat2: Tensor) -> Tensor:
+    """The products of two equally long stacks of matrices."""
+    return _of_ranks("bmm", input, mat2, 3, 3)
+
+
+def mv(input: Tensor, vec: Tensor) -> Tensor:
+    """A matrix times a vector."""
+    return _of_ranks("mv", input, vec, 2, 1)
+
+
+def dot(input: Tensor, tensor: Tensor) -> Tensor:
+    """The sum of the products of two vectors' elements."""
+    if input.ndim != 1 or input.shape != tensor.shape or input.dtype is not tensor.dtype:
+        raise RuntimeError(
+            f"dot takes two vectors of one size and dtype, but got {tuple(input.shape)} of {input.dtype} "
+            f"and {tuple(tensor.shape)} of {tensor.dtype}"
+        )
+    wide = widened(input) * widened(tensor)
+    return cast(wide.sum(dtype=wide.dtype), input.dtype)
+
+
+def outer(input: Tensor, vec2: Tensor) -> Tensor:
+    """`out[i, j] = input[i] * vec2[j]`."""
+    if input.ndim != 1 or vec2.ndim != 1:
+        raise RuntimeError(
+            f"outer takes two vectors, but got shapes {tuple(input.shape)} and {tuple(vec2.shape)}"
+        )
+    return input.unsqueeze(1) * vec2
+
+
+def _scaled_sum(input: Tensor, product: Tensor, beta: Any, alpha: Any) -> Tensor:
+    (start,) = autocasted(input.expand(product.shape))
+    scaled = widened(product) if alpha == 1 else widened(product) * alpha
+    if not beta:  # hides `input` whole, NaN included
+        start = start.masked_fill(start.new_ones((), dtype=dtypes.bool_), 0)
+    return cast(scaled.add(start, alpha=beta), product.dtype)
+
+
+def addmm(input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: Any = 1, alpha: Any = 1) -> Tensor:
+    """beta * input + alpha * mm(mat1, mat2)."""
+    return _scaled_sum(input, mm(mat1, mat2), beta, alpha)
+
+
+def baddbmm(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Any = 1, alpha: Any = 1) -> Tensor:
+    """beta * input + alpha * bmm(batch1, batch2)."""
+    return _scaled_sum(input, bmm(batch1, batch2), beta, alpha)

@@ -1,0 +1,19 @@
+"""Reverse-mode derivatives on the tape, and operations with derivatives of one's own."""
+
+from .._autograd.entry_points import backward, grad
+from .._autograd.grad_mode import enable_grad, inference_mode, no_grad, set_grad_enabled
+from . import forward_ad, function, functional
+from .function import Function
+
+__all__ = [
+    "Function",
+    "backward",
+    "enable_grad",
+    "forward_ad",
+    "function",
+    "functional",
+    "grad",
+    "inference_mode",
+    "no_grad",
+    "set_grad_enabled",
+]

@@ -1,0 +1,5 @@
+"""Operations whose derivatives the user writes."""
+
+from .._autograd.function import Function, FunctionCtx, once_differentiable
+
+__all__ = ["Function", "FunctionCtx", "once_differentiable"]

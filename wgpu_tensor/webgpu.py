@@ -1,0 +1,156 @@
+"""The GPUs of this machine, their memory and their counters; `torch.cuda`'s counterpart."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from . import _devices
+from ._compiler.executor import GpuExecutor
+from ._devices import DeviceLike
+from ._graph.device import device as _Device
+from ._runtime import adapters
+from ._runtime.adapters import start
+from ._runtime.backend import OutOfMemoryError, ShaderError
+from ._runtime.gpu import Stats
+from ._runtime.pool import BufferPool
+from ._user_kernel import Kernel
+
+__all__ = [
+    "DeviceProperties",
+    "OutOfMemoryError",
+    "ShaderError",
+    "current_device",
+    "device_count",
+    "empty_cache",
+    "get_device_name",
+    "get_device_properties",
+    "is_available",
+    "kernel",
+    "max_memory_allocated",
+    "memory_allocated",
+    "memory_reserved",
+    "reset_peak_memory_stats",
+    "start",
+    "stats",
+    "synchronize",
+]
+
+
+@dataclass(frozen=True)
+class DeviceProperties:
+    name: str
+    vendor: str
+    driver: str
+    backend: str  # "Vulkan", "Metal", "D3D12", "OpenGL" or, in a browser, "WebGPU"
+    kind: str  # "discrete", "integrated", "software" or "unknown"
+    features: frozenset[str]
+    max_buffer_size: int  # the most bytes that one tensor can hold
+    max_binding_size: int  # kernels take a larger tensor in pieces
+
+
+def _index(device: DeviceLike) -> int | None:
+    if device is None:
+        return _devices.executor_for(None).device.index if is_available() else None
+    named = _Device(device)
+    if named.type == "cpu":
+        raise ValueError("Expected a webgpu device, but got: cpu")
+    return named.index
+
+
+def _executor(device: DeviceLike) -> GpuExecutor:
+    return _devices.gpu_executor(_index(device))
+
+
+def is_available() -> bool:
+    return device_count() > 0
+
+
+def device_count() -> int:
+    return len(adapters.usable_adapters())
+
+
+def current_device() -> int:
+    return _executor(None).device.index or 0
+
+
+def get_device_properties(device: DeviceLike = None) -> DeviceProperties:
+    gpu = _executor(device).gpu
+    found = gpu.adapter
+    sizes = gpu.limits.buffer_bytes, gpu.limits.binding_bytes
+    return DeviceProperties(
+        found.name, found.vendor, found.driver, found.backend, found.kind, found.features, *sizes
+    )
+
+
+def get_device_name(device: DeviceLike = None) -> str:
+    return get_device_properties(device).name
+
+
+def synchronize(device: DeviceLike = None) -> None:
+    """Runs all pending work, and waits for it."""
+    for executor in _devices.opened() if device is None else [_executor(device)]:
+        executor.synchronize()
+
+
+def _settled_pool(device: DeviceLike) -> BufferPool:
+    executor = _executor(device)
+    with executor.gpu.lock:
+        executor.flush()
+        executor.gpu.pool.collect()
+    return executor.gpu.pool
+
+
+def memory_allocated(device: DeviceLike = None) -> int:
+    """The bytes that tensors hold on the GPU, once pending work has started."""
+    return _settled_pool(device).allocated_bytes if is_available() else 0
+
+
+def max_memory_allocated(device: DeviceLike = None) -> int:
+    """The most that `memory_allocated` has been, counting the kernels' temporaries."""
+    return _settled_pool(device).peak_bytes if is_available() else 0
+
+
+def memory_reserved(device: DeviceLike = None) -> int:
+    """The bytes of all our buffers, idle ones included."""
+    return _settled_pool(device).reserved_bytes if is_available() else 0
+
+
+def reset_peak_memory_stats(device: DeviceLike = None) -> None:
+    pool = _settled_pool(device)
+    pool.peak_bytes = pool.allocated_bytes
+
+
+def empty_cache() -> None:
+    """Gives the idle buffers back to the driver."""
+    for executor in _devices.opened():
+        with executor.gpu.lock:
+            _settled_pool(executor.device).trim(0)
+
+
+def stats() -> dict[str, int]:
+    """Running totals over all GPUs. Work that is still pending is not counted."""
+    each = [asdict(executor.gpu.stats) for executor in _devices.opened()]
+    return {name: sum(counts[name] for counts in each) for name in asdict(Stats())}
+
+
+def kernel(
+    source: str,
+    inputs: Sequence[str] = ("x",),
+    *,
+    backward: Callable[..., Any] | None = None,
+    jvp: Callable[..., Any] | None = None,
+    name: str = "kernel",
+) -> Kernel:
+    """Makes an operation of WGSL that defines `fn element(i: u32)`, the result's element `i`.
+
+    A tensor input is a row-major array under its name, and a number is `params.NAME`. When the operation is
+    called with `grid=`, the source defines its own `main`, and writes to `result`.
+
+    `backward(grad, out, *inputs)` gives a gradient, or None, for each input. `jvp(tangents, out, *inputs)`
+    gives the result's tangent.
+
+        double = webgpu.kernel("fn element(i: u32) -> f32 { return 2.0 * x[i]; }")
+    """
+    return Kernel(source, inputs, backward, jvp, name)
