@@ -1,0 +1,216 @@
+"""Nonlinearities.
+
+A branch that `where` discards still runs, so each one is fed a harmless value where it is not wanted.
+Otherwise its overflow would reach the gradient as zero times infinity.
+"""
+
+from __future__ import annotations
+
+import warnings
+
+from ..._graph.dtypes import dtype as DType
+from ..._ops import neural
+from ..._ops.random import rand
+from ..._tensor import Tensor
+from ._shared import delivered, floating, per_channel, rounded_once
+
+SELU_ALPHA = 1.6732632423543772
+SELU_SCALE = 1.0507009873554805
+
+
+def threshold(input: Tensor, threshold: float, value: float, inplace: bool = False) -> Tensor:
+    """`x` above `threshold`, and `value` elsewhere."""
+    return delivered(input.masked_fill(input <= threshold, value), input, inplace)
+
+
+def hardtanh(input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False) -> Tensor:
+    """Clamps to [min_val, max_val]. The slope at either bound is 0."""
+    if min_val > max_val:
+        raise ValueError(f"hardtanh: min_val ({min_val}) is greater than max_val ({max_val})")
+    clamped = input.masked_fill(input <= min_val, min_val).masked_fill(input >= max_val, max_val)
+    return delivered(clamped, input, inplace)
+
+
+def relu6(input: Tensor, inplace: bool = False) -> Tensor:
+    """Clamps to [0, 6]."""
+    return hardtanh(input, 0, 6, inplace)
+
+
+def _leaky(x: Tensor, slope: Tensor | float) -> Tensor:
+    return x.where(x > 0, x * slope)
+
+
+def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
+    """`x` above 0, and `negative_slope * x` elsewhere."""
+    return delivered(_leaky(floating("leaky_relu", input), negative_slope), input, inplace)
+
+
+@rounded_once
+def prelu(input: Tensor, weight: Tensor) -> Tensor:
+    """Leaky ReLU with a learned slope: one in all, or one for each channel."""
+    channels = input.shape[1] if input.ndim > 1 else 1
+    if weight.ndim > 1 or weight.numel() not in (1, channels):
+        raise RuntimeError(
+            f"prelu: a weight of shape {tuple(weight.shape)} does not suit {channels} channels"
+        )
+    return _leaky(input, per_channel(weight, input) if input.ndim else weight.reshape(()))
+
+
+def rrelu(
+    input: Tensor, lower: float = 1 / 8, upper: float = 1 / 3, training: bool = False, inplace: bool = False
+) -> Tensor:
+    """Leaky ReLU with slopes drawn from [lower, upper] in training, and their mean otherwise."""
+    if lower > upper:
+        raise RuntimeError(f"rrelu: lower ({lower}) is greater than upper ({upper})")
+    x = floating("rrelu", input)
+    share = rand(x.shape, device=x.device) if training else 0.5
+    return delivered(_leaky(x, lower + (upper - lower) * share), input, inplace)
+
+
+def _exponential(x: Tensor, alpha: float, rate: float = 1.0) -> Tensor:
+    positive = x > 0
+    return x.where(positive, alpha * (rate * x.masked_fill(positive, 0)).expm1())
+
+
+def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
+    """`x` above 0, and `alpha * (exp(x) - 1)` elsewhere."""
+    return delivered(_exponential(floating("elu", input), alpha), input, inplace)
+
+
+def celu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
+    """`x` above 0, and `alpha * (exp(x / alpha) - 1)` elsewhere."""
+    if alpha == 0:
+        raise RuntimeError("celu: alpha cannot be 0")
+    return delivered(_exponential(floating("celu", input), alpha, 1 / alpha), input, inplace)
+
+
+def selu(input: Tensor, inplace: bool = False) -> Tensor:
+    """ELU with the constants that keep a mean of 0 and a variance of 1."""
+    return delivered(SELU_SCALE * _exponential(floating("selu", input), SELU_ALPHA), input, inplace)
+
+
+def logsigmoid(input: Tensor) -> Tensor:
+    """`log(sigmoid(x))`, without overflow."""
+    x = floating("logsigmoid", input)
+    negative = x < 0  # `abs` and `clamp` would each put a kink in the derivatives at 0
+    return (x.masked_fill(~negative, 0) - x.where(negative, -x).exp().log1p()).to(input.dtype)
+
+
+def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
+    """`log(1 + exp(beta * x)) / beta`, or `x` once `beta * x` passes `threshold`."""
+    x = floating("softplus", input)
+    scaled = x * beta
+    return x.where(scaled > threshold, logsigmoid(-scaled) / -beta).to(input.dtype)
+
+
+def mish(input: Tensor, inplace: bool = False) -> Tensor:
+    """`x * tanh(softplus(x))`."""
+    x = floating("mish", input)
+    return delivered(x * softplus(x).tanh(), input, inplace)
+
+
+def hardsigmoid(input: Tensor, inplace: bool = False) -> Tensor:
+    """`relu6(x + 3) / 6`."""
+    return delivered(relu6(floating("hardsigmoid", input) + 3) / 6, input, inplace)
+
+
+def hardswish(input: Tensor, inplace: bool = False) -> Tensor:
+    """`x * hardsigmoid(x)`."""
+    x = floating("hardswish", input)
+    return delivered(x * hardsigmoid(x), input, inplace)
+
+
+def hardshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
+    """0 within `lambd` of 0, and `x` elsewhere."""
+    return input.masked_fill(input.abs() <= lambd, 0)
+
+
+def softshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
+    """Moves `x` towards 0 by `lambd`, and stops there."""
+    if lambd < 0:
+        raise RuntimeError(f"softshrink: lambd cannot be negative, got {lambd}")
+    x = floating("softshrink", input)
+    return (x - lambd * x.detach().sign()).masked_fill(x.abs() <= lambd, 0).to(input.dtype)
+
+
+@rounded_once
+def tanhshrink(input: Tensor) -> Tensor:
+    """`x - tanh(x)`."""
+    return input - input.tanh()
+
+
+@rounded_once
+def softsign(input: Tensor) -> Tensor:
+    """`x / (1 + |x|)`."""
+    return input / (1 + input.abs())
+
+
+def tanh(input: Tensor) -> Tensor:
+    return input.tanh()
+
+
+def sigmoid(input: Tensor) -> Tensor:
+    return input.sigmoid()
+
+
+@rounded_once
+def glu(input: Tensor, dim: int = -1) -> Tensor:
+    """The first half along `dim`, times the sigmoid of the second."""
+    if input.ndim == 0 or input.size(dim) % 2:
+        raise RuntimeError(f"glu: dim {dim} of shape {tuple(input.shape)} does not split in two")
+    values, gates = input.chunk(2, dim)
+    return values * gates.sigmoid()
+
+
+def _softmax_dim(input: Tensor, dim: int | None) -> int:
+    if dim is not None:
+        return dim
+    warnings.warn("Pass dim to softmax and its relatives: guessing it is deprecated.", stacklevel=3)
+    return 0 if input.ndim in (0, 1, 3) else 1
+
+
+def softmax(input: Tensor, dim: int | None = None, *, dtype: DType | None = None) -> Tensor:
+    """`exp(x) / sum(exp(x))` along `dim`."""
+    return neural.softmax(input, _softmax_dim(input, dim), dtype=dtype)
+
+
+def log_softmax(input: Tensor, dim: int | None = None, *, dtype: DType | None = None) -> Tensor:
+    """`log(softmax(x))`, without underflow."""
+    return neural.log_softmax(input, _softmax_dim(input, dim), dtype=dtype)
+
+
+def softmin(input: Tensor, dim: int | None = None, *, dtype: DType | None = None) -> Tensor:
+    """`softmax(-x)`."""
+    return neural.softmax(-input, _softmax_dim(input, dim), dtype=dtype)
+
+
+def gumbel_softmax(logits: Tensor, tau: float = 1, hard: bool = False, *, dim: int = -1) -> Tensor:
+    """A differentiable draw of a class. With `hard` it is one-hot, and keeps the soft draw's gradient."""
+    x = floating("gumbel_softmax", logits)
+    noise = -(-rand(x.shape, device=x.device).clamp(min=1e-20).log()).log()
+    soft = ((x + noise) / tau).softmax(dim)
+    if hard:
+        soft = soft.new_zeros(soft.shape).scatter(dim, soft.argmax(dim, keepdim=True), 1.0) + (
+            soft - soft.detach()
+        )
+    return soft.to(logits.dtype)
+
+
+def relu_(input: Tensor) -> Tensor:
+    return neural.relu(input, inplace=True)
+
+
+def threshold_(input: Tensor, threshold: float, value: float) -> Tensor:
+    return input.masked_fill_(input <= threshold, value)
+
+
+def hardtanh_(input: Tensor, min_val: float = -1.0, max_val: float = 1.0) -> Tensor:
+    return hardtanh(input, min_val, max_val, inplace=True)
+
+
+def leaky_relu_(input: Tensor, negative_slope: float = 0.01) -> Tensor:
+    return leaky_relu(input, negative_slope, inplace=True)
+
+
+def elu_(input: Tensor, alpha: float = 1.0) -> Tensor:
+    return elu(input, alpha, inplace=True)

@@ -1,0 +1,135 @@
+"""Pools that are given their output size and work out their windows."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ..._graph.dtypes import int64
+from ..._ops.creation import arange
+from ..._ops.promotion import widened
+from ..._ops.random import rand
+from ..._tensor import Tensor
+from ._pooling import Pool, named, pick_maxima
+from ._shared import Sizes, check_rank, floating, last_dims, per_dim, table, weighted_taps
+
+OutputSize: TypeAlias = int | Sequence[int | None] | None  # None keeps the input's size
+
+
+def _output_sizes(name: str, rank: int, input: Tensor, output_size: OutputSize) -> list[int]:
+    check_rank(name, input, rank + 1, rank + 2)
+    sizes = input.shape[-rank:]
+    wanted = list(output_size) if isinstance(output_size, Sequence) else [output_size] * rank
+    if len(wanted) != rank or 0 in sizes or any(count is not None and count < 1 for count in wanted):
+        raise RuntimeError(f"{name}: cannot pool a size of {tuple(sizes)} to {output_size}")
+    return [
+        size if count is None else operator.index(count) for size, count in zip(sizes, wanted, strict=True)
+    ]
+
+
+def _bins(size: int, count: int) -> tuple[np.ndarray[Any, Any], np.ndarray[Any, Any]]:
+    """The elements of each window and their shares in its mean. Short windows repeat one at no share."""
+    edges = np.arange(count + 1, dtype=np.int64)[:, None] * size
+    starts, ends = edges[:-1] // count, -(-edges[1:] // count)
+    taps = starts + np.arange((ends - starts).max())
+    return np.minimum(taps, ends - 1), (taps < ends) / (ends - starts)
+
+
+def _binned(input: Tensor, counts: Sequence[int]) -> Tensor:
+    """(..., *sizes) as (..., *counts, *window). It is a view where the counts divide the sizes."""
+    for dim, count in enumerate(counts, input.ndim - len(counts)):
+        if input.shape[dim] % count:
+            input = input.index_select(dim, table(_bins(input.shape[dim], count)[0].ravel(), input))
+        input = input.unflatten(dim, (count, input.shape[dim] // count)).movedim(dim + 1, -1)
+    return input
+
+
+def _adaptive_avg_pool(rank: int) -> Pool:
+    name = f"adaptive_avg_pool{rank}d"
+
+    def pool(input: Tensor, output_size: OutputSize) -> Tensor:
+        """The means of `output_size` windows that cover the input evenly."""
+        counts = _output_sizes(name, rank, input, output_size)
+        x = floating(name, input)
+        for dim, count in enumerate(counts, -rank):
+            if x.shape[dim] % count:
+                x = weighted_taps(x, dim, *_bins(x.shape[dim], count))
+        return _binned(x, counts).mean(last_dims(rank)).to(input.dtype)
+
+    return named(pool, name)
+
+
+def _adaptive_max_pool(rank: int) -> Pool:
+    name = f"adaptive_max_pool{rank}d"
+
+    def pool(
+        input: Tensor, output_size: OutputSize, return_indices: bool = False
+    ) -> Tensor | tuple[Tensor, Tensor]:
+        """The maxima of `output_size` windows that cover the input evenly."""
+        counts = _output_sizes(name, rank, input, output_size)
+        return pick_maxima(input, rank, lambda tensor, _: _binned(tensor, counts), return_indices)
+
+    return named(pool, name)
+
+
+def _fractional_places(shifts: Tensor, size: int, kernel: int, count: int) -> Tensor:
+    """Along one dim, the (..., count, kernel) elements of windows that are a fractional stride apart."""
+    stride = (size - kernel) / max(count - 1, 1)
+    steps, shifts = arange(count, device=shifts.device), shifts.unsqueeze(-1)
+    starts = ((steps + shifts) * stride).to(int64) - (shifts * stride).to(int64)
+    return starts.masked_fill(steps == count - 1, size - kernel).unsqueeze(-1) + arange(
+        kernel, device=steps.device
+    )
+
+
+def _fractional_max_pool(rank: int) -> Pool:
+    name = f"fractional_max_pool{rank}d"
+
+    def pool(
+        input: Tensor,
+        kernel_size: Sizes,
+        output_size: Sizes | None = None,
+        output_ratio: float | Sequence[float] | None = None,
+        return_indices: bool = False,
+        _random_samples: Tensor | None = None,
+    ) -> Tensor | tuple[Tensor, Tensor]:
+        """Max pooling with randomly uneven strides, to `output_size` or to `output_ratio` of the input."""
+        check_rank(name, input, rank + 1, rank + 2)
+        planes, sizes = input.shape[:-rank], input.shape[-rank:]
+        if output_size is None:
+            if output_ratio is None:
+                raise ValueError(f"{name} needs an output_size or an output_ratio")
+            output_size = np.multiply(sizes, output_ratio).astype(np.int64).tolist()
+        counts, kernel = per_dim("output_size", output_size, rank), per_dim("kernel_size", kernel_size, rank)
+        samples = rand((*planes, rank), device=input.device) if _random_samples is None else _random_samples
+        if samples.ndim > len(planes) + 1:
+            samples = samples[0]
+        shifts = widened(samples).unbind(-1)[
+            :: -1 if rank == 2 else 1
+        ]  # in 2D, PyTorch lists the width first
+
+        places: Any = 0
+        for dim, (size, width, count) in enumerate(zip(sizes, kernel, counts, strict=True)):
+            if min(count, width) < 1 or count + width - 1 > size:
+                raise RuntimeError(f"{name}: {counts} windows of size {kernel} do not fit in {tuple(sizes)}")
+            shape = [1] * (2 * rank)
+            shape[dim], shape[rank + dim] = count, width
+            places = places * size + _fractional_places(shifts[dim], size, width, count).reshape(
+                *planes, *shape
+            )
+
+        def windows_of(tensor: Tensor, fill: float) -> Tensor:
+            flat = tensor.flatten(-rank).expand(*planes, -1)
+            return flat.gather(-1, places.flatten(len(planes))).reshape(places.shape)
+
+        return pick_maxima(input, rank, windows_of, return_indices)
+
+    return named(pool, name)
+
+
+adaptive_avg_pool1d, adaptive_avg_pool2d, adaptive_avg_pool3d = map(_adaptive_avg_pool, (1, 2, 3))
+adaptive_max_pool1d, adaptive_max_pool2d, adaptive_max_pool3d = map(_adaptive_max_pool, (1, 2, 3))
+fractional_max_pool2d, fractional_max_pool3d = map(_fractional_max_pool, (2, 3))

@@ -1,0 +1,196 @@
+"""Losses on class scores and probabilities."""
+
+from __future__ import annotations
+
+from ..._graph.dtypes import int64, uint8
+from ..._tensor import Tensor
+from ._activation import logsigmoid
+from ._reduction import chosen_reduction, loss, reduced
+from ._shared import per_channel
+
+
+def _class_dim(name: str, input: Tensor, weight: Tensor | None) -> int:
+    if input.ndim == 0:
+        raise ValueError(f"{name}: the input needs a dim of classes")
+    dim = 0 if input.ndim == 1 else 1
+    if weight is not None and weight.shape != (input.shape[dim],):
+        raise RuntimeError(
+            f"{name}: a weight of shape {tuple(weight.shape)} does not suit {input.shape[dim]} classes"
+        )
+    if weight is not None and weight.dtype is not input.dtype:
+        raise RuntimeError(f"{name}: the weight is {weight.dtype}, but the input is {input.dtype}")
+    return dim
+
+
+def _class_indices(name: str, input: Tensor, target: Tensor) -> Tensor:
+    if target.dtype not in (int64, uint8):
+        raise RuntimeError(
+            f"{name}: class indices must be int64, not {target.dtype}. Convert them with .long()."
+        )
+    if input.ndim == 1 and target.numel() == 1:
+        return target.reshape(()).to(int64)
+    expected = (input.shape[0], *input.shape[2:]) if input.ndim > 1 else ()
+    if target.shape != expected:
+        error = RuntimeError if target.shape[:1] == expected[:1] else ValueError
+        raise error(
+            f"{name}: an input of shape {tuple(input.shape)} needs a target of shape {expected}, "
+            f"not {tuple(target.shape)}"
+        )
+    return target.to(int64)
+
+
+def _negative_log_likelihood(
+    log_p: Tensor,
+    dim: int,
+    target: Tensor,
+    weight: Tensor | None,
+    ignore_index: int,
+    smoothing: float,
+    reduction: str,
+) -> Tensor:
+    ignored = target == ignore_index
+    classes = target.masked_fill(ignored, 0)
+    weights = ~ignored
+    if weight is not None:
+        weights = weight.gather(0, classes.flatten()).reshape(classes.shape) * weights
+        log_p = log_p * per_channel(weight, log_p)
+    likelihood = log_p.gather(dim, classes.unsqueeze(dim)).squeeze(dim)
+    if smoothing:
+        likelihood = (1 - smoothing) * likelihood + smoothing * log_p.mean(dim)
+    return reduced((-likelihood).masked_fill(ignored, 0), reduction, weights=weights.to(log_p.dtype))
+
+
+@loss
+def nll_loss(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    ignore_index: int = -100,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """Minus the log-probability of the target class, for an input of shape (C) or (N, C, ...)."""
+    dim = _class_dim("nll_loss", input, weight)
+    target = _class_indices("nll_loss", input, target)
+    reduction = chosen_reduction(reduction, size_average, reduce)
+    return _negative_log_likelihood(input, dim, target, weight, ignore_index, 0.0, reduction)
+
+
+@loss
+def cross_entropy(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    ignore_index: int = -100,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    label_smoothing: float = 0.0,
+) -> Tensor:
+    """`nll_loss` of `log_softmax`. The target holds class indices, or probabilities in the input's shape."""
+    dim = _class_dim("cross_entropy", input, weight)
+    reduction = chosen_reduction(reduction, size_average, reduce)
+    if not 0 <= label_smoothing <= 1:
+        raise RuntimeError(f"cross_entropy: label_smoothing must be between 0 and 1, not {label_smoothing}")
+    log_p = input.log_softmax(dim)
+    if target.shape != input.shape:
+        target = _class_indices("cross_entropy", input, target)
+        return _negative_log_likelihood(log_p, dim, target, weight, ignore_index, label_smoothing, reduction)
+
+    if not target.dtype.is_floating_point:
+        raise RuntimeError(
+            f"cross_entropy: a target of the input's shape holds probabilities, not {target.dtype}"
+        )
+    if ignore_index >= 0:
+        raise RuntimeError("cross_entropy: ignore_index applies to class indices, not to probabilities")
+    if label_smoothing:
+        target = (1 - label_smoothing) * target + label_smoothing / input.shape[dim]
+    if weight is not None:
+        target = target * per_channel(weight, target)
+    return reduced(-(target * log_p).sum(dim), reduction)
+
+
+def _check_binary_target(name: str, input: Tensor, target: Tensor) -> None:
+    if target.shape != input.shape:
+        raise ValueError(
+            f"{name}: the target is {tuple(target.shape)}, but the input is {tuple(input.shape)}"
+        )
+    if not target.dtype.is_floating_point:
+        raise RuntimeError(f"{name}: the target must be floating point, not {target.dtype}")
+
+
+@loss
+def binary_cross_entropy(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """`-t * log(p) - (1 - t) * log(1 - p)`, with each logarithm kept above -100.
+
+    A `p` outside [0, 1] gives NaN. PyTorch raises, which here would take a read-back.
+    """
+    _check_binary_target("binary_cross_entropy", input, target)
+    # The slope is (p - t) / (p * (1 - p)). Where that divisor vanishes, a straight line stands in for the curve.
+    least_divisor, fixed = 1e-12, input.detach()
+    saturated = fixed * (1 - fixed) < least_divisor
+    p = fixed.where(saturated, input)
+    losses = (target - 1) * (-p).log1p().clamp(min=-100) - target * p.log().clamp(min=-100)
+    losses = losses + (input - fixed) * ((fixed - target.detach()) / least_divisor).masked_fill(~saturated, 0)
+    return reduced(losses if weight is None else losses * weight, reduction, size_average, reduce)
+
+
+@loss
+def binary_cross_entropy_with_logits(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    pos_weight: Tensor | None = None,
+) -> Tensor:
+    """`binary_cross_entropy` of `sigmoid(input)`, without overflow. `pos_weight` scales the positive term."""
+    _check_binary_target("binary_cross_entropy_with_logits", input, target)
+    log_p = logsigmoid(input)
+    if pos_weight is not None:
+        log_p = log_p * (1 + (pos_weight - 1) * target)
+    losses = (1 - target) * input - log_p
+    return reduced(losses if weight is None else losses * weight, reduction, size_average, reduce)
+
+
+@loss
+def multilabel_soft_margin_loss(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """Binary cross-entropy with logits, averaged over the classes in the last dim."""
+    losses = (1 - target) * input - logsigmoid(input)
+    return reduced((losses if weight is None else losses * weight).mean(-1), reduction, size_average, reduce)
+
+
+@loss
+def kl_div(
+    input: Tensor,
+    target: Tensor,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    log_target: bool = False,
+) -> Tensor:
+    """`t * (log(t) - input)`, for log-probabilities `input`. For the divergence, use "batchmean"."""
+    reduction = chosen_reduction(reduction, size_average, reduce)
+    if log_target:
+        losses = target.exp() * (target - input)
+    else:
+        losses = target * (target.masked_fill(target == 0, 1).log() - input)
+    if reduction == "batchmean":
+        return losses.sum() / (len(input) if input.ndim else 1)
+    return reduced(losses, reduction)

@@ -1,0 +1,93 @@
+"""Functions of class and token indices. `embedding` itself is in `_ops/`."""
+
+from __future__ import annotations
+
+import math
+
+from ..._graph.dtypes import int64
+from ..._ops import neural
+from ..._ops.creation import arange
+from ..._ops.promotion import widened
+from ..._tensor import Tensor
+from ._shared import check_rank
+
+
+def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
+    """Adds a last dim that is 1 at each index and 0 elsewhere.
+
+    Without `num_classes` the largest index decides the shape, and has to be read back.
+    """
+    if tensor.dtype is not int64:
+        raise RuntimeError(f"one_hot takes int64 indices, not {tensor.dtype}")
+    if num_classes == -1:
+        if not tensor.numel():
+            raise RuntimeError("one_hot cannot infer num_classes from an empty tensor")
+        num_classes = int(tensor.max()) + 1
+    classes = arange(num_classes, device=tensor.device)
+    try:
+        checked = classes.gather(0, tensor.flatten())  # a lookup reports a bad index, where `==` would not
+    except IndexError as error:
+        raise RuntimeError(f"one_hot: every class must be in [0, {num_classes})") from error
+    return (checked.reshape(*tensor.shape, 1) == classes).to(int64)
+
+
+def embedding_bag(
+    input: Tensor,
+    weight: Tensor,
+    offsets: Tensor | None = None,
+    max_norm: float | None = None,
+    norm_type: float = 2,
+    scale_grad_by_freq: bool = False,
+    mode: str = "mean",
+    sparse: bool = False,
+    per_sample_weights: Tensor | None = None,
+    include_last_offset: bool = False,
+    padding_idx: int | None = None,
+) -> Tensor:
+    """The "sum", "mean" or "max" of the embeddings in each bag. An empty bag gives zeros.
+
+    The bags are the rows of a 2D input, or the runs of a 1D input that start at `offsets`.
+    """
+    if mode not in ("sum", "mean", "max"):
+        raise ValueError(f"embedding_bag: mode must be sum, mean or max, not {mode!r}")
+    count, bags = _bags(input, offsets, include_last_offset)
+    tokens = input.flatten()
+    rows = widened(
+        neural.embedding(tokens, weight, padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse)
+    )
+    if per_sample_weights is not None:
+        if mode != "sum":
+            raise NotImplementedError(f"embedding_bag: per_sample_weights needs mode 'sum', not {mode!r}")
+        if per_sample_weights.shape != input.shape:
+            raise ValueError(
+                f"embedding_bag: per_sample_weights must have the input's shape {tuple(input.shape)}"
+            )
+        rows = rows * per_sample_weights.reshape(-1, 1)
+    if padding_idx is not None:
+        bags = bags.masked_fill(tokens == padding_idx % len(weight), count)
+
+    # One spare bag takes what belongs in none.
+    sizes = rows.new_zeros(count + 1).index_add(0, bags, rows.new_ones(len(bags)))[:count, None]
+    if mode == "max":
+        outside = (bags != arange(count, device=bags.device).unsqueeze(1)).unsqueeze(2)
+        result = (
+            rows.expand(count, -1, -1)
+            .masked_fill(outside, -math.inf)
+            .max(1)
+            .values.masked_fill(sizes == 0, 0)
+        )
+    else:
+        result = rows.new_zeros((count + 1, rows.shape[1])).index_add(0, bags, rows)[:count]
+    return (result / sizes.clamp(min=1) if mode == "mean" else result).to(weight.dtype)
+
+
+def _bags(input: Tensor, offsets: Tensor | None, include_last_offset: bool) -> tuple[int, Tensor]:
+    """The number of bags, and the bag of each index."""
+    check_rank("embedding_bag", input, 1, 2, error=ValueError)
+    places = arange(input.numel(), device=input.device)
+    if input.ndim == 2 and offsets is None:
+        return len(input), places // input.shape[1]
+    if input.ndim == 2 or offsets is None or offsets.ndim != 1:
+        raise ValueError("embedding_bag takes a 2D input without offsets, or a 1D input with 1D offsets")
+    starts = places.new_zeros(len(places) + 1).index_add(0, offsets, places.new_ones(len(offsets)))
+    return len(offsets) - include_last_offset, starts.cumsum(0)[:-1] - 1

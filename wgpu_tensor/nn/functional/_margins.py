@@ -1,0 +1,182 @@
+"""Losses that ask for a margin between scores or distances."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+from ..._ops.creation import arange
+from ..._tensor import Tensor
+from ._activation import logsigmoid
+from ._reduction import chosen_reduction, loss, reduced
+from ._shared import check_rank
+from ._vectors import pairwise_distance
+
+
+@loss
+def soft_margin_loss(
+    input: Tensor,
+    target: Tensor,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """`log(1 + exp(-target * input))`, for targets of 1 or -1."""
+    return reduced(-logsigmoid(input * target), reduction, size_average, reduce)
+
+
+@loss
+def hinge_embedding_loss(
+    input: Tensor,
+    target: Tensor,
+    margin: float = 1.0,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """`x` where the target is 1, and `max(0, margin - x)` where it is -1."""
+    losses = input.where(target != -1, 0) + (margin - input).clamp(min=0).where(target != 1, 0)
+    return reduced(losses, reduction, size_average, reduce)
+
+
+def _check_same_rank(name: str, *tensors: Tensor) -> None:
+    if len({tensor.ndim for tensor in tensors}) > 1:
+        raise RuntimeError(f"{name}: the shapes {[tuple(each.shape) for each in tensors]} differ in rank")
+
+
+@loss
+def margin_ranking_loss(
+    input1: Tensor,
+    input2: Tensor,
+    target: Tensor,
+    margin: float = 0,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """`max(0, margin - target * (input1 - input2))`."""
+    _check_same_rank("margin_ranking_loss", input1, input2, target)
+    return reduced((margin - target * (input1 - input2)).clamp(min=0), reduction, size_average, reduce)
+
+
+@loss
+def cosine_embedding_loss(
+    input1: Tensor,
+    input2: Tensor,
+    target: Tensor,
+    margin: float = 0,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """`1 - cos` where the target is 1, and `max(0, cos - margin)` where it is -1."""
+    check_rank("cosine_embedding_loss: target", target, 0, 1)
+    for each in (input1, input2):
+        check_rank("cosine_embedding_loss", each, target.ndim + 1)
+    squares1, squares2 = ((each * each).sum(-1) + 1e-12 for each in (input1, input2))
+    cosine = (input1 * input2).sum(-1) / (squares1 * squares2).sqrt()
+    losses = (1 - cosine).where(target == 1, 0) + (cosine - margin).clamp(min=0).where(target == -1, 0)
+    return reduced(losses, reduction, size_average, reduce)
+
+
+@loss
+def multi_margin_loss(
+    input: Tensor,
+    target: Tensor,
+    p: int = 1,
+    margin: float = 1.0,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """`max(0, margin - x[target] + x[i]) ** p`, summed over the other classes and divided by their total."""
+    if p not in (1, 2):
+        raise ValueError(f"multi_margin_loss: p must be 1 or 2, not {p}")
+    check_rank("multi_margin_loss", input, 0, 1, 2)
+    scores = input if input.ndim == 2 else input.reshape(1, -1)
+    samples, classes = scores.shape
+    if target.ndim > 1 or target.numel() != samples:
+        raise RuntimeError(f"multi_margin_loss: expected {samples} targets, got shape {tuple(target.shape)}")
+    if weight is not None and weight.numel() != classes:
+        raise RuntimeError(f"multi_margin_loss: expected {classes} weights, got shape {tuple(weight.shape)}")
+    chosen = target.reshape(samples, 1)
+    hinges = (margin - scores.gather(1, chosen) + scores).relu() ** p
+    losses = hinges.masked_fill(arange(classes, device=scores.device) == chosen, 0).mean(1)
+    if weight is not None:
+        losses = losses * weight.flatten().gather(0, chosen.flatten())
+    return reduced(losses.reshape(target.shape), reduction, size_average, reduce)
+
+
+@loss
+def multilabel_margin_loss(
+    input: Tensor,
+    target: Tensor,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """A hinge between each labelled class and each other one. A row of `target` ends at its first -1."""
+    check_rank("multilabel_margin_loss", input, 0, 1, 2)
+    if input.ndim == 0:
+        input, target = input.reshape(1), target.reshape(-1)
+    if target.shape != input.shape:
+        raise RuntimeError(
+            f"multilabel_margin_loss: the target {tuple(target.shape)} must match {tuple(input.shape)}"
+        )
+    classes = input.shape[-1]
+    listed = (target < 0).cumsum(-1) == 0
+    labels = target.masked_fill(~listed, 0)
+    labelled = ((labels.unsqueeze(-1) == arange(classes, device=input.device)) & listed.unsqueeze(-1)).any(-2)
+    hinges = (1 - input.gather(-1, labels).unsqueeze(-1) + input.unsqueeze(-2)).relu()
+    losses = hinges.where(listed.unsqueeze(-1) & ~labelled.unsqueeze(-2), 0).sum((-2, -1)) / classes
+    return reduced(losses, reduction, size_average, reduce)
+
+
+@loss
+def triplet_margin_with_distance_loss(
+    anchor: Tensor,
+    positive: Tensor,
+    negative: Tensor,
+    *,
+    distance_function: Callable[[Tensor, Tensor], Tensor] | None = None,
+    margin: float = 1.0,
+    swap: bool = False,
+    reduction: str = "mean",
+) -> Tensor:
+    """`max(0, margin + d(anchor, positive) - d(anchor, negative))`.
+
+    With `swap`, the negative is measured from the positive where that is nearer.
+    """
+    if margin <= 0:
+        raise ValueError(f"A triplet loss needs a positive margin, not {margin}")
+    _check_same_rank("triplet loss", anchor, positive, negative)
+    distance = distance_function or pairwise_distance
+    far = distance(anchor, negative)
+    if swap:
+        far = far.minimum(distance(positive, negative))
+    return reduced((margin + distance(anchor, positive) - far).clamp(min=0), reduction)
+
+
+def triplet_margin_loss(
+    anchor: Tensor,
+    positive: Tensor,
+    negative: Tensor,
+    margin: float = 1.0,
+    p: float = 2,
+    eps: float = 1e-6,
+    swap: bool = False,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """`triplet_margin_with_distance_loss` with the `p`-norm."""
+    return triplet_margin_with_distance_loss(
+        anchor,
+        positive,
+        negative,
+        distance_function=partial(pairwise_distance, p=p, eps=eps),
+        margin=margin,
+        swap=swap,
+        reduction=chosen_reduction(reduction, size_average, reduce),
+    )

@@ -1,0 +1,175 @@
+"""Pools over sliding windows. Each takes ([N,] C, *spatial), and its stride defaults to its kernel size."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
+
+import numpy as np
+
+from ..._autograd.tape import is_tracked
+from ..._graph.dtypes import int32, int64
+from ..._ops.creation import arange
+from ..._ops.promotion import widened
+from ..._tensor import Tensor
+from ._padding import Axis, sliding_axes, windows
+from ._shared import Sizes, check_rank, floating, last_dims, per_dim, table
+
+
+class Pool(Protocol):
+    def __call__(self, input: Tensor, *args: Any, **kwargs: Any) -> Any: ...
+
+
+def named(function: Any, name: str) -> Any:
+    """Gives a function that was made for one rank its public name."""
+    function.__name__ = function.__qualname__ = name
+    return function
+
+
+def _axes(
+    name: str,
+    rank: int,
+    input: Tensor,
+    kernel: Sizes,
+    stride: Sizes | None,
+    padding: Sizes,
+    dilation: Sizes,
+    ceil: bool,
+) -> list[Axis]:
+    check_rank(name, input, rank + 1, rank + 2)
+    if stride is None or stride in ((), []):
+        stride = kernel
+    axes = sliding_axes(name, input.shape[-rank:], kernel, stride, padding, dilation, ceil)
+    if any(axis.padding > axis.kernel // 2 for axis in axes):
+        raise RuntimeError(f"{name}: padding {padding} is more than half of the kernel size {kernel}")
+    return axes
+
+
+def pick_maxima(
+    input: Tensor, rank: int, windows_of: Callable[[Tensor, float], Tensor], return_indices: bool
+) -> Tensor | tuple[Tensor, Tensor]:
+    """The largest element of each window. `windows_of(tensor, fill)` cuts the last `rank` dims into them."""
+    dims = last_dims(rank)
+    lowest = -math.inf if input.dtype.is_floating_point else int(np.iinfo(input.dtype._storage).min)
+    values = windows_of(input.detach(), lowest)
+    peaks = values.amax(dims, keepdim=True)
+    if not (return_indices or is_tracked(input)):
+        return peaks.squeeze(dims)
+
+    # Among equal elements the first takes the whole gradient, where `amax` would share it out.
+    area = math.prod(input.shape[-rank:])
+    places = windows_of(arange(area, dtype=int32, device=input.device).reshape(input.shape[-rank:]), area)
+    indices = places.where((values == peaks) | values.isnan(), area).amin(dims).to(int64)
+    maxima = input.flatten(-rank).gather(-1, indices.flatten(-rank)).reshape(indices.shape)
+    return (maxima, indices) if return_indices else maxima
+
+
+def _max_pool(rank: int) -> Pool:
+    name = f"max_pool{rank}d"
+
+    def pool(
+        input: Tensor,
+        kernel_size: Sizes,
+        stride: Sizes | None = None,
+        padding: Sizes = 0,
+        dilation: Sizes = 1,
+        ceil_mode: bool = False,
+        return_indices: bool = False,
+    ) -> Tensor | tuple[Tensor, Tensor]:
+        """The largest element of each window, and on request its index in the flattened spatial dims."""
+        axes = _axes(name, rank, input, kernel_size, stride, padding, dilation, ceil_mode)
+        return pick_maxima(input, rank, lambda tensor, fill: windows(tensor, axes, fill), return_indices)
+
+    return named(pool, name)
+
+
+def _counts(axis: Axis, include_padding: bool) -> np.ndarray[Any, Any]:
+    """How many elements each window along an axis averages. The overhang of `ceil_mode` never counts."""
+    starts = np.arange(axis.steps) * axis.stride - axis.padding
+    margin = axis.padding if include_padding else 0
+    return np.minimum(starts + axis.kernel, axis.size + margin) - np.maximum(starts, -margin)
+
+
+def _avg_pool(rank: int) -> Pool:
+    name = f"avg_pool{rank}d"
+
+    def pool(
+        input: Tensor,
+        kernel_size: Sizes,
+        stride: Sizes | None = None,
+        padding: Sizes = 0,
+        ceil_mode: bool = False,
+        count_include_pad: bool = True,
+        divisor_override: int | None = None,
+    ) -> Tensor:
+        """The mean of each window, or its sum over `divisor_override`."""
+        axes = _axes(name, rank, input, kernel_size, stride, padding, 1, ceil_mode)
+        if divisor_override == 0:
+            raise RuntimeError(f"{name}: divisor_override cannot be 0")
+        sums = windows(floating(name, input), axes, 0).sum(last_dims(rank))
+        counts: Any = math.prod(np.ix_(*(_counts(axis, count_include_pad) for axis in axes)))
+        if divisor_override is None and counts.min() != counts.max():
+            return (sums / table(counts, sums, sums.dtype)).to(input.dtype)
+        return (sums / (divisor_override or int(counts.max()))).to(input.dtype)
+
+    return named(pool, name)
+
+
+def _lp_pool(rank: int) -> Pool:
+    average, largest = _avg_pool(rank), _max_pool(rank)
+
+    def pool(
+        input: Tensor,
+        norm_type: float,
+        kernel_size: Sizes,
+        stride: Sizes | None = None,
+        ceil_mode: bool = False,
+    ) -> Tensor:
+        """`sum(x ** p) ** (1 / p)` over each window."""
+        if norm_type == 0:
+            raise ValueError("lp_pool: norm_type cannot be 0")
+        if math.isinf(norm_type):
+            sign = math.copysign(1, norm_type)
+            return sign * largest(sign * input.abs(), kernel_size, stride, ceil_mode=ceil_mode)
+        means = average(widened(input) ** norm_type, kernel_size, stride, 0, ceil_mode)
+        sums = means * math.prod(per_dim("kernel_size", kernel_size, rank))
+        # The mask keeps the root's infinite slope at 0 out of the gradient.
+        return (sums.masked_fill(sums == 0, 0) ** (1 / norm_type)).to(input.dtype)
+
+    return named(pool, f"lp_pool{rank}d")
+
+
+def _max_unpool(rank: int) -> Pool:
+    name = f"max_unpool{rank}d"
+
+    def unpool(
+        input: Tensor,
+        indices: Tensor,
+        kernel_size: Sizes,
+        stride: Sizes | None = None,
+        padding: Sizes = 0,
+        output_size: Sequence[int] | None = None,
+    ) -> Tensor:
+        """Puts a max pool's results back at their `indices`, among zeros."""
+        check_rank(name, input, rank + 1, rank + 2)
+        if indices.shape != input.shape:
+            raise RuntimeError(
+                f"{name}: indices {tuple(indices.shape)} must match the input {tuple(input.shape)}"
+            )
+        kernel = per_dim("kernel_size", kernel_size, rank)
+        strides, margins = per_dim("stride", stride or kernel, rank), per_dim("padding", padding, rank)
+        least = (np.array(input.shape[-rank:]) - 1) * strides + kernel - 2 * np.array(margins)
+        sizes = least.tolist() if output_size is None else list(output_size)[-rank:]
+        if len(sizes) != rank or (abs(sizes - least) >= strides).any():
+            raise ValueError(f"{name}: output_size {output_size} is not within a stride of {least.tolist()}")
+        result = input.new_zeros((*input.shape[:-rank], math.prod(sizes)))
+        return result.scatter(-1, indices.flatten(-rank), input.flatten(-rank)).unflatten(-1, sizes)
+
+    return named(unpool, name)
+
+
+max_pool1d, max_pool2d, max_pool3d = map(_max_pool, (1, 2, 3))
+avg_pool1d, avg_pool2d, avg_pool3d = map(_avg_pool, (1, 2, 3))
+lp_pool1d, lp_pool2d, lp_pool3d = map(_lp_pool, (1, 2, 3))
+max_unpool1d, max_unpool2d, max_unpool3d = map(_max_unpool, (1, 2, 3))

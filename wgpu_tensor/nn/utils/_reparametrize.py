@@ -1,0 +1,115 @@
+"""Weight and spectral norm, which compute a module's weight from other parameters before each call."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from ..._autograd.grad_mode import no_grad
+from ..._ops.promotion import widened
+from ..._ops.random import randn
+from ..._tensor import Tensor
+from .. import functional as F
+from ..modules.module import Module
+from ..parameter import Parameter
+
+_Module = TypeVar("_Module", bound=Module)
+
+
+@dataclass
+class _Recomputed:
+    """A forward pre-hook that owns the attribute `name`."""
+
+    name: str
+
+    def weight(self, module: Module, training: bool) -> Tensor:
+        raise NotImplementedError
+
+    def __call__(self, module: Module, args: Any) -> None:
+        # Not an assignment, which would make compiled functions trace again at every call.
+        vars(module)[self.name] = self.weight(module, module.training)
+
+    def install(self, module: _Module) -> _Module:
+        delattr(module, self.name)
+        vars(module)[self.name] = self.weight(module, False).detach()
+        module.register_forward_pre_hook(self)
+        return module
+
+    @classmethod
+    def uninstall(cls, module: _Module, name: str, *suffixes: str) -> _Module:
+        for key, hook in module._forward_pre_hooks.items():
+            if isinstance(hook.function, cls) and hook.function.name == name:
+                setattr(module, name, Parameter(hook.function.weight(module, False).detach()))
+                del module._forward_pre_hooks[key]
+                for suffix in suffixes:
+                    delattr(module, name + suffix)
+                return module
+        raise ValueError(f"{name!r} of {module._get_name()} has no such norm to remove")
+
+
+@dataclass
+class _WeightNorm(_Recomputed):
+    dim: int | None
+
+    def lengths(self, weight: Tensor) -> Tensor:
+        if self.dim is None or self.dim == -1:  # PyTorch takes -1 to mean the whole tensor as well
+            return widened(weight).norm()
+        others = [dim for dim in range(weight.ndim) if dim != self.dim % weight.ndim]
+        return widened(weight).norm(2, others, keepdim=True) if others else weight.abs()
+
+    def weight(self, module: Module, training: bool) -> Tensor:
+        length, direction = getattr(module, self.name + "_g"), getattr(module, self.name + "_v")
+        return (direction * (length / self.lengths(direction))).to(direction.dtype)
+
+
+def weight_norm(module: _Module, name: str = "weight", dim: int | None = 0) -> _Module:
+    """Splits a parameter into a length `name_g` for each slice along `dim`, and a direction `name_v`."""
+    hook, weight = _WeightNorm(name, dim), module.get_parameter(name).detach()
+    module.register_parameter(name + "_g", Parameter(hook.lengths(weight).to(weight.dtype)))
+    module.register_parameter(name + "_v", Parameter(weight))
+    return hook.install(module)
+
+
+def remove_weight_norm(module: _Module, name: str = "weight") -> _Module:
+    """Undoes `weight_norm`, keeping the present weight."""
+    return _WeightNorm.uninstall(module, name, "_g", "_v")
+
+
+@dataclass
+class _SpectralNorm(_Recomputed):
+    dim: int
+    iterations: int
+    eps: float
+
+    def weight(self, module: Module, training: bool) -> Tensor:
+        weight, u, v = (getattr(module, self.name + suffix) for suffix in ("_orig", "_u", "_v"))
+        matrix = weight.movedim(self.dim, 0).reshape(len(u), len(v))
+        with no_grad():
+            for _ in range(self.iterations if training else 0):
+                v.copy_(F.normalize(u @ matrix, dim=0, eps=self.eps))
+                u.copy_(F.normalize(matrix @ v, dim=0, eps=self.eps))
+        return weight / (u @ matrix @ v)
+
+
+def spectral_norm(
+    module: _Module,
+    name: str = "weight",
+    n_power_iterations: int = 1,
+    eps: float = 1e-12,
+    dim: int | None = None,
+) -> _Module:
+    """Divides a parameter by its largest singular value, which each call in training estimates further."""
+    if n_power_iterations < 1:
+        raise ValueError(f"n_power_iterations must be positive, not {n_power_iterations}")
+    weight = module.get_parameter(name)
+    dim = int(getattr(module, "transposed", False)) if dim is None else dim
+    module.register_parameter(name + "_orig", weight)
+    for suffix, size in (("_u", weight.shape[dim]), ("_v", weight.numel() // weight.shape[dim])):
+        start = randn(size, device=weight.device, dtype=weight.dtype)
+        module.register_buffer(name + suffix, F.normalize(start, dim=0, eps=eps))
+    return _SpectralNorm(name, dim, n_power_iterations, eps).install(module)
+
+
+def remove_spectral_norm(module: _Module, name: str = "weight") -> _Module:
+    """Undoes `spectral_norm`, keeping the present normalized weight."""
+    return _SpectralNorm.uninstall(module, name, "_orig", "_u", "_v")
