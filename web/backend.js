@@ -95,15 +95,21 @@
       const pipeline = device.createComputePipeline({ layout, compute: { module, entryPoint: "main" } });
       const entry = { pipeline, groupLayout, failure: undefined };
       this.table[index] = entry;
-      this.checks.push(
-        popFailure(device, async (error) => {
-          const { messages } = await module.getCompilationInfo();
-          const errors = messages.filter(({ type }) => type === "error");
-          const message = errors.map((item) => `line ${item.lineNum}: ${item.message}`).join("\n");
-          entry.failure = { kind: "shader", message: message || error.message, source };
-          return entry.failure;
-        }),
-      );
+      entry.check = popFailure(device, async (error) => {
+        const { messages } = await module.getCompilationInfo();
+        const errors = messages.filter(({ type }) => type === "error");
+        const message = errors.map((item) => `line ${item.lineNum}: ${item.message}`).join("\n");
+        entry.failure = { kind: "shader", message: message || error.message, source };
+        return entry.failure;
+      });
+      this.checks.push(entry.check);
+    }
+
+    /** Takes a pipeline's check away from the next read, for a caller that reports it at once. */
+    checkPipeline(index) {
+      const { check } = this.table[index];
+      this.checks = this.checks.filter((other) => other !== check);
+      return check;
     }
 
     layoutsFor(access) {

@@ -97,6 +97,9 @@ class Backend(Protocol):
         Binding 0 is a uniform buffer, and a storage buffer follows for each item of `writable`.
         """
 
+    def check_pipeline(self, pipeline: Handle) -> None:
+        """Where errors arrive late, waits for the compiler if Python can, and raises its ShaderError."""
+
     def create_bind_group(self, pipeline: Handle, ranges: Sequence[Range]) -> Handle: ...
 
     def submit(self, commands: Sequence[Command]) -> None: ...

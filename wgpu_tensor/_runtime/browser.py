@@ -1,7 +1,7 @@
 """The backend on the browser's WebGPU. `web/backend.js` is its other half.
 
-The browser reports errors late, and no call here may wait for them. So running out of memory, a bad
-shader and any other error are all raised by the next read.
+The browser reports errors late, and only `check_pipeline` waits for them. Otherwise running out of
+memory, a bad shader and any other error are all raised by the next read.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from functools import cache
 from typing import Any
 
 import js
-from pyodide.ffi import JsException
+from pyodide.ffi import JsException, can_run_sync
 
 from .backend import Adapter, Command, Dispatch, Handle, Limits, OutOfMemoryError, Range, ShaderError
 from .javascript import block_on, load_script, require_blocking
@@ -145,6 +145,10 @@ class BrowserBackend:
         access = "".join("w" if flag else "r" for flag in writable)
         self._script.createPipeline(pipeline.index, source, access)
         return pipeline
+
+    def check_pipeline(self, pipeline: Handle) -> None:
+        if can_run_sync() and (failure := block_on(self._script.checkPipeline(pipeline.index))):
+            raise _exception_for(failure)
 
     def create_bind_group(self, pipeline: Handle, ranges: Sequence[Range]) -> Handle:
         group = self._new_handle()

@@ -104,6 +104,9 @@ class NativeBackend:
             raise ShaderError(str(error)) from None
         return _Pipeline(native, group_layout)
 
+    def check_pipeline(self, pipeline: Handle) -> None:
+        """`create_pipeline` has raised already."""
+
     def _layouts_for(self, writable: tuple[bool, ...]) -> tuple[Any, Any]:
         # An automatic layout would drop the bindings that a shader never uses.
         if writable not in self._layouts:
