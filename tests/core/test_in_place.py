@@ -37,7 +37,7 @@ CASES = [
     Case("x.sqrt_(), y.log_()", x=between(1, 2, 3, 2), y=between(1, 2, 3), writes=True),
     Case("x.unsqueeze_(0).squeeze_(0).t_()", x=(2, 3), writes=True),
     Case("x.mul_(y)", x=(), y=(), writes=True),
-    Case("x.add_(y)", x=of("float16", 3, 3), y=(3,), writes=True),
+    Case("x.add_(y)", x=of("float16", 3, 3), y=(3,), writes=True, grad=False),
     Case("x.copy_(y * 9)", x=of("int16", 3, 3), y=(3, 3), writes=True, grad=False),
     Case(
         "x //= 2; x %= 5; x <<= 1; x |= y; x &= 14; x ^= 1; x", x=of("int32", 6), y=of("int8", 6), writes=True

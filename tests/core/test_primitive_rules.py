@@ -7,7 +7,12 @@ import torch
 from core.oracle import Case, Operand, assert_close
 
 import wgpu_tensor
-from wgpu_tensor._graph.primitives import Custom, Primitive
+from wgpu_tensor._autograd.levels import BatchLevel
+from wgpu_tensor._cpu.functions import FUNCTIONS
+from wgpu_tensor._graph.primitives import EMPTY, FILL, IOTA, Custom, Pointwise, Primitive, View
+from wgpu_tensor._kernels.lower import KERNELS
+
+WITHOUT_OPERANDS = {EMPTY, FILL, IOTA}
 
 # Functions of `x`, whose shape is (3, 4) and whose values lie between 0.2 and 0.8.
 STRUCTURAL = [
@@ -21,7 +26,8 @@ STRUCTURAL = [
     "x.cumsum(1) * torch.arange(4)",
     "x.sort(1).values",
     "x.softmax(1) + x.log_softmax(0)",
-    "F.layer_norm(x * 4, (4,), x[0], x[1]) + F.rms_norm(x, (4,))",
+    # The weight stays outside: PyTorch's batched second derivative of layer_norm by its weight is wrong.
+    "F.layer_norm(x * 4, (4,)) * x[0] + F.rms_norm(x, (4,))",
     "x @ x.t() @ torch.ones(3, 2)",
     "F.scaled_dot_product_attention(x, x * 2, x.flip(0), x[:, :3])",
     "F.scaled_dot_product_attention(x, x, x, is_causal=True)",
@@ -104,6 +110,38 @@ def test_every_rule_on_the_gpu(code, name, gpu):
 
 
 def all_primitives():
-    return {
-        each for each in gc.get_objects() if issubclass(type(each), Primitive) and type(each) is not Custom
-    }
+    found = (each for each in gc.get_objects() if issubclass(type(each), Primitive))
+    return {each for each in found if type(each) is not Custom}
+
+
+def test_every_primitive_has_every_rule():
+    for primitive in all_primitives() - WITHOUT_OPERANDS:
+        assert None not in (primitive.vjp, primitive.jvp, primitive.batch), primitive
+
+
+def test_every_primitive_runs_on_both_devices_and_in_windows():
+    for primitive in all_primitives() - WITHOUT_OPERANDS:
+        if isinstance(primitive, View) or primitive.composite is not None:
+            continue
+        is_pointwise = isinstance(primitive, Pointwise)
+        assert is_pointwise or primitive in KERNELS, primitive
+        assert primitive in FUNCTIONS or (is_pointwise and primitive.numpy is not None), primitive
+        assert primitive.in_windows is not None, primitive
+
+
+@pytest.mark.parametrize("device", ["cpu"], indirect=True)
+def test_the_table_reaches_every_primitive(device, monkeypatch):
+    reached, apply = set(), BatchLevel.apply
+
+    def watched(level, primitive, operands, attrs):
+        reached.add(primitive)
+        return apply(level, primitive, operands, attrs)
+
+    monkeypatch.setattr(BatchLevel, "apply", watched)
+    for code in STRUCTURAL + ELEMENTWISE:
+        transformed(wgpu_tensor, code, "vmap(grad)")
+    # Random numbers have no oracle in PyTorch, and only the table's run on the GPU changes device.
+    assert sorted(each.name for each in all_primitives() - WITHOUT_OPERANDS - reached) == [
+        "random_bits",
+        "transfer",
+    ]

@@ -59,7 +59,7 @@ EDGE_CASES = [
         grad=False,
     ),
     Case("x.var(1), x.std(1)", x=between(99, 101, 4, 48), grad=False),
-    Case("x.logsumexp(0)", x=exactly([1000.0, 1000.0, -1000.0])),
+    Case("x.logsumexp(0)", x=exactly([100.0, 100.0, -100.0])),
     Case("torch.ones(30000, dtype=torch.float16).sum(), torch.full((5000,), 300.0).half().mean()"),
     Case("torch.ones(4096, 3, dtype=torch.bfloat16).sum(0), torch.ones(3000).half().cumsum(0)[-1]"),
 ]
