@@ -61,6 +61,23 @@ from ._ops.arithmetic import (
     trunc,
 )
 from ._ops.arithmetic import complex_ as complex
+from ._ops.arranging import (
+    atleast_1d,
+    atleast_2d,
+    atleast_3d,
+    cartesian_prod,
+    column_stack,
+    combinations,
+    dsplit,
+    dstack,
+    fliplr,
+    flipud,
+    hsplit,
+    rot90,
+    split_with_sizes,
+    tensor_split,
+    vsplit,
+)
 from ._ops.comparison import (
     allclose,
     bitwise_and,
@@ -95,6 +112,7 @@ from ._ops.comparison import (
     where,
 )
 from ._ops.conversion import clone
+from ._ops.convolution import conv1d, conv2d, conv3d, conv_transpose1d, conv_transpose2d, conv_transpose3d
 from ._ops.creation import (
     arange,
     as_tensor,
@@ -112,6 +130,21 @@ from ._ops.creation import (
     zeros,
     zeros_like,
 )
+from ._ops.determinism import are_deterministic_algorithms_enabled, use_deterministic_algorithms
+from ._ops.einsum import einsum, tensordot
+from ._ops.elementwise import (
+    fmax,
+    fmin,
+    heaviside,
+    isneginf,
+    isposinf,
+    isreal,
+    ldexp,
+    logaddexp2,
+    positive,
+    sinc,
+)
+from ._ops.error_function import erfinv
 from ._ops.gathering import gather, index_add, index_copy, index_select, nonzero, scatter, scatter_add
 from ._ops.indexing import index_fill, index_put, index_put_, masked_select
 from ._ops.join import (
@@ -127,7 +160,9 @@ from ._ops.join import (
     view_as_real,
     vstack,
 )
+from ._ops.matrices import block_diag, diag, diag_embed, diagflat, trace, tril_indices, triu_indices
 from ._ops.neural import layer_norm, log_softmax, relu, rms_norm, softmax
+from ._ops.precision import get_float32_matmul_precision, set_default_dtype, set_float32_matmul_precision
 from ._ops.products import addmm, baddbmm, bmm, dot, matmul, mm, mv, outer
 from ._ops.promotion import result_type
 from ._ops.random import (
@@ -169,6 +204,20 @@ from ._ops.reduction import (
     var,
     var_mean,
 )
+from ._ops.sampling import multinomial
+from ._ops.searching import bucketize, isin, searchsorted
+from ._ops.selecting import (
+    argwhere,
+    diagonal_scatter,
+    masked_scatter,
+    put,
+    repeat_interleave,
+    select_scatter,
+    slice_scatter,
+    take,
+    take_along_dim,
+    unravel_index,
+)
 from ._ops.shape import (
     broadcast_shapes,
     broadcast_tensors,
@@ -191,6 +240,7 @@ from ._ops.shape import (
     unflatten,
     unsqueeze,
 )
+from ._ops.sorting import argsort, kthvalue, msort, sort, topk
 from ._ops.transcendental import (
     acos,
     acosh,
@@ -249,6 +299,19 @@ subtract = sub
 swapaxes = transpose
 concat = cat
 concatenate = cat
+row_stack = vstack
+swapdims = transpose
+arccosh = acosh
+arcsinh = asinh
+arctanh = atanh
+fix = trunc
+greater = gt
+greater_equal = ge
+less = lt
+less_equal = le
+not_equal = ne
+ger = outer
+conj_physical = conj
 cfloat = complex64
 cdouble = complex128
 double = float64
@@ -272,34 +335,45 @@ __all__ = [
     "BoolTensor", "ByteTensor", "FloatTensor", "Generator", "GradScaler", "HalfTensor", "IntTensor",
     "LongTensor", "OutOfMemoryError", "Size", "Tensor", "abs", "absolute", "acos", "acosh", "add", "addcdiv",
     "addcmul", "addmm", "all", "allclose", "amax", "amin", "amp", "angle", "any", "arange", "arccos",
-    "arcsin", "arctan", "arctan2", "argmax", "argmin", "as_tensor", "asin", "asinh", "atan", "atan2", "atanh",
-    "autocast", "autograd", "backends", "baddbmm", "bernoulli", "bfloat16", "bitwise_and",
-    "bitwise_left_shift", "bitwise_not", "bitwise_or", "bitwise_right_shift", "bitwise_xor", "bmm", "bool",
-    "broadcast_shapes", "broadcast_tensors", "broadcast_to", "can_cast", "cat", "cdouble", "ceil", "cfloat",
-    "channels_last", "channels_last_3d", "chunk", "clamp", "clamp_max", "clamp_min", "clip", "clone",
-    "compile", "complex", "complex128", "complex64", "concat", "concatenate", "conj", "contiguous_format",
-    "copysign", "cos", "cosh", "count_nonzero", "cuda", "cumsum", "default_generator", "deg2rad", "device",
-    "diagonal", "div", "divide", "dot", "double", "dtype", "e", "empty", "empty_like", "enable_grad", "eq",
-    "equal", "erf", "erfc", "exp", "exp2", "expm1", "eye", "finfo", "flatten", "flip", "float", "float16",
-    "float32", "float64", "floor", "floor_divide", "fmod", "frac", "from_numpy", "full", "full_like", "func",
-    "gather", "ge", "get_autocast_dtype", "get_default_device", "get_default_dtype", "get_rng_state", "gt",
-    "half", "hstack", "hypot", "iinfo", "imag", "index_add", "index_copy", "index_fill", "index_put",
-    "index_put_", "index_select", "inf", "inference_mode", "initial_seed", "int", "int16", "int32", "int64",
-    "int8", "is_autocast_enabled", "is_complex", "is_floating_point", "is_grad_enabled", "is_tensor",
-    "isclose", "isfinite", "isinf", "isnan", "layer_norm", "layout", "le", "lerp", "linspace", "load", "log",
-    "log10", "log1p", "log2", "log_softmax", "logaddexp", "logical_and", "logical_not", "logical_or",
-    "logical_xor", "logit", "logspace", "logsumexp", "long", "lt", "manual_seed", "masked_fill",
-    "masked_select", "matmul", "max", "maximum", "mean", "memory_format", "meshgrid", "min", "minimum", "mm",
-    "moveaxis", "movedim", "mul", "multiply", "mv", "nan", "nan_to_num", "narrow", "ne", "neg", "negative",
-    "nn", "no_grad", "nonzero", "norm", "normal", "numel", "ones", "ones_like", "optim", "outer", "permute",
-    "pi", "polar", "pow", "preserve_format", "prod", "promote_types", "rad2deg", "rand", "rand_like",
-    "randint", "randint_like", "randn", "randn_like", "randperm", "ravel", "real", "reciprocal", "relu",
-    "remainder", "reshape", "result_type", "rms_norm", "roll", "round", "rsqrt", "rsub", "save", "scatter",
-    "scatter_add", "seed", "select", "serialization", "set_default_device", "set_grad_enabled",
-    "set_printoptions", "set_rng_state", "sgn", "short", "sigmoid", "sign", "signbit", "sin", "sinh",
-    "softmax", "split", "sqrt", "square", "squeeze", "stack", "std", "std_mean", "strided", "sub", "subtract",
-    "sum", "swapaxes", "t", "tan", "tanh", "tensor", "tile", "transpose", "tril", "triu", "true_divide",
-    "trunc", "uint8", "unbind", "unflatten", "unsqueeze", "utils", "var", "var_mean", "view_as_complex",
-    "view_as_real", "vmap", "vstack", "webgpu", "where", "xlogy", "zeros", "zeros_like",
+    "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh", "are_deterministic_algorithms_enabled",
+    "argmax", "argmin", "argsort", "argwhere", "as_tensor", "asin", "asinh", "atan", "atan2", "atanh",
+    "atleast_1d", "atleast_2d", "atleast_3d", "autocast", "autograd", "backends", "baddbmm", "bernoulli",
+    "bfloat16", "bitwise_and", "bitwise_left_shift", "bitwise_not", "bitwise_or", "bitwise_right_shift",
+    "bitwise_xor", "block_diag", "bmm", "bool", "broadcast_shapes", "broadcast_tensors", "broadcast_to",
+    "bucketize", "can_cast", "cartesian_prod", "cat", "cdouble", "ceil", "cfloat", "channels_last",
+    "channels_last_3d", "chunk", "clamp", "clamp_max", "clamp_min", "clip", "clone", "column_stack",
+    "combinations", "compile", "complex", "complex128", "complex64", "concat", "concatenate", "conj",
+    "conj_physical", "contiguous_format", "conv1d", "conv2d", "conv3d", "conv_transpose1d",
+    "conv_transpose2d", "conv_transpose3d", "copysign", "cos", "cosh", "count_nonzero", "cuda", "cumsum",
+    "default_generator", "deg2rad", "device", "diag", "diag_embed", "diagflat", "diagonal",
+    "diagonal_scatter", "div", "divide", "dot", "double", "dsplit", "dstack", "dtype", "e", "einsum", "empty",
+    "empty_like", "enable_grad", "eq", "equal", "erf", "erfc", "erfinv", "exp", "exp2", "expm1", "eye",
+    "finfo", "fix", "flatten", "flip", "fliplr", "flipud", "float", "float16", "float32", "float64", "floor",
+    "floor_divide", "fmax", "fmin", "fmod", "frac", "from_numpy", "full", "full_like", "func", "gather", "ge",
+    "ger", "get_autocast_dtype", "get_default_device", "get_default_dtype", "get_float32_matmul_precision",
+    "get_rng_state", "greater", "greater_equal", "gt", "half", "heaviside", "hsplit", "hstack", "hypot",
+    "iinfo", "imag", "index_add", "index_copy", "index_fill", "index_put", "index_put_", "index_select",
+    "inf", "inference_mode", "initial_seed", "int", "int16", "int32", "int64", "int8", "is_autocast_enabled",
+    "is_complex", "is_floating_point", "is_grad_enabled", "is_tensor", "isclose", "isfinite", "isin", "isinf",
+    "isnan", "isneginf", "isposinf", "isreal", "kthvalue", "layer_norm", "layout", "ldexp", "le", "lerp",
+    "less", "less_equal", "linspace", "load", "log", "log10", "log1p", "log2", "log_softmax", "logaddexp",
+    "logaddexp2", "logical_and", "logical_not", "logical_or", "logical_xor", "logit", "logspace", "logsumexp",
+    "long", "lt", "manual_seed", "masked_fill", "masked_scatter", "masked_select", "matmul", "max", "maximum",
+    "mean", "memory_format", "meshgrid", "min", "minimum", "mm", "moveaxis", "movedim", "msort", "mul",
+    "multinomial", "multiply", "mv", "nan", "nan_to_num", "narrow", "ne", "neg", "negative", "nn", "no_grad",
+    "nonzero", "norm", "normal", "not_equal", "numel", "ones", "ones_like", "optim", "outer", "permute", "pi",
+    "polar", "positive", "pow", "preserve_format", "prod", "promote_types", "put", "rad2deg", "rand",
+    "rand_like", "randint", "randint_like", "randn", "randn_like", "randperm", "ravel", "real", "reciprocal",
+    "relu", "remainder", "repeat_interleave", "reshape", "result_type", "rms_norm", "roll", "rot90", "round",
+    "row_stack", "rsqrt", "rsub", "save", "scatter", "scatter_add", "searchsorted", "seed", "select",
+    "select_scatter", "serialization", "set_default_device", "set_default_dtype",
+    "set_float32_matmul_precision", "set_grad_enabled", "set_printoptions", "set_rng_state", "sgn", "short",
+    "sigmoid", "sign", "signbit", "sin", "sinc", "sinh", "slice_scatter", "softmax", "sort", "split",
+    "split_with_sizes", "sqrt", "square", "squeeze", "stack", "std", "std_mean", "strided", "sub", "subtract",
+    "sum", "swapaxes", "swapdims", "t", "take", "take_along_dim", "tan", "tanh", "tensor", "tensor_split",
+    "tensordot", "tile", "topk", "trace", "transpose", "tril", "tril_indices", "triu", "triu_indices",
+    "true_divide", "trunc", "uint8", "unbind", "unflatten", "unravel_index", "unsqueeze",
+    "use_deterministic_algorithms", "utils", "var", "var_mean", "view_as_complex", "view_as_real", "vmap",
+    "vsplit", "vstack", "webgpu", "where", "xlogy", "zeros", "zeros_like",
 ]
 # fmt: on

@@ -17,17 +17,24 @@ from ._graph.node import Supplied
 from ._handle import Handle
 from ._ops import (
     arithmetic,
+    arranging,
     comparison,
     conversion,
     creation,
+    elementwise,
+    error_function,
     gathering,
     indexing,
     join,
+    matrices,
     neural,
     products,
     random,
     reduction,
+    sampling,
+    selecting,
     shape,
+    sorting,
     transcendental,
 )
 from ._ops.conversion import in_place
@@ -78,6 +85,12 @@ class Tensor(Handle):
 
     register_hook = entry_points.register_hook
     retain_grad = entry_points.retain_grad
+
+    @property
+    def retains_grad(self) -> builtins.bool:
+        """Whether `retain_grad` was called on this tensor, which is not a leaf."""
+        edge = tape.history(tape.taped(self))
+        return edge is not None and not self.is_leaf and edge[1] in (edge[0].retained or ())
 
     @property
     def T(self) -> Tensor:
@@ -306,6 +319,10 @@ class Tensor(Handle):
     unsqueeze = shape.unsqueeze
     view = shape.view
     view_as = shape.view_as
+    squeeze_ = arranging.view_in_place(shape.squeeze)
+    t_ = arranging.view_in_place(shape.t)
+    transpose_ = arranging.view_in_place(shape.transpose)
+    unsqueeze_ = arranging.view_in_place(shape.unsqueeze)
 
     repeat = join.repeat
     roll = join.roll
@@ -369,6 +386,62 @@ class Tensor(Handle):
     relu_ = in_place(neural.relu)
     softmax = neural.softmax
 
+    argsort = sorting.argsort
+    kthvalue = sorting.kthvalue
+    msort = sorting.msort
+    sort = sorting.sort
+    topk = sorting.topk
+
+    cauchy_ = sampling.cauchy_
+    geometric_ = sampling.geometric_
+    log_normal_ = sampling.log_normal_
+    multinomial = sampling.multinomial
+
+    argwhere = selecting.argwhere
+    diagonal_scatter = selecting.diagonal_scatter
+    masked_scatter = selecting.masked_scatter
+    masked_scatter_ = in_place(selecting.masked_scatter)
+    put = selecting.put
+    put_ = in_place(selecting.put)
+    repeat_interleave = selecting.repeat_interleave
+    select_scatter = selecting.select_scatter
+    slice_scatter = selecting.slice_scatter
+    take = selecting.take
+    take_along_dim = selecting.take_along_dim
+
+    dsplit = arranging.dsplit
+    fliplr = arranging.fliplr
+    flipud = arranging.flipud
+    hsplit = arranging.hsplit
+    rot90 = arranging.rot90
+    split_with_sizes = arranging.split_with_sizes
+    tensor_split = arranging.tensor_split
+    vsplit = arranging.vsplit
+
+    diag = matrices.diag
+    diag_embed = matrices.diag_embed
+    diagflat = matrices.diagflat
+    fill_diagonal_ = matrices.fill_diagonal_
+    trace = matrices.trace
+
+    fmax = elementwise.fmax
+    fmin = elementwise.fmin
+    heaviside = elementwise.heaviside
+    heaviside_ = in_place(elementwise.heaviside)
+    isneginf = elementwise.isneginf
+    isposinf = elementwise.isposinf
+    isreal = elementwise.isreal
+    ldexp = elementwise.ldexp
+    ldexp_ = in_place(elementwise.ldexp)
+    logaddexp2 = elementwise.logaddexp2
+    positive = elementwise.positive
+    resolve_conj = resolve_neg = elementwise.resolved_view
+    sinc = elementwise.sinc
+    sinc_ = in_place(elementwise.sinc)
+
+    erfinv = error_function.erfinv
+    erfinv_ = in_place(error_function.erfinv)
+
     new_empty = creation.new_empty
     new_full = creation.new_full
     new_ones = creation.new_ones
@@ -406,6 +479,18 @@ class Tensor(Handle):
     negative = neg
     subtract = sub
     swapaxes = transpose
+    swapdims = transpose
+    arccosh = acosh
+    arcsinh = asinh
+    arctanh = atanh
+    fix = trunc
+    greater = gt
+    greater_equal = ge
+    less = lt
+    less_equal = le
+    not_equal = ne
+    ger = outer
+    conj_physical = conj
     clip_ = clamp_
 
     __add__, __radd__, __iadd__ = _operator(arithmetic.add), _reflected(arithmetic.add), add_

@@ -1,0 +1,88 @@
+"""Elementwise functions that are a few arithmetic operations each."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+from .._graph import dtypes
+from .arithmetic import flat
+from .comparison import where
+from .promotion import all_tensors, cast, unsupported
+from .transcendental import logaddexp
+
+if TYPE_CHECKING:
+    from .._tensor import Tensor
+
+
+def fmax(input: Tensor, other: Tensor) -> Tensor:
+    """Elementwise: the greater value, or the one that is not NaN."""
+    return where((input >= other) | other.isnan(), input, other)
+
+
+def fmin(input: Tensor, other: Tensor) -> Tensor:
+    """Elementwise: the lesser value, or the one that is not NaN."""
+    return where((input <= other) | other.isnan(), input, other)
+
+
+def isposinf(input: Tensor) -> Tensor:
+    return input.isinf() & (input > 0)
+
+
+def isneginf(input: Tensor) -> Tensor:
+    return input.isinf() & (input < 0)
+
+
+def isreal(input: Tensor) -> Tensor:
+    """Elementwise: whether the imaginary part is zero."""
+    return input.imag == 0 if input.dtype.is_complex else input.new_ones(input.shape, dtype=dtypes.bool_)
+
+
+def positive(input: Tensor) -> Tensor:
+    """`input` itself."""
+    if input.dtype is dtypes.bool_:
+        raise unsupported("positive", input.dtype)
+    return input
+
+
+def resolved_view(input: Tensor) -> Tensor:
+    """`input` itself: a conjugate or a negation is never left pending in a view."""
+    return input
+
+
+def heaviside(input: Tensor, values: Tensor) -> Tensor:
+    """Elementwise: 0 below zero, 1 above it, and `values` at it."""
+    if input.dtype is not values.dtype:
+        raise RuntimeError(f"heaviside takes one dtype, but got {input.dtype} and {values.dtype}")
+    return where(input == 0, values, cast(input > 0, input.dtype))
+
+
+def ldexp(input: Tensor, other: Tensor) -> Tensor:
+    """Elementwise: input * 2 ** other."""
+    of, (mantissa, exponent) = all_tensors(input, other, to_float=True)
+    return cast(mantissa * (2.0**exponent if of.is_complex else exponent.exp2()), of)
+
+
+def logaddexp2(input: Tensor, other: Tensor) -> Tensor:
+    """Elementwise: log2(2 ** input + 2 ** other), without overflow."""
+    of, (left, right) = all_tensors(input, other, to_float=True)
+    return cast(logaddexp(left * math.log(2), right * math.log(2)) / math.log(2), of)
+
+
+def xlog1py(input: Any, other: Any) -> Tensor:
+    """Elementwise: input * log1p(other), or zero where input is zero."""
+    of, (x, y) = all_tensors(input, other, to_float=True)
+    return cast(x * where((x == 0) & ((y <= -1) | y.isinf()), 0, y).log1p(), of)
+
+
+def sinc(input: Tensor) -> Tensor:
+    """Elementwise: sin(pi * input) / (pi * input), or one at zero."""
+    of, (x,) = all_tensors(input, to_float=True)
+    angle = x * math.pi
+    # Near zero the derivatives of the quotient cancel, and those of its series do not.
+    is_small = angle.abs() < (0.5 if of.to_real() is not dtypes.float64 else 0.05)
+    small, large = where(is_small, angle, 0).square(), where(is_small, 1, angle)
+    series = 1 + flat(small)
+    for order in (8, 6, 4, 2):
+        series = 1 - series * small / (order * (order + 1))
+    return cast(where(is_small, series, large.sin() / large), of)

@@ -1,0 +1,80 @@
+"""The inverse of the error function, and the normal distribution's functions that come from both."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from .._graph import dtypes
+from .comparison import where
+from .declare import FLOATS, Unary, pointwise, unary
+from .promotion import all_tensors, cast, widened
+
+if TYPE_CHECKING:
+    from .._tensor import Tensor
+
+_HALF_ROOT_PI = math.sqrt(math.pi) / 2
+
+
+def approximated(name: str, forward: Unary, slope: Callable[..., Any], formula: str) -> Unary:
+    """A function whose value comes from other ops, and whose derivative is exact instead of theirs."""
+    primitive = pointwise(name, None, slope)  # type: ignore[arg-type]
+    primitive.composite = lambda input, attrs: cast(forward(widened(input)), input.dtype)
+    return unary(primitive, FLOATS, formula)
+
+
+def _inverse(inside: Tensor, outside: Tensor) -> Tensor:
+    """The y >= 0 with erf(y) = inside and erfc(y) = outside. Whichever is smaller is the more precise."""
+    is_central = inside < 0.5
+    logarithm = where(is_central, (-inside * inside).log1p(), (outside * (2 - outside)).log())
+    # Winitzki's closed form is good to three digits, and each step of Halley's method triples them.
+    middle, product = 2 / (math.pi * 0.147) + logarithm / 2, logarithm / -0.147
+    y = (product / ((middle * middle + product).sqrt() + middle)).sqrt()
+    for _ in range(4 if inside.dtype is dtypes.float64 else 2):
+        step = where(is_central, y.erf() - inside, outside - y.erfc()) * _HALF_ROOT_PI * (y * y).exp()
+        y = where(step.isinf(), y, y - step / (1 + y * step))
+    return where(outside == 0, math.inf, y)
+
+
+erfinv = approximated(
+    "erfinv",
+    lambda x: _inverse(x.abs(), 1 - x.abs()).copysign(x),
+    lambda g, out: g * _HALF_ROOT_PI * (out * out).exp(),
+    "the inverse of `erf`",
+)
+ndtri = approximated(
+    "ndtri",
+    lambda p: (_inverse((2 * p - 1).abs(), 2 * p.minimum(1 - p)) * math.sqrt(2)).copysign(p - 0.5),
+    lambda g, out: g * math.sqrt(math.tau) * (out * out / 2).exp(),
+    "the inverse of `ndtr`",
+)
+
+
+def ndtr(input: Tensor) -> Tensor:
+    """Elementwise: the chance that a standard normal variable is below `input`."""
+    of, (x,) = all_tensors(input, to_float=True)
+    return cast((x * -math.sqrt(0.5)).erfc() / 2, of)
+
+
+def _scaled_erfc(x: Tensor) -> Tensor:
+    # Laplace's continued fraction takes over before the product loses digits or overflows.
+    start, depth = (6, 24) if x.dtype is dtypes.float64 else (3, 14)
+    fraction = x
+    for level in range(depth, 0, -1):
+        fraction = x + (level / 2) / fraction
+    return where(x < start, (x * x).exp() * x.erfc(), 1 / (math.sqrt(math.pi) * fraction))
+
+
+erfcx = approximated(
+    "erfcx",
+    _scaled_erfc,
+    lambda g, x, out: g * (2 * x * out - 1 / _HALF_ROOT_PI),
+    "exp(input ** 2) * erfc(input), without overflow",
+)
+log_ndtr = approximated(
+    "log_ndtr",
+    lambda x: where(x < -1, (erfcx(x * -math.sqrt(0.5)) / 2).log() - x * x / 2, (-ndtr(-x)).log1p()),
+    lambda g, x: g * math.sqrt(2 / math.pi) / erfcx(x * -math.sqrt(0.5)),
+    "log(ndtr(input)), accurate in both tails",
+)

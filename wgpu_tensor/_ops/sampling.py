@@ -1,0 +1,83 @@
+"""Draws from distributions that are built on the uniform, normal and exponential ones."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+from .._autograd.levels import running_levels
+from .._graph import dtypes
+from .promotion import widened
+from .random import Generator, rand_like, randn_like
+from .searching import count_below
+from .sorting import topk
+
+if TYPE_CHECKING:
+    from .._tensor import Tensor
+
+
+def _uniform(like: Tensor, generator: Generator | None) -> Tensor:
+    """In (0, 1): neither end is drawn, so that logarithms and tangents of it are finite."""
+    return rand_like(like, generator=generator, dtype=dtypes.accumulator(like.dtype)).clamp_min(2.0**-25)
+
+
+def _if_weights_are_valid(picks: Tensor, weights: Tensor) -> Tensor:
+    valid = (weights.amin(-1, True) >= 0) & ((total := weights.sum(-1, True)) > 0) & total.isfinite()
+    if not picks.is_cuda and not any(level.batches for level in running_levels()) and not valid.all():
+        raise RuntimeError("multinomial: weights must be finite and not negative, with a sum above zero")
+    # A read-back would stall a decoding loop, so the GPU reports bad weights as a bad index.
+    return picks + picks.new_zeros(valid.shape).gather(-1, valid.int() - 1)
+
+
+def multinomial(
+    input: Tensor, num_samples: int, replacement: bool = False, *, generator: Generator | None = None
+) -> Tensor:
+    """Indices drawn from each row, in proportion to its weights.
+
+    On the GPU, a negative, infinite or NaN weight, or a row of zeros, raises IndexError at the next read.
+    """
+    if input.ndim not in (1, 2) or not input.shape[-1] or not input.dtype.is_floating_point:
+        raise RuntimeError(
+            f"multinomial takes a vector or matrix of floats, not {input.dtype} of shape {tuple(input.shape)}"
+        )
+    size = input.shape[-1]
+    if num_samples <= 0 or (num_samples > size and not replacement):
+        raise RuntimeError(f"multinomial: cannot draw {num_samples} samples from {size} categories")
+    weights = widened(input.detach())
+    if replacement and num_samples > 1:
+        # Rounding in a parallel scan could give a zero weight some width, so a pick moves to a real one.
+        totals = weights.cumsum(-1)
+        ranks = (weights > 0).cumsum(-1, dtype=dtypes.int32)
+        targets = (
+            _uniform(totals[..., :1].expand(*input.shape[:-1], num_samples), generator) * totals[..., -1:]
+        )
+        rank = ranks.gather(-1, count_below(totals, targets, True).clamp_max(size - 1)).clamp_min(1)
+        picks = count_below(ranks, rank, False).long()
+    else:  # the first to ring, of exponential clocks that run at these rates
+        picks = topk(weights / -_uniform(weights, generator).log(), num_samples).indices
+    return _if_weights_are_valid(picks, weights)
+
+
+def cauchy_(
+    self: Tensor, median: float = 0.0, sigma: float = 1.0, *, generator: Generator | None = None
+) -> Tensor:
+    if sigma <= 0:
+        raise RuntimeError(f"cauchy_ expects sigma > 0.0, but found sigma={sigma}")
+    return self.copy_(((_uniform(self, generator) - 0.5) * math.pi).tan() * sigma + median)
+
+
+def log_normal_(
+    self: Tensor, mean: float = 1.0, std: float = 2.0, *, generator: Generator | None = None
+) -> Tensor:
+    """Fills with values whose logarithms are normal, with this mean and standard deviation."""
+    if std <= 0:
+        raise RuntimeError(f"log_normal_ expects std > 0.0, but found std={std}")
+    noise = randn_like(self, generator=generator, dtype=dtypes.accumulator(self.dtype))
+    return self.copy_((noise * std + mean).exp())
+
+
+def geometric_(self: Tensor, p: float, *, generator: Generator | None = None) -> Tensor:
+    """Fills with counts of the trials up to and including the first success."""
+    if not 0 < p < 1:
+        raise RuntimeError(f"geometric_ expects p to be in (0, 1), but got p={p}")
+    return self.copy_((_uniform(self.float(), generator).log() / math.log1p(-p)).ceil())

@@ -1,0 +1,76 @@
+"""Sorting, and picking elements by their rank. Every sort is stable, and NaN counts as the greatest value."""
+
+from __future__ import annotations
+
+import operator
+from typing import TYPE_CHECKING
+
+from .._graph import dtypes
+from .arguments import wrap_dim
+from .ordering import stable_order
+from .reduction import ValuesAndIndices
+
+if TYPE_CHECKING:
+    from .._tensor import Tensor
+
+
+def argsort(input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool | None = False) -> Tensor:
+    """The indices that sort along a dim. Equal elements keep their order, whatever `stable` says."""
+    return stable_order(input, dim, descending)
+
+
+def sort(
+    input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool | None = False
+) -> ValuesAndIndices:
+    """The sorted values along a dim, and where each came from."""
+    order = argsort(input, dim, descending)
+    return ValuesAndIndices(input.gather(dim, order), order)
+
+
+def msort(input: Tensor) -> Tensor:
+    """The values, sorted along the first dim."""
+    return sort(input, 0).values
+
+
+def length_along(input: Tensor, dim: int) -> int:
+    dim = wrap_dim(dim, input.ndim)
+    return input.shape[dim] if input.ndim else 1
+
+
+def topk(input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> ValuesAndIndices:
+    """The `k` greatest or least values along a dim, always in order, and their indices."""
+    k, size = operator.index(k), length_along(input, dim)
+    if not 0 <= k <= size:
+        raise RuntimeError(f"topk: k={k} is out of range for a dimension of size {size}")
+    if k == 1 and largest and input.dtype is not dtypes.bool_:  # a reduction costs far less than a sort
+        order = input.argmax(dim, keepdim=True)
+    else:
+        order = argsort(input, dim, largest)
+        order = order.narrow(dim, 0, k).contiguous() if input.ndim else order
+    return ValuesAndIndices(input.gather(dim, order), order)
+
+
+def picked(input: Tensor, dim: int, index: Tensor, keepdim: bool) -> ValuesAndIndices:
+    """The elements that `index` names, which has size 1 along `dim`."""
+    values = input.gather(dim, index)
+    return (
+        ValuesAndIndices(values, index)
+        if keepdim
+        else ValuesAndIndices(values.squeeze(dim), index.squeeze(dim))
+    )
+
+
+def checked_length(name: str, input: Tensor, dim: int) -> int:
+    size = length_along(input, dim)
+    if not size:
+        raise IndexError(f"{name}(): cannot reduce over dimension {dim}, which has size zero")
+    return size
+
+
+def kthvalue(input: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> ValuesAndIndices:
+    """The `k`th least value along a dim, counting from 1, and its index."""
+    k, size = operator.index(k), checked_length("kthvalue", input, dim)
+    if not 1 <= k <= size:
+        raise RuntimeError(f"kthvalue: k={k} is out of range for a dimension of size {size}")
+    order = argsort(input, dim)
+    return picked(input, dim, order.narrow(dim, k - 1, 1).contiguous() if input.ndim else order, keepdim)
