@@ -1,0 +1,25 @@
+"""The flags for CUDA's matrix products and attention. None has an effect."""
+
+from __future__ import annotations
+
+from types import SimpleNamespace
+
+matmul = SimpleNamespace(
+    allow_tf32=False,
+    allow_fp16_accumulation=False,
+    allow_fp16_reduced_precision_reduction=True,
+    allow_bf16_reduced_precision_reduction=True,
+    fp32_precision="none",
+)
+
+
+def is_built() -> bool:
+    """True, since "cuda" is another spelling of "webgpu"."""
+    return True
+
+
+def _choose_attention_kernel(enabled: bool) -> None:
+    """Has no effect: the shapes and the adapter decide which attention kernel runs."""
+
+
+enable_flash_sdp = enable_mem_efficient_sdp = enable_math_sdp = enable_cudnn_sdp = _choose_attention_kernel

@@ -1,0 +1,170 @@
+"""The step of every optimizer that updates each element by itself.
+
+Two habits make a step cheap. Each new state is read back from its tensor on the way to the new
+parameter, which puts them all in one kernel. And each setting enters as a supplied scalar, so that a
+compiled step follows a schedule.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from .._autograd.grad_mode import enable_grad, set_grad_enabled
+from .._core import on_host, supplied
+from .._graph import dtypes
+from .._ops import creation
+from .._ops.join import view_as_complex, view_as_real
+from .._tensor import Tensor
+from .optimizer import Optimizer, ParamsT
+
+Settings: TypeAlias = dict[str, Any]
+State: TypeAlias = dict[str, Any]
+
+_NOT_NEGATIVE = {
+    "lr": "learning rate",
+    "eps": "epsilon value",
+    **{
+        key: f"{key} value"
+        for key in (
+            "alpha",
+            "initial_accumulator_value",
+            "lr_decay",
+            "momentum",
+            "momentum_decay",
+            "weight_decay",
+        )
+    },
+}
+
+
+class ElementwiseOptimizer(Optimizer):
+    _host_state = ("step", "mu_product")
+
+    def __init__(self, params: ParamsT, defaults: Settings) -> None:
+        check_settings(defaults)
+        super().__init__(params, defaults)
+
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        """Updates each parameter that has a gradient. Calls `closure` first, and returns its result."""
+        loss = None
+        if closure is not None:
+            with enable_grad():
+                loss = closure()
+        for group in self.param_groups:
+            with set_grad_enabled(group["differentiable"]):
+                for param in group["params"]:
+                    if (grad := param.grad) is not None:
+                        self._update(param, grad, group)
+        return loss
+
+    def _update(self, param: Tensor, grad: Tensor, group: Settings) -> None:
+        value, grad = widened(param), widened(grad)
+        if group["maximize"]:
+            grad = -grad
+        if group["weight_decay"] and group.get("decoupled_weight_decay"):
+            value = value * rate(group, lambda: -float(group["weight_decay"]), plus=1.0)
+        elif group["weight_decay"]:
+            grad = grad + value * setting(group, "weight_decay")
+        store(param, value - self._descent(param, grad, group))
+
+    def _descent(self, param: Tensor, grad: Tensor, group: Settings) -> Tensor:
+        """Updates the parameter's state, and returns what to subtract from the parameter."""
+        raise NotImplementedError
+
+    def _supplies_settings(self) -> bool:
+        return type(self).step is ElementwiseOptimizer.step
+
+    def _advanced_state(self, param: Tensor, *zeroed: str) -> tuple[State, StepCount]:
+        """The parameter's state, with one more step counted. What it lacks of `zeroed` starts at zero."""
+        state = self.state[param]
+        if "step" not in state:
+            state["step"] = host_scalar(0.0)
+        for key in zeroed:
+            if key not in state:
+                state[key] = creation.zeros_like(param)
+        count = StepCount(state["step"])
+        on_host(count.advance)
+        return state, count
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        for param, own in state.get("state", {}).items():
+            for key, value in own.items():
+                if key in self._host_state:
+                    own[key] = host_scalar(float(value))
+                elif isinstance(value, Tensor) and isinstance(param, Tensor) and value.shape != param.shape:
+                    raise ValueError(
+                        f"The loaded {key!r} has shape {tuple(value.shape)}, but its parameter has shape "
+                        f"{tuple(param.shape)}. It was saved for another model, or another order of parameters."
+                    )
+        super().__setstate__(state)
+
+
+def host_scalar(value: float) -> Tensor:
+    """A counter. It stays on the CPU, where reading it costs no round trip."""
+    return creation.tensor(value, dtype=dtypes.float32, device="cpu")
+
+
+class StepCount:
+    """The number of a parameter's step in progress, from 1."""
+
+    __slots__ = ("_counter", "value")
+    value: float
+
+    def __init__(self, counter: Tensor) -> None:
+        self._counter = counter
+
+    def advance(self) -> None:
+        self.value = float(self._counter) + 1
+        self._counter.fill_(self.value)
+
+
+def check_settings(settings: Settings) -> None:
+    for key, value in settings.items():
+        for each in value if key == "betas" else (value,):
+            if isinstance(each, Tensor) and each.numel() != 1:
+                raise ValueError(f"Tensor {key} must be 1-element, but has shape {tuple(each.shape)}")
+            if isinstance(each, Tensor) and each.requires_grad and key != "lr":
+                raise NotImplementedError(f"Of an optimizer's settings only lr can require grad, not {key}.")
+        if key in _NOT_NEGATIVE and not float(value) >= 0:
+            raise ValueError(f"Invalid {_NOT_NEGATIVE[key]}: {value}. It must be 0 or more.")
+    if "betas" in settings:
+        if len(settings["betas"]) != 2:
+            raise ValueError(f"betas must be a pair, not {settings['betas']}")
+        if len({isinstance(beta, Tensor) for beta in settings["betas"]}) > 1:
+            raise ValueError("betas must be either both floats or both Tensors")
+        for index, beta in enumerate(settings["betas"]):
+            if not 0 <= float(beta) < 1:
+                raise ValueError(f"Invalid beta parameter at index {index}: {beta}. It must be in [0, 1).")
+
+
+def widened(tensor: Tensor) -> Tensor:
+    """A tensor as the update rules see it: half types as float32, and complex numbers as pairs."""
+    if tensor.dtype is dtypes.float32:
+        return tensor
+    if tensor.dtype.is_complex:
+        return view_as_real(tensor)
+    return tensor.float() if dtypes.is_half(tensor.dtype) else tensor
+
+
+def store(tensor: Tensor, value: Tensor) -> Tensor:
+    """Undoes `widened` into `tensor`. Go on with the result, which keeps this write in the same kernel."""
+    return widened(tensor.copy_(view_as_complex(value) if tensor.dtype.is_complex else value))
+
+
+def average(tensor: Tensor, sample: Tensor, decay: Callable[[], Any]) -> Tensor:
+    """Moves a running average toward `sample`, keeping the share `decay()` of the old value."""
+    kept, taken = supplied(lambda: float(decay())), supplied(lambda: 1 - float(decay()))
+    return store(tensor, widened(tensor) * kept + sample * taken)
+
+
+def setting(group: Settings, key: str) -> Any:
+    return supplied(lambda: float(group[key]))
+
+
+def rate(group: Settings, factor: Callable[[], float] = lambda: 1.0, plus: float = 0.0) -> Any:
+    """The operand `lr * factor() + plus`."""
+    lr = group["lr"]
+    if isinstance(lr, Tensor) and (lr._executor.is_gpu or lr.requires_grad):
+        return lr.reshape(()) * supplied(factor) + plus
+    return supplied(lambda: float(group["lr"]) * factor() + plus)

@@ -1,0 +1,5 @@
+"""Data loading and activation checkpointing."""
+
+from . import checkpoint, data
+
+__all__ = ["checkpoint", "data"]
