@@ -1,8 +1,9 @@
-// What the matmul kernels share: finding a workgroup's tile, and reading A [m, k] and B [k, n] at any strides.
+// What the matmul kernels share: finding a workgroup's tile, and reading A [m, k] at any strides.
+// B [k, n] is read by `b_quad`, of matmul_strided.wgsl or matmul_patches.wgsl.
 // Dispatch: one workgroup for each tile of each matrix of each piece of k, columns fastest.
 // Result:   [pieces, batch, m, n]; with several pieces, a second pass sums them.
 // Prelude:  const A_ALONG_K, B_ALONG_K: the direction in which a quad is read; const RAGGED_K;
-//           fn load_a, load_b, a_matrix, b_matrix, store; params.m, n, k, batch, piece, groups and strides.
+//           fn load_a, a_matrix, b_matrix, store; params.m, n, k, batch, piece, groups and strides.
 
 struct Tile {
     row: u32,
@@ -42,16 +43,6 @@ fn a_quad(tile: Tile, row: u32, k: u32) -> vec4<f32> {
         return zero_past_k(load_a(first, params.a_k_stride, params.k - inside_k), tile, k, 1u);
     }
     return zero_past_k(load_a(first, params.a_row_stride, params.m - inside_row), tile, k, 0u);
-}
-
-fn b_quad(tile: Tile, k: u32, column: u32) -> vec4<f32> {
-    let inside_k = select(k, min(k, (params.k - 1u) & select(~0u, ~3u, B_ALONG_K)), RAGGED_K);
-    let inside_column = min(column, (params.n - 1u) & select(~3u, ~0u, B_ALONG_K));
-    let first = tile.b + inside_column * params.b_column_stride + inside_k * params.b_k_stride;
-    if B_ALONG_K {
-        return zero_past_k(load_b(first, params.b_k_stride, params.k - inside_k), tile, k, 1u);
-    }
-    return zero_past_k(load_b(first, params.b_column_stride, params.n - inside_column), tile, k, 0u);
 }
 
 fn zero_past_k(quad: vec4<f32>, tile: Tile, k: u32, step: u32) -> vec4<f32> {

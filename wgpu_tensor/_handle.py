@@ -148,6 +148,11 @@ class Handle(_core.TensorState):
         return tape.is_leaf(tape.taped(self._tensor))
 
     @property
+    def retains_grad(self) -> bool:
+        edge = tape.history(tape.taped(self._tensor))
+        return bool(edge and edge[0].edges and edge[1] in (edge[0].retained or ()))
+
+    @property
     def grad_fn(self) -> tape.Entry | None:
         edge = tape.history(tape.taped(self._tensor))
         return edge[0] if edge and edge[0].edges else None

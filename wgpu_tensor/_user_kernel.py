@@ -95,7 +95,10 @@ class Kernel:
         if kinds not in self._compiled and result._level is None and result.numel():
             node = result._cell.node
             try:
-                executor.plan(serialize([node], executor.window_bytes).key)
+                with executor.gpu.lock:
+                    plan = executor.plan(serialize([node], executor.window_bytes).key)
+                for launch in plan.launches:
+                    executor.gpu.backend.check_pipeline(launch.pipeline)
             except ShaderError as error:
                 result._cell.point_at(Node.holding(error, node.dtype, node.size))  # so that it never runs
                 raise ShaderError(self._in_users_terms(str(error))) from None

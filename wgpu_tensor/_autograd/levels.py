@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, Any, Self
 
-from .._core import alias, apply, live
+from .._core import TensorState, alias, apply, live
 from .._graph.dtypes import is_differentiable
 from .._graph.layout import layout_of
 from .._graph.primitives import Primitive, View
@@ -147,7 +147,7 @@ class JvpLevel(Level):
         tangents = [self.tangent(operand) for operand in operands]
         with self.below():
             inner = apply(primitive, *primals, attrs=attrs)
-            if type(primitive) is View and not self.owns(operands[0]):
+            if type(primitive) is View and not self.owns(operands[0]) and tangents[0] is None:
                 return inner
             result = self.wrap(inner)
             if is_differentiable(inner.dtype) and any(tangent is not None for tangent in tangents):
@@ -173,6 +173,34 @@ class JvpLevel(Level):
                 whole = base._inner.new_zeros(base.shape) if base._tangent is None else base._tangent
                 incoming = Region(target, base).replaced(whole, incoming)
             base._tangent = incoming
+
+
+class DualLevel(JvpLevel):
+    """`forward_ad`, where a backward pass inside the level carries tangents too.
+
+    The tape lies below, and saves values without them, so this level remembers the tangent of each.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._remembered: dict[tuple[Any, ...], Tensor | None] = {}
+
+    @staticmethod
+    def _value(tensor: Tensor) -> tuple[Any, ...]:
+        return tensor._cell.node, tensor._layout.shape, tensor._layout.strides, tensor._offset
+
+    def tangent(self, operand: Any) -> Tensor | None:
+        if not self.owns(operand) and isinstance(operand, TensorState) and operand._cell.frozen:
+            return self._remembered.get(self._value(operand))  # type: ignore[arg-type]
+        return super().tangent(operand)
+
+    def apply(self, primitive: Primitive, operands: Sequence[Any], attrs: Any) -> Tensor:
+        result = super().apply(primitive, operands, attrs)
+        if tape.requires_grad(result):
+            for each in filter(self.owns, (*operands, result)):
+                if self._remembered.get(self._value(each)) is None:
+                    self._remembered[self._value(each)] = self.tangent(each)
+        return result
 
 
 class BatchLevel(Level):

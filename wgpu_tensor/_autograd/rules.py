@@ -38,6 +38,7 @@ class Rule:
 
     `g`: the result's gradient. `x`, `y`, `z`: the first three operands. `operands`: all of them. `out`: the
     result. `attrs`. `index`: which operand is meant. `spec`, `specs`: the `Spec` of that one, and of all.
+    `shared`: a dict in which the operands' rules may leave work for one another.
 
     A `holomorphic` rule is a plain derivative, which a complex gradient has to be conjugated around.
     """

@@ -132,7 +132,7 @@ class PrimitiveEntry(Entry):
     def backward(self, grads: Gradients, wanted: Sequence[bool]) -> Gradients:
         if self._saved is None:
             raise released()
-        known = {**self._saved, "attrs": self._attrs, "specs": self._specs}
+        known = {**self._saved, "attrs": self._attrs, "specs": self._specs, "shared": {}}
         if "out" in known:
             known["out"] = out = snapshot(known["out"])
             out._history = self, 0

@@ -84,6 +84,7 @@ _ANCHORS = {
     primitives.SOFTMAX: (Role.ANCHOR, Reads.REPEATEDLY),
     primitives.NORMALIZE: (Role.ANCHOR, Reads.REPEATEDLY),
     primitives.MATMUL: (Role.HOT_ANCHOR, Reads.IN_INNER_LOOP),
+    primitives.PATCH_MATMUL: (Role.HOT_ANCHOR, Reads.IN_INNER_LOOP),
     primitives.ATTENTION: (Role.HOT_ANCHOR, Reads.IN_INNER_LOOP),
     primitives.WRITE: (Role.UPDATE, Reads.ONCE),
     primitives.SCATTER: (Role.UPDATE, Reads.ONCE),

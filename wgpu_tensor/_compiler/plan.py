@@ -117,7 +117,8 @@ class Plan:
         self._actions = actions
         self._slot_sizes = slot_sizes
         self._output_slots = output_slots
-        self._parameters = _Parameters(gpu, [each for each in actions if isinstance(each, PlannedLaunch)])
+        self.launches = [each for each in actions if isinstance(each, PlannedLaunch)]
+        self._parameters = _Parameters(gpu, self.launches)
         self._submits: dict[tuple[Handle, ...], list[list[Command]]] = {}
 
     def run(self, inputs: list[Buffer], integers: list[int], floats: list[float]) -> list[Buffer]:

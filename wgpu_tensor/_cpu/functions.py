@@ -92,6 +92,16 @@ def _attention(node: Node, query: Array, key: Array, value: Array, scale: float,
     return weights @ value / np.where(total == 0, 1, total)
 
 
+def _order(node: Node, values: Array) -> Array:
+    if not node.attrs:
+        return np.argsort(values, kind="stable")
+    return values.shape[-1] - 1 - np.argsort(values[..., ::-1], kind="stable")[..., ::-1]
+
+
+def _patch_matmul(node: Node, left: Array, right: Array) -> Array:
+    return (left @ right.reshape(*left.shape[:-2], left.shape[-1], -1)).reshape(node.shape)
+
+
 FUNCTIONS: dict[Primitive | None, Callable[..., Any]] = {
     primitives.FILL: lambda node, value: np.array(value, np.int64 if type(value) is int else None),
     primitives.IOTA: lambda node: np.arange(node.size, dtype=np.int64).reshape(node.shape),
@@ -105,5 +115,7 @@ FUNCTIONS: dict[Primitive | None, Callable[..., Any]] = {
     primitives.SOFTMAX: _softmax,
     primitives.NORMALIZE: _normalize,
     primitives.MATMUL: lambda node, left, right: left @ right,
+    primitives.PATCH_MATMUL: _patch_matmul,
     primitives.ATTENTION: _attention,
+    primitives.ORDER: _order,
 }

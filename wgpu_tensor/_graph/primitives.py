@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from enum import Enum
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from . import layout as layouts
-from .dtypes import dtype
+from .dtypes import dtype, float32, int32
 from .layout import Layout, Shape, broadcast_shapes, contiguous, expanded, layout_of, permuted
 
 Operands = tuple[Any, ...]  # a Layout for each tensor, and None for each scalar
@@ -173,6 +173,43 @@ class Batched(Primitive):
         return Signature(contiguous(shape), shape, sources, attrs)
 
 
+class Order(AlongDim):
+    """The positions that sort each row stably. attrs: whether descending."""
+
+    def result_dtype(self, first: dtype, last: dtype, attrs: Any) -> dtype:
+        return int32
+
+
+class PatchMatmul(Primitive):
+    """`(*batch, m, k) @ (*batch, *k dims, *n dims)`, giving `(*batch, m, *n dims)`. attrs: how many k dims."""
+
+    def signature(self, operands: Operands, attrs: int) -> Signature:
+        left, right = operands
+        batch = right.shape[: left.ndim - 2]
+        shape = (*batch, left.shape[-2], *right.shape[len(batch) + attrs :])
+        return Signature(contiguous(shape), shape, [expanded(left, batch + left.shape[-2:]), right], attrs)
+
+
+class Sweep(NamedTuple):
+    """One pass of attention's backward; see shaders/attention_sweep.wgsl."""
+
+    makes: Literal["totals", "values", "slopes"]
+    owns_keys: bool
+    causal: bool
+
+
+class AttentionSweep(Primitive):
+    """(query, key, value, scale, pair, summary[, mask]), all of one batch shape. attrs: a `Sweep`."""
+
+    def signature(self, operands: Operands, attrs: Sweep) -> Signature:
+        width = {"totals": 1, "values": operands[2].shape[-1], "slopes": operands[1].shape[-1]}[attrs.makes]
+        shape = (*operands[0].shape[:-1], width)
+        return Signature(contiguous(shape), shape, operands, attrs)
+
+    def result_dtype(self, first: dtype, last: dtype, attrs: Sweep) -> dtype:
+        return float32
+
+
 def batch_part(layout: Layout) -> Layout:
     """The layout of the first element of each matrix."""
     return layout_of(layout.shape[:-2], layout.strides[:-2])
@@ -208,8 +245,15 @@ CUMSUM = AlongDim("cumsum")  # attrs: a dim
 SOFTMAX = AlongDim("softmax")  # along the last dim; attrs: whether to take the logarithm
 NORMALIZE = AlongDim("normalize")  # (x, eps) along the last dim; attrs: whether to subtract the mean
 
+ORDER = Order("order")
+
 MATMUL = Batched("matmul", columns_from=1)
 ATTENTION = Batched("attention", columns_from=2)  # (query, key, value, scale[, mask]); attrs: whether causal
+
+
+# These two run only inside composites and rules, below the tape and the transforms, and so have no rules.
+PATCH_MATMUL = PatchMatmul("patch_matmul")
+ATTENTION_SWEEP = AttentionSweep("attention_sweep")
 
 
 class Custom(Primitive):

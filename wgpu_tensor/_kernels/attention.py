@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
+from typing import Any
+
 from .._graph import dtypes
 from .expression import Index
 from .ir import Group, Launch, Value, View
@@ -27,7 +31,7 @@ def lower(group: Group, tuning: Tuning) -> list[Launch]:
     threads = tuning.attention_threads
     groups = rows // queries * ceil_div(queries, threads)
     step = min(16, _STAGED_QUADS // (ceil_div(key_size, 4) + ceil_div(value_size, 4)))
-    shader = _shader(group, anchor, "attention_prefill")
+    shader = _shader(group, "attention_prefill", anchor.operands, anchor.attrs)
     shader.constants(THREADS=threads, STAGED=tuning.cooperative, STEP=step)
     shader.params(groups=groups)
     shader.store(value_size % 4 == 0)
@@ -43,7 +47,7 @@ def _decode(group: Group, anchor: Value, rows: int, keys: int, work: int, tuning
     pieces = ceil_div(keys, piece)
     partials = Value(dtypes.float32, (rows, pieces, quads + 1, 4)) if pieces > 1 else None
 
-    shader = _shader(group, anchor, "attention_decode")
+    shader = _shader(group, "attention_decode", anchor.operands, anchor.attrs)
     shader.constants(THREADS=_DECODE_THREADS, SPLIT=pieces > 1)
     shader.params(groups=rows * pieces, pieces=pieces, piece=piece)
     shader.store(pieces > 1 or value_size % 4 == 0, partials)
@@ -58,13 +62,35 @@ def _decode(group: Group, anchor: Value, rows: int, keys: int, work: int, tuning
     return launches
 
 
-def _shader(group: Group, anchor: Value, file: str) -> Shader:
-    query, key, value, scale, *mask = anchor.operands
+def lower_sweep(group: Group, tuning: Tuning) -> list[Launch]:
+    anchor = group.anchor
+    assert anchor is not None
+    query, key, value, scale, pair, summary, *mask = anchor.operands
+    makes, owns_keys, causal = anchor.attrs
+    rows, width = anchor.shape[-2:]
+    threads = tuning.attention_threads
+    groups = math.prod(anchor.shape[:-2]) * ceil_div(rows, threads)
+
+    shader = _shader(group, "attention_sweep", (query, key, value, scale, *mask), causal=False)
+    shader.constants(THREADS=threads, RESULT_SIZE=width, RESULT_QUADS=ceil_div(width, 4))
+    shader.constants(
+        TOTALS=makes == "totals", SLOPES=makes == "slopes", OWNS_KEYS=owns_keys, TRIANGULAR=causal
+    )
+    shader.params(groups=groups)
+    _describe(shader, "pair", pair)
+    shader.load_strided("load_pair", pair, along=-1)
+    shader.load_one("load_summary", summary)
+    shader.store(width % 4 == 0)
+    return [shader.launch(groups, work=3 * groups * threads * math.prod(key.layout.shape[-2:]))]
+
+
+def _shader(group: Group, file: str, operands: Sequence[Any], causal: bool) -> Shader:
+    query, key, value, scale, *mask = operands
     keys, key_size = key.layout.shape[-2:]
-    queries, value_size = anchor.shape[-2:]
+    queries, value_size = query.layout.shape[-2], value.layout.shape[-1]
 
     shader = Shader(group, file, "attention_operands")
-    shader.constants(KEY_SIZE=key_size, KEY_QUADS=ceil_div(key_size, 4), CAUSAL=anchor.attrs)
+    shader.constants(KEY_SIZE=key_size, KEY_QUADS=ceil_div(key_size, 4), CAUSAL=causal)
     shader.constants(VALUE_SIZE=value_size, VALUE_QUADS=ceil_div(value_size, 4))
     shader.params(queries=queries, keys=keys)
     shader.scalar("scale", scale)

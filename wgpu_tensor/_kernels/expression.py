@@ -6,6 +6,7 @@ below it, which is then loaded, or computed on the spot if it belongs to the gro
 
 from __future__ import annotations
 
+import struct
 from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
@@ -18,6 +19,7 @@ from .ir import Constant, Group, Value, View, Window
 
 Lanes: TypeAlias = tuple[str, ...]  # one WGSL expression for each element
 
+_SMALL_COUNT = (1 << 21) - 4  # see `small_quotient`; the last quad may overshoot
 _NARROW = {
     dtypes.float16: "narrow_f16",
     dtypes.bfloat16: "narrow_bf16",
@@ -57,11 +59,6 @@ def can_fault(value: Value) -> bool:
     return primitive is GATHER or (divides and not value.dtype.is_floating_point)
 
 
-def without_dim(layout: Layout, dim: int, shape: tuple[int, ...]) -> Layout:
-    """Steps through `layout` at `shape`, staying at the start of the dim that an index will choose."""
-    return layout_of(shape, tuple(0 if each == dim else stride for each, stride in enumerate(layout.strides)))
-
-
 class Body:
     """The body of one WGSL function. Equal expressions are computed once."""
 
@@ -89,26 +86,37 @@ class Body:
         merged = _merged(layout)
         parameter = self.interface.parameter
         terms = []
-        inner = 1
+        rest, inner = flat, 1
         for dim in reversed(range(merged.ndim)):
             size, stride = merged.shape[dim], merged.strides[dim]
+            term = rest
+            if dim > 0:
+                rest = self._quotient(term, size, inner, merged.numel)
+                term = f"({term} - {rest} * {parameter(('size', inner, size), size)})"
             if stride:
-                term = flat
-                if inner > 1:
-                    term = self.let(f"{term} / {parameter(('inner', inner), inner)}")
-                if dim > 0:
-                    term = self.let(f"{term} % {parameter(('size', inner, size), size)}")
-                if stride != 1:
-                    term = f"{term} * {parameter((merged, dim), stride)}"
-                terms.append(term)
+                terms.append(term if stride == 1 else f"{term} * {parameter((merged, dim), stride)}")
             inner *= size
         return " + ".join(terms) or "0u"
 
+    def _quotient(self, top: str, size: int, inner: int, count: int) -> str:
+        if count > _SMALL_COUNT * inner:
+            return self.let(f"{top} / {self.interface.parameter(('size', inner, size), size)}")
+        (bits,) = struct.unpack("I", struct.pack("f", 1 / size))
+        return self.let(
+            f"small_quotient({top}, {self.interface.parameter(('reciprocal', inner, size), bits)})"
+        )
+
     def locate(self, view: View, index: Index) -> Index:
         """The indices into `view.value` of the view's own elements at `index`."""
-        if view.offset is None:
-            return index
-        offset = self.interface.offset(view.offset)
+        return index if view.offset is None else self._locate(view, index)
+
+    def locate_starts(self, view: View, dim: int, shape: tuple[int, ...], index: Index) -> Index:
+        """Steps through a view at `shape`, staying at the start of the dim that an index will choose."""
+        strides = tuple(0 if each == dim else stride for each, stride in enumerate(view.layout.strides))
+        return self._locate(view._replace(layout=layout_of(shape, strides)), index)
+
+    def _locate(self, view: View, index: Index) -> Index:
+        offset = "0u" if view.offset is None else self.interface.offset(view.offset)
 
         def position(flat: str) -> str:
             return self.let(f"{offset} + {self.step(view.layout, flat)}")
@@ -168,6 +176,10 @@ class Body:
             return self._rounded(operands[0], value.dtype)
         if primitive is COPY:
             return self._converted(operands[0], given, value.dtype)
+        if given._kind == "f32" and primitive.name in ("sub", "div") and operands[0] == operands[1]:
+            # Drivers fold `x - x` to zero, even at infinity, unless they cannot tell that it is x.
+            zero = self.interface.parameter("zero", 0)
+            operands[1] = tuple(f"bitcast<f32>(bitcast<u32>({lane}) ^ {zero})" for lane in operands[1])
         if can_fault(value):
             self.interface.bind_faults()
             self.lines += [f"check_divisor(bool_from_{given._kind}({lane}));" for lane in operands[1]]
@@ -188,7 +200,7 @@ class Body:
             self.let(f"select(0u, {position}, check_position({position}, {size})) * {stride}")
             for position in self.position(indices, index)
         ]
-        starts = self.locate(table._replace(layout=without_dim(table.layout, dim, value.shape)), index)
+        starts = self.locate_starts(table, dim, value.shape, index)
         if starts.is_quad and len(set(steps)) == 1 and table.layout.strides[dim] % 4 == 0:
             found = Index.quad(self.let(f"{starts.lanes[0]} + {steps[0]}"))
         else:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from .._graph import primitives
 from .._graph.primitives import Custom, Primitive
-from . import attention, custom, elementwise, matmul, reduce, rows
+from . import attention, custom, elementwise, matmul, order, reduce, rows
 from .ir import Group, Launch
 from .tuning import Tuning
 
@@ -20,7 +20,10 @@ KERNELS: dict[Primitive | None, Callable[[Group, Tuning], list[Launch]]] = {
     primitives.SOFTMAX: rows.lower,
     primitives.NORMALIZE: rows.lower,
     primitives.MATMUL: matmul.lower,
+    primitives.PATCH_MATMUL: matmul.lower,
     primitives.ATTENTION: attention.lower,
+    primitives.ATTENTION_SWEEP: attention.lower_sweep,
+    primitives.ORDER: order.lower,
 }
 
 

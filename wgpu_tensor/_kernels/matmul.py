@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 from .._graph import dtypes
-from .._graph.layout import Layout
-from .ir import Group, Launch, Value
+from .._graph.layout import Layout, layout_of
+from .._graph.primitives import PATCH_MATMUL
+from .ir import Group, Launch, Value, View
 from .reduce import Extent, reduce
 from .shader import Shader
 from .tuning import MOST_TURNS, Tuning, ceil_div, next_power_of_two, round_up
@@ -77,27 +79,44 @@ def lower(group: Group, tuning: Tuning) -> list[Launch]:
     assert anchor is not None
     a, b = anchor.operands
     m, k = a.layout.shape[-2:]
-    n = b.layout.shape[-1]
-    batch = anchor.size // (m * n)
-    b_along_k = _lies_along(b.layout, -2, -1)
+    batch = math.prod(a.layout.shape[:-2])
+    n = anchor.size // (batch * m)
+    has_patches = anchor.primitive is PATCH_MATMUL
+    b_along_k = not has_patches and _lies_along(b.layout, -2, -1)
     variant = _choose(batch, m, n, _lies_along(a.layout, -1, -2), b_along_k, tuning)
     tiles = batch * ceil_div(m, variant.rows) * ceil_div(n, variant.columns)
     piece = _piece_length(k, tiles * variant.threads, anchor.size, tuning)
     pieces = ceil_div(k, piece)
     partials = Value(dtypes.float32, (pieces, anchor.size)) if pieces > 1 else None
 
-    shader = Shader(group, variant.file, "matmul_operands")
+    shader = Shader(
+        group, variant.file, "matmul_operands", "matmul_patches" if has_patches else "matmul_strided"
+    )
     shader.constants(A_ALONG_K=variant.a_along_k, B_ALONG_K=b_along_k, RAGGED_K=k % variant.depth != 0)
     shader.constants(**variant.constants)
     shader.params(m=m, n=n, k=k, batch=batch, piece=piece, groups=tiles * pieces)
     shader.params(a_row_stride=a.layout.strides[-2], a_k_stride=a.layout.strides[-1])
-    shader.params(b_k_stride=b.layout.strides[-2], b_column_stride=b.layout.strides[-1])
     shader.matrix_starts("a_matrix", a.layout)
-    shader.matrix_starts("b_matrix", b.layout)
     shader.load_strided("load_a", a, along=-1 if variant.a_along_k else -2)
-    shader.load_strided("load_b", b, along=-2 if b_along_k else -1)
+    if has_patches:
+        _read_patches(shader, b, a.layout.ndim - 2, anchor.attrs)
+    else:
+        shader.params(b_k_stride=b.layout.strides[-2], b_column_stride=b.layout.strides[-1])
+        shader.matrix_starts("b_matrix", b.layout)
+        shader.load_strided("load_b", b, along=-2 if b_along_k else -1)
     shader.store(n % 4 == 0, partials)
     launches = [shader.launch(tiles * pieces, work=anchor.size * k)]
     if partials is not None:
         launches += reduce(group, partials.whole(), Extent(1, pieces, anchor.size), "add", tuning)
     return launches
+
+
+def _read_patches(shader: Shader, view: View, batch_dims: int, k_dims: int) -> None:
+    end = batch_dims + k_dims
+    for name, dims in (
+        ("b_matrix", slice(batch_dims)),
+        ("b_row", slice(batch_dims, end)),
+        ("b_column", slice(end, None)),
+    ):
+        shader.distances(name, layout_of(view.layout.shape[dims], view.layout.strides[dims]))
+    shader.load_at("load_b", view)

@@ -81,8 +81,18 @@ class Shader:
 
     def matrix_starts(self, name: str, layout: Layout) -> None:
         """Finds each matrix of a batch."""
+        self.distances(name, batch_part(layout))
+
+    def distances(self, name: str, layout: Layout) -> None:
+        """How far in memory each of a layout's elements lies from its first."""
         body = self.body()
-        self.function(f"{name}(i: u32) -> u32", body.step(batch_part(layout), "i"), body)
+        self.function(f"{name}(i: u32) -> u32", body.step(layout, "i"), body)
+
+    def load_at(self, name: str, view: View) -> None:
+        """Reads one element of a view, by distance in memory from its first."""
+        body = self.body()
+        (element,) = body.value(view.value, Index((body.let(self.with_offset(view, "i")),)), view.window)
+        self.function(f"{name}(i: u32) -> {TYPES[view.value.dtype._kind]}", element, body)
 
     def store_one(self, scratch: Value | None = None) -> None:
         """Stores an element of the anchor through the group's epilogue, or else plainly into `scratch`."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from .._graph.primitives import SCATTER, WRITE
-from .expression import Body, Index, Lanes, can_fault, keeps_quads, without_dim
+from .expression import Body, Index, Lanes, can_fault, keeps_quads
 from .interface import Slot
 from .ir import Group, Value
 
@@ -75,9 +75,7 @@ def _scatter(body: Body, output: Value, index: Index) -> None:
     slot = interface.bind(output, region.window, writable=True, name="destination")
     (chosen,) = body.position(indices, index)
     (value,) = body.read(values, index)
-    (start,) = body.locate(
-        region._replace(layout=without_dim(region.layout, dim, indices.layout.shape)), index
-    )[0]
+    (start,) = body.locate_starts(region, dim, indices.layout.shape, index).lanes
     local = body.let(f"{chosen} - {interface.field('first', first)}")
     position = body.let(f"{start} + {local} * {interface.field('stride', region.layout.strides[dim])}")
     bits = f"to_bits_{of._name}({value})"

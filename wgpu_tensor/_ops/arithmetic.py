@@ -277,7 +277,7 @@ def pow(input: Operand, exponent: Operand) -> Tensor:
             raise RuntimeError("Integers to negative integer powers are not allowed.")
         if power in _POWERS and of is not complex64:
             return cast(_POWERS[power](cast(base, float32 if is_half(of) else of)), of)  # type: ignore[arg-type]
-    return _pow(base, power)
+    return _pow(base, power) if isinstance(base, TensorState) else _pow(base, power).contiguous()
 
 
 def square(input: Tensor) -> Tensor:

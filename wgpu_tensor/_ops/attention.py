@@ -1,4 +1,4 @@
-"""Attention: a streaming kernel, and the plain composite that derivatives go through."""
+"""Attention: streaming kernels for both passes, and the plain composite that transforms go through."""
 
 from __future__ import annotations
 
@@ -11,11 +11,12 @@ from .._autograd.tape import is_tracked
 from .._core import apply, fits, on_one_device
 from .._graph import dtypes
 from .._graph.layout import broadcast_shapes
-from .._graph.primitives import ATTENTION
-from .._mode import changed_mode
+from .._graph.primitives import ATTENTION, ATTENTION_SWEEP, Sweep
+from .._mode import MODE, changed_mode
 from . import windows
 from .comparison import where
 from .declare import aligned
+from .join import cat
 from .promotion import autocasted, cast, widened
 from .random import rand_like
 
@@ -23,6 +24,9 @@ if TYPE_CHECKING:
     from .._tensor import Tensor
 
 _LARGEST_HEAD = 256  # a thread holds a query and its output in registers
+_LONGEST_SWEEP = 32768  # some drivers end a thread's loops early
+# With no more keys than this, the scores take about as much memory as the inputs, and are quicker kept.
+_MOST_KEPT_KEYS = 64
 
 
 def _weights(query: Tensor, key: Tensor, scale: float, mask: Tensor | None, causal: bool) -> Tensor:
@@ -36,7 +40,36 @@ def _weights(query: Tensor, key: Tensor, scale: float, mask: Tensor | None, caus
     return where(sees_nothing, 0, where(sees_nothing, 0, scores).softmax(-1))
 
 
-def _gradient(g: Tensor, operands: Sequence[Any], index: int, attrs: bool) -> Tensor:
+def _gradient(
+    g: Tensor, operands: Sequence[Any], out: Tensor, index: int, attrs: bool, shared: dict[str, Tensor]
+) -> Tensor:
+    longest = max(each.shape[-2] for each in operands[:2])
+    if g._executor.is_gpu and index < 3 and longest <= _LONGEST_SWEEP and not is_tracked(g, out):
+        return cast(_swept_gradient(g, operands, out, index, attrs, shared), g.dtype)
+    return _composite_gradient(g, operands, index, attrs)
+
+
+def _swept_gradient(
+    g: Tensor, operands: Sequence[Any], out: Tensor, index: int, causal: bool, shared: dict[str, Tensor]
+) -> Tensor:
+    query, key, value, *mask = (
+        each.expand(*out.shape[:-2], -1, -1) for each in (*operands[:3], *operands[4:])
+    )
+    scale = operands[3]
+    if not shared:
+        totals = apply(
+            ATTENTION_SWEEP, query, key, value, scale, g, g, *mask, attrs=Sweep("totals", False, causal)
+        )
+        shared["summary"] = cat([totals, (widened(g) * widened(out)).sum(-1, True)], -1)
+    sweep = Sweep("values" if index == 2 else "slopes", index > 0, causal)
+    if index == 0:
+        return apply(ATTENTION_SWEEP, query, key, value, scale, g, shared["summary"], *mask, attrs=sweep)
+    return apply(
+        ATTENTION_SWEEP, key, query, g, scale, value, shared["summary"], *(m.mT for m in mask), attrs=sweep
+    )
+
+
+def _composite_gradient(g: Tensor, operands: Sequence[Any], index: int, attrs: bool) -> Tensor:
     query, key, value, scale, *mask = operands
     weights, wide = _weights(query, key, scale, mask[0] if mask else None, attrs), widened(g)
     if index == 2:
@@ -68,6 +101,7 @@ ATTENTION.batch = lambda size, operands, batched, causal: apply(
     ATTENTION, *aligned(operands, batched), attrs=causal
 )
 ATTENTION.in_windows = windows.attention
+ATTENTION_SWEEP.in_windows = windows.whole_matrices(ATTENTION_SWEEP)
 
 
 def _check(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, causal: bool) -> None:
@@ -133,8 +167,11 @@ def _attend(
     broadcast_shapes(*(each._layout.shape[:-2] for each in operands))
     has_kernel = all(0 < each.shape[-1] <= _LARGEST_HEAD for each in (key, value)) and key.shape[-2] > 0
     heads_fit = all(fits(each) or fits(each[(0,) * (each.ndim - 2)]) for each in operands)
+    keeps_scores = is_tracked(*operands) and (
+        key.shape[-2] <= _MOST_KEPT_KEYS or MODE.get().level is not None
+    )
     with changed_mode(autocast=None):
-        if has_kernel and heads_fit and not dropout_p and not is_tracked(*operands):
+        if has_kernel and heads_fit and not dropout_p and not keeps_scores:
             return apply(ATTENTION, *operands[:3], scale, *operands[3:], attrs=causal)
         weights = _weights(query, key, scale, mask, causal)
         if dropout_p:

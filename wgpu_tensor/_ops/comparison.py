@@ -12,6 +12,7 @@ from .._core import TensorState, apply, on_one_device
 from .._graph import dtypes, host
 from .._graph.dtypes import Category, bool_
 from .._graph.primitives import Pointwise
+from .creation import checked_scalar
 from .declare import ALL, BITS, INEXACT, ORDERED, Binary, Kinds, Unary, binary, named, pointwise, unary
 from .promotion import Operand, all_tensors, as_operand, cast, promoted, scalar_for, unsupported
 
@@ -49,12 +50,19 @@ isnan = unary(_test("isnan", np.isnan), INEXACT, "whether a value is NaN")
 isinf = unary(_test("isinf", np.isinf), INEXACT, "whether a value is infinite")
 signbit = unary(_test("signbit", np.signbit), (Category.FLOAT,), "whether the sign bit is set")
 
-bitwise_not = unary(pointwise("bitwise_not", np.invert), BITS, "~input")
+_inverted = unary(pointwise("bitwise_not", np.invert), BITS, "")
 bitwise_and = binary(pointwise("bitwise_and", np.bitwise_and), BITS, "input & other")
 bitwise_or = binary(pointwise("bitwise_or", np.bitwise_or), BITS, "input | other")
 bitwise_xor = binary(pointwise("bitwise_xor", np.bitwise_xor), BITS, "input ^ other")
 bitwise_left_shift = binary(pointwise("shift_left", np.left_shift), (Category.INTEGER,), "input << other")
 bitwise_right_shift = binary(pointwise("shift_right", np.right_shift), (Category.INTEGER,), "input >> other")
+
+
+def bitwise_not(input: Tensor) -> Tensor:
+    """Elementwise: ~input."""
+    if dtypes.is_differentiable(input.dtype):
+        raise TypeError(f"~ is only implemented on integer and bool tensors, not {input.dtype}")
+    return _inverted(input)
 
 
 def _logical(name: str, bitwise: Binary) -> Callable[[Tensor, Tensor], Tensor]:
@@ -98,10 +106,10 @@ def masked_fill(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
     """`input`, with `value` where `mask` is true."""
     input, mask, value = on_one_device((input, mask, as_operand(value)))
     if not isinstance(value, TensorState):
-        return where(mask, scalar_for(value, input.dtype), input)
-    if value.ndim:
-        raise RuntimeError(f"masked_fill takes a zero-dimensional value, but got {value.ndim} dimensions")
-    return where(mask, cast(value, input.dtype), input)
+        return where(mask, checked_scalar(value, input.dtype), input).contiguous()
+    if value._layout.ndim:
+        raise RuntimeError(f"masked_fill takes a zero-dimensional value, not shape {value._layout.shape}")
+    return where(mask, cast(value, input.dtype), input).contiguous()  # type: ignore[arg-type]
 
 
 def _share(g: Tensor, loses: Tensor, ties: Tensor) -> Tensor:

@@ -305,6 +305,10 @@ def tensor(data: Any, **options: Unpack[Options]) -> Tensor:
     default = dtypes.bool_ if leaves else dtypes.float32
     for each in leaves:
         default = dtypes.promote_types(default, each)
+    of = as_dtype(options.get("dtype") or default)
+    if of._category is Category.INTEGER and array.size:
+        checked_scalar(array.min(), of)
+        checked_scalar(array.max(), of)
     return _from_array(array, default, options)
 
 
@@ -319,6 +323,8 @@ def _plain(data: Any, leaves: set[dtype], depth: int) -> Any:
     if isinstance(data, TensorState):
         leaves.add(data.dtype)
         return data.tolist()  # type: ignore[attr-defined]
+    if data is None:
+        raise RuntimeError("Could not infer the dtype of None")
     if isinstance(data, str | bytes) or not isinstance(data, Sequence):
         return _plain(as_operand(data), leaves, depth)
     if depth > 64:

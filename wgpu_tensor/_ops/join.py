@@ -125,12 +125,12 @@ def _diagonal_numbers(name: str, input: Tensor) -> Tensor:
 
 def tril(input: Tensor, diagonal: int = 0) -> Tensor:
     """Zeros the elements above a diagonal."""
-    return input.masked_fill(_diagonal_numbers("tril", input) > diagonal, 0).contiguous()
+    return input.masked_fill(_diagonal_numbers("tril", input) > diagonal, 0)
 
 
 def triu(input: Tensor, diagonal: int = 0) -> Tensor:
     """Zeros the elements below a diagonal."""
-    return input.masked_fill(_diagonal_numbers("triu", input) < diagonal, 0).contiguous()
+    return input.masked_fill(_diagonal_numbers("triu", input) < diagonal, 0)
 
 
 def view_as_real(input: Tensor) -> Tensor:

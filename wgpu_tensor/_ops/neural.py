@@ -12,10 +12,11 @@ from .._autograd.rules import Rule
 from .._autograd.tape import is_tracked
 from .._core import apply, fits, on_one_device
 from .._graph import dtypes
-from .._graph.primitives import NORMALIZE, SOFTMAX
+from .._graph.primitives import NORMALIZE, SOFTMAX, Primitive
 from . import windows
 from .arguments import integers, wrap_dim
 from .comparison import where
+from .creation import arange
 from .declare import REALS, binary, pointwise
 from .gathering import index_select
 from .products import matmul
@@ -167,6 +168,29 @@ def log_softmax(input: Tensor, dim: int | None = None, dtype: dtypes.dtype | Non
     return _softmax(input, dim, dtype, logarithm=True)
 
 
+def _surprise(logits: Tensor, classes: Tensor, attrs: None) -> Tensor:
+    highest = logits.amax(-1, True)
+    return (logits - highest).exp().sum(-1, True).log() - (logits.gather(-1, classes) - highest)
+
+
+def _surprise_slope(x: Tensor, y: Tensor) -> Tensor:
+    return softmax(x, -1) - cast(arange(x.shape[-1], dtype=dtypes.int32, device=x.device) == y.int(), x.dtype)
+
+
+_SURPRISE = Primitive("cross_entropy")
+_SURPRISE.composite = _surprise
+_SURPRISE.vjp = (Rule(lambda g, x, y: _surprise_slope(x, y) * g), None)
+_SURPRISE.jvp = lambda operands, tangents, out, attrs: (_surprise_slope(*operands) * tangents[0]).sum(
+    -1, True
+)
+batch_in_front(_SURPRISE, lambda attrs, size: attrs)
+
+
+def surprise(logits: Tensor, classes: Tensor) -> Tensor:
+    """`-log_softmax(logits)` at one class of each row. It stores nothing of the logits' size but their gradient."""
+    return apply(_SURPRISE, _floats("cross_entropy", logits), classes.unsqueeze(-1)).squeeze(-1)
+
+
 def _standardized(rows: Tensor, eps: float, centred: bool) -> tuple[Tensor, Tensor]:
     """NORMALIZE from other primitives, and the factor by which it scales each row."""
     rows = rows - rows.mean(-1, True) if centred else rows
@@ -231,6 +255,3 @@ def rms_norm(
     """input / sqrt(mean(input ** 2) + eps) * weight, over the last dims."""
     eps = dtypes.finfo(_floats("rms_norm", input).dtype).eps if eps is None else eps
     return _normalize(input, normalized_shape, weight, None, eps, centred=False)
-
-
-from .attention import scaled_dot_product_attention as scaled_dot_product_attention  # noqa: E402

@@ -28,7 +28,7 @@ from .._graph.primitives import (
     Primitive,
 )
 from .._mode import MODE
-from . import windows
+from . import determinism, windows
 from .arguments import with_size
 from .creation import arange
 from .declare import broadcasts
@@ -170,6 +170,9 @@ def scatter_into(target: Tensor, index: Tensor, values: Tensor, dim: int, add: b
     if not index._layout.numel:
         return
     target = alias(target)
+    can_race = not add or dtypes.is_differentiable(target.dtype)
+    if can_race and target._executor.is_gpu and determinism.are_deterministic_algorithms_enabled():
+        index, values = determinism.without_races(alias(index), alias(values), dim, add)
     if add and target.dtype.itemsize < 4:  # only whole words have an atomic sum
         wide = dtypes.float32 if target.dtype.is_floating_point else dtypes.int32
         sums = cast(target, wide)

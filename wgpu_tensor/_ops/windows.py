@@ -139,6 +139,32 @@ def matmul(out: Tensor, operands: Sequence[Any], attrs: None) -> Tensor:
     return _fill(primitives.MATMUL, [out, left, right], names, attrs, join)
 
 
+def patch_matmul(out: Tensor, operands: Sequence[Any], k_dims: int) -> Tensor:
+    left, right = operands
+    batch, columns = [*range(left.ndim - 2)], [*range(left.ndim - 1, out.ndim)]
+    names = [
+        [*batch, "m", *columns],
+        [*batch, "m", None],
+        [*batch, _ACROSS, *[None] * (k_dims - 1), *columns],
+    ]
+
+    def join(*halves: list[Any]) -> Tensor:
+        sizes = [half[1].shape[len(batch) : len(batch) + k_dims].numel() for half in halves]
+        pairs = zip(halves[0][0].split(sizes, -1), (half[1] for half in halves), strict=True)
+        first, second = (apply(primitives.PATCH_MATMUL, *pair, attrs=k_dims) for pair in pairs)
+        return first + second
+
+    return _fill(primitives.PATCH_MATMUL, [out, left, right], names, k_dims, join)
+
+
+def whole_matrices(primitive: Primitive) -> InWindows:
+    def rule(out: Tensor, operands: Sequence[Any], attrs: Any) -> Tensor:
+        tensors = [out, *operands]
+        return _fill(primitive, tensors, [_from_the_end(each, None, None) for each in tensors], attrs)
+
+    return rule
+
+
 def attention(out: Tensor, operands: Sequence[Any], causal: bool) -> Tensor:
     queries = None if causal else "queries"
     tensors = [out, *operands]

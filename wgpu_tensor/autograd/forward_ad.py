@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from .._autograd.levels import JvpLevel, running_levels
+from .._autograd.levels import DualLevel, JvpLevel, running_levels
 from .._tensor import Tensor
 
 __all__ = ["UnpackedDualTensor", "dual_level", "make_dual", "unpack_dual"]
@@ -20,7 +20,7 @@ class UnpackedDualTensor(NamedTuple):
 @contextmanager
 def dual_level() -> Iterator[None]:
     """The block in which dual tensors carry their tangents."""
-    with JvpLevel().running():
+    with DualLevel().running():
         yield
 
 
