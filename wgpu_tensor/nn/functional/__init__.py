@@ -1,6 +1,7 @@
 """The layers' computations as functions, with the names and arguments of `torch.nn.functional`."""
 
 from ..._ops.attention import scaled_dot_product_attention
+from ..._ops.convolution import conv1d, conv2d, conv3d, conv_transpose1d, conv_transpose2d, conv_transpose3d
 from ..._ops.neural import embedding, gelu, layer_norm, linear, relu, rms_norm, silu
 from ._activation import (
     celu,
@@ -105,6 +106,12 @@ __all__ = [
     "binary_cross_entropy_with_logits",
     "celu",
     "channel_shuffle",
+    "conv1d",
+    "conv2d",
+    "conv3d",
+    "conv_transpose1d",
+    "conv_transpose2d",
+    "conv_transpose3d",
     "cosine_embedding_loss",
     "cosine_similarity",
     "cross_entropy",

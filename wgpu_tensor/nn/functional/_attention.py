@@ -6,6 +6,7 @@ import math
 
 from ..._graph.dtypes import bool_
 from ..._ops import neural
+from ..._ops.attention import scaled_dot_product_attention
 from ..._ops.join import cat
 from ..._tensor import Tensor
 from ._dropout import dropout
@@ -79,7 +80,7 @@ def multi_head_attention_forward(
         mixed = weights @ v
         weights = weights.mean(1) if average_attn_weights else weights
     else:
-        mixed = neural.scaled_dot_product_attention(q, k, v, attn_mask=mask, dropout_p=p, is_causal=is_causal)
+        mixed = scaled_dot_product_attention(q, k, v, attn_mask=mask, dropout_p=p, is_causal=is_causal)
     output = neural.linear(mixed.permute(2, 0, 1, 3).flatten(2), out_proj_weight, out_proj_bias)
     if batched:
         return output, weights

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ..._graph.dtypes import int64, uint8
+from ..._mode import MODE
 from ..._tensor import Tensor
 from ._activation import logsigmoid
 from ._reduction import chosen_reduction, loss, reduced
@@ -17,7 +18,7 @@ def _class_dim(name: str, input: Tensor, weight: Tensor | None) -> int:
         raise RuntimeError(
             f"{name}: a weight of shape {tuple(weight.shape)} does not suit {input.shape[dim]} classes"
         )
-    if weight is not None and weight.dtype is not input.dtype:
+    if weight is not None and weight.dtype is not input.dtype and MODE.get().autocast is None:
         raise RuntimeError(f"{name}: the weight is {weight.dtype}, but the input is {input.dtype}")
     return dim
 
@@ -39,6 +40,7 @@ def _class_indices(name: str, input: Tensor, target: Tensor) -> Tensor:
     return target.to(int64)
 
 
+@loss
 def _negative_log_likelihood(
     log_p: Tensor,
     dim: int,
@@ -60,7 +62,6 @@ def _negative_log_likelihood(
     return reduced((-likelihood).masked_fill(ignored, 0), reduction, weights=weights.to(log_p.dtype))
 
 
-@loss
 def nll_loss(
     input: Tensor,
     target: Tensor,
