@@ -1,0 +1,47 @@
+"""Reads the text and JSON files that come with a model."""
+
+from __future__ import annotations
+
+import json
+from typing import Any, TypeGuard
+
+from .._runtime.sources import ByteSource
+
+LARGEST_TEXT_BYTES = 100_000_000
+_LFS_POINTER = b"version https://git-lfs"
+
+
+def refuse_lfs_pointer(source: ByteSource) -> None:
+    if source.read(0, min(source.size, len(_LFS_POINTER))) == _LFS_POINTER:
+        raise ValueError(f"{source.name} is a Git LFS pointer, not the file itself. Run `git lfs pull`.")
+
+
+def read_text(source: ByteSource) -> str:
+    refuse_lfs_pointer(source)
+    if source.size > LARGEST_TEXT_BYTES:
+        raise ValueError(f"{source.name} is too large for a text file: {source.size:,} bytes.")
+    try:
+        return source.read(0, source.size).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise ValueError(
+            f"{source.name} is not UTF-8 text (at byte {error.start}). Save it as UTF-8."
+        ) from None
+
+
+def read_json(source: ByteSource) -> dict[str, Any]:
+    return parse_object(read_text(source), source.name)
+
+
+def parse_object(text: str | bytes, name: str) -> dict[str, Any]:
+    try:
+        value = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"{name} is not valid JSON: {error}.") from None
+    if not isinstance(value, dict):
+        raise ValueError(f"{name} is not a JSON object.")
+    return value
+
+
+def is_count(value: object) -> TypeGuard[int]:
+    """JSON's `true` is an int to Python, but no count."""
+    return type(value) is int and 0 <= value < 1 << 63
