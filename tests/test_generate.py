@@ -1,0 +1,233 @@
+"""Decoding, sampling and chat, against transformers in float32."""
+
+import asyncio
+import json
+import shutil
+
+import numpy as np
+import pytest
+import transformers
+from tiny_models import (
+    END,
+    SIZES,
+    SMOLLM2,
+    START,
+    TEMPLATE,
+    edit_json,
+    reference_model,
+    reference_reply,
+    reference_tokens,
+    save_model,
+)
+
+import wgpu_tensor
+from wgpu_tensor import webgpu
+from wgpu_tensor.models import Chat, Llama
+from wgpu_tensor.models._generation import sample
+
+pytestmark = pytest.mark.filterwarnings("error:.*compile")  # a step that is not replayed only warns
+
+PROMPT = list(range(40, 51))
+
+
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    return save_model(tmp_path_factory.mktemp("llama"))
+
+
+@pytest.fixture
+def folder(original, tmp_path):
+    return shutil.copytree(original, tmp_path / "model")
+
+
+@pytest.fixture
+def model(gpu, original):
+    return Llama.from_pretrained(original)
+
+
+def test_smollm2_gives_the_greedy_tokens_of_transformers(gpu):
+    chat = Chat.from_pretrained(SMOLLM2)
+    reference, tokenizer = reference_model(SMOLLM2), transformers.AutoTokenizer.from_pretrained(SMOLLM2)
+    for text in (
+        "Why is the sky blue?",
+        "Write a Python function that reverses a list.",
+        "Describe a café in 東京.",
+    ):
+        messages = [{"role": "user", "content": text}]
+        prompt = tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_dict=False)
+        expected = reference_tokens(reference, prompt, 32)
+        reply = chat.reply(text, max_new_tokens=32)
+        assert "".join(reply) == tokenizer.decode(expected)
+        assert reply.tokens == expected and len(expected) == 32
+
+
+@pytest.mark.parametrize("length", [1, 11, 600])
+def test_greedy_tokens_match(length, device, original):
+    prompt = [index * 7 % 256 for index in range(length)]
+    tokens = Llama.from_pretrained(original).generate(prompt, max_new_tokens=12, stop_tokens=[END])
+    assert list(tokens) == reference_tokens(reference_model(original), prompt, 12)
+
+
+def test_qwen2_decodes_with_either_kind_of_kernel(kernel_variants, tmp_path):
+    save_model(tmp_path, "qwen2", tie_word_embeddings=True)
+    tokens = Llama.from_pretrained(tmp_path).generate(PROMPT, max_new_tokens=12, stop_tokens=[END])
+    assert list(tokens) == reference_tokens(reference_model(tmp_path), PROMPT, 12)
+
+
+@pytest.mark.parametrize("temperature", [0, 0.8])
+def test_a_warm_step_is_replayed_and_reads_back_once(model, temperature, monkeypatch):
+    tokens = model.generate(PROMPT, temperature=temperature)
+    for _ in range(5):
+        next(tokens)
+    monkeypatch.setattr(type(model.model), "forward", lambda *_: pytest.fail("The model's Python ran."))
+    before, held = webgpu.stats(), webgpu.memory_allocated()
+    next(tokens)
+    cost = {name: total - before[name] for name, total in webgpu.stats().items()}
+    assert (cost["shaders_compiled"], cost["read_backs"]) == (0, 1)
+    assert cost["bytes_downloaded"] <= 8
+    assert cost["dispatches"] <= 12 * SIZES["num_hidden_layers"] + 10
+    assert webgpu.memory_allocated() <= held
+
+
+def test_streams_are_independent_and_leave_grad_mode_alone(model):
+    other = PROMPT[::-1]
+    expected = [list(model.generate(prompt, max_new_tokens=8)) for prompt in (PROMPT, other)]
+    pairs = []
+    for pair in zip(model.generate(PROMPT, max_new_tokens=8), model.generate(other), strict=False):
+        assert wgpu_tensor.is_grad_enabled()
+        pairs.append(pair)
+    assert pairs == list(zip(*expected, strict=True))
+
+
+@pytest.mark.parametrize("temperature", [0.5, 2.0])
+def test_sampling_follows_the_softmax(temperature, gpu):
+    logits, draws = np.array([0.0, 1.0, 2.0, -1.0, -np.inf], np.float32), 20_000
+    generator = wgpu_tensor.Generator("webgpu").manual_seed(0)
+    drawn = sample(wgpu_tensor.from_numpy(logits).expand(draws, -1), temperature, generator)
+    chances = np.exp(logits / temperature) / np.exp(logits / temperature).sum()
+    deviations = np.sqrt(draws * chances * (1 - chances))
+    assert (abs(np.bincount(drawn.numpy(), minlength=5) - draws * chances) <= 4 * deviations).all()
+
+
+def test_a_seed_repeats_and_each_step_draws_afresh(model):
+    def run(temperature, seed=None):
+        return list(model.generate(PROMPT, max_new_tokens=16, temperature=temperature, seed=seed))
+
+    assert run(1.0, 1) == run(1.0, 1) != run(1.0, 2)
+    assert run(1e-320) == run(0)
+    assert len(set(run(1e300, 1))) > 12
+
+
+def test_generation_ends_with_the_context(gpu, folder):
+    edit_json(folder / "config.json", max_position_embeddings=len(PROMPT) + 3)
+    model = Llama.from_pretrained(folder)
+    assert len(list(model.generate(PROMPT, max_new_tokens=10**12))) == 3
+    with pytest.raises(ValueError, match="it has 14 tokens, and the model's context holds 14"):
+        model.generate([*PROMPT, 1, 2, 3])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ({"prompt": []}, "empty"),
+        ({"prompt": [1, 272]}, "token 272"),
+        ({"max_new_tokens": 0}, "at least 1"),
+        ({"temperature": -1.0}, "temperature"),
+        ({"temperature": float("nan")}, "temperature"),
+        ({"seed": -1}, "seed"),
+    ],
+)
+def test_bad_arguments_fail_at_the_call(model, arguments, cause):
+    with pytest.raises(ValueError, match=cause):
+        model.generate(**{"prompt": PROMPT} | arguments)
+
+
+def test_a_conversation_streams_with_or_without_blocking(gpu, original):
+    messages = [
+        {"role": "user", "content": "héllo"},
+        {"role": "assistant", "content": "你好"},
+        {"role": "user", "content": "{{ 6 * 7 }}"},
+    ]
+    tokens, text = reference_reply(original, messages, 40)
+
+    async def awaited():
+        reply = (await Chat.from_pretrained_async(original)).reply(messages, max_new_tokens=40)
+        return [piece async for piece in reply]
+
+    reply = Chat.from_pretrained(original).reply(messages, max_new_tokens=40)
+    pieces = list(reply)
+    assert (reply.tokens, reply.text, "".join(pieces)) == (tokens, text, text)
+    assert len(pieces) > 5 and pieces == asyncio.run(awaited())
+
+
+def test_a_character_is_held_back_until_it_is_whole(original, monkeypatch):
+    chat = Chat.from_pretrained(original)
+    ids = chat._prompting.tokenizer.encode("aé東🙂b🙂", add_special_tokens=False)[:-1]
+    monkeypatch.setattr(chat.model, "generate", lambda *_, **__: iter(ids))
+    assert list(chat.reply("")) == ["a", "é", "東", "🙂", "b", "\N{REPLACEMENT CHARACTER}"]
+
+
+@pytest.mark.parametrize("file", ["config.json", "generation_config.json", "tokenizer_config.json"])
+def test_any_end_token_stops_the_reply(file, gpu, folder):
+    tokens, _ = reference_reply(folder, "Hi", 12)
+    tokenizer = transformers.PreTrainedTokenizerFast.from_pretrained(folder)
+    last = next(at for at in range(3, 12) if tokens[at] < START and tokens[at] not in tokens[:at])
+    (folder / "chat_template.jinja").write_text(TEMPLATE.replace("{{ eos_token }}", "<end>"))
+    if file == "tokenizer_config.json":
+        edit_json(folder / file, eos_token={"content": tokenizer.convert_ids_to_tokens(tokens[last])})
+    else:
+        edit_json(folder / file, eos_token_id=[END, tokens[last]])
+    reply = Chat.from_pretrained(folder).reply("Hi")
+    assert "".join(reply) == tokenizer.decode(tokens[:last], skip_special_tokens=True)
+    assert reply.tokens == tokens[: last + 1]
+
+
+def prompt_of(folder):
+    return Chat.from_pretrained(folder)._prompting.encode([{"role": "user", "content": "é<b>"}])
+
+
+def test_templates_are_found_where_transformers_finds_them(folder):
+    def assert_same_prompt():
+        tokenizer = transformers.PreTrainedTokenizerFast.from_pretrained(folder)
+        messages = [{"role": "user", "content": "é<b>"}]
+        assert prompt_of(folder) == tokenizer.apply_chat_template(
+            messages, add_generation_prompt=True, return_dict=False
+        )
+
+    assert_same_prompt()
+    named = [{"name": "tools", "template": "no"}, {"name": "default", "template": "{{ messages | tojson }}"}]
+    edit_json(folder / "tokenizer_config.json", chat_template=named)
+    assert_same_prompt()
+    looping = (
+        "{% for m in messages %}\n  {% if tools is none %}{{ m.content }}{% endif %}{% break %}{% endfor %}\n"
+    )
+    (folder / "chat_template.jinja").write_text(looping, newline="\r\n")
+    assert_same_prompt()
+
+
+def test_a_model_without_a_template_continues_the_text(folder):
+    edit_json(folder / "tokenizer_config.json", chat_template=None)
+    assert prompt_of(folder) == transformers.PreTrainedTokenizerFast.from_pretrained(folder).encode("é<b>")
+
+
+def test_files_saved_on_windows_read_the_same(folder, original):
+    for file in folder.glob("*.json"):
+        text = json.dumps(json.loads(file.read_bytes()), indent=1, ensure_ascii=False)
+        file.write_text(text, encoding="utf-8-sig", newline="\r\n")
+    assert prompt_of(folder) == prompt_of(original)
+
+
+@pytest.mark.parametrize(
+    ("template", "cause"),
+    [
+        ("{{ ''.__class__.__mro__ }}", "unsafe"),
+        ("{{ messages.clear() }}", "unsafe"),
+        ("{% include 'config.json' %}", "no loader"),
+        ("{{ raise_exception('Roles must alternate') }}", "Roles must alternate"),
+        ("{% for %}", "Expected an expression"),
+    ],
+)
+def test_a_template_runs_in_a_sandbox(template, cause, folder):
+    (folder / "chat_template.jinja").write_text(template)
+    with pytest.raises(ValueError, match=f"chat template .* failed: .*{cause}"):
+        prompt_of(folder)

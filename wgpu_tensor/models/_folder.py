@@ -1,0 +1,137 @@
+"""Finds a model's files: on disk, on the Hugging Face Hub, or, in the browser, under a URL."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from .._runtime.sources import ByteSource, is_url, open_source, open_source_async
+from ..formats._stored import StoredTensor, list_file, list_shards, read_index
+from ..formats._text import read_json
+from ._extras import import_extra
+
+CONFIG = "config.json"
+GENERATION_CONFIG = "generation_config.json"
+TOKENIZER = "tokenizer.json"
+TOKENIZER_CONFIG = "tokenizer_config.json"
+CHAT_TEMPLATE = "chat_template.jinja"
+SMALL_FILES = [CONFIG, GENERATION_CONFIG, TOKENIZER, TOKENIZER_CONFIG, CHAT_TEMPLATE]
+_WEIGHTS = "model.safetensors"
+_INDEX = "model.safetensors.index.json"
+_HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
+
+# Told a file's name, its bytes downloaded so far, and its size if that is known.
+FileProgress = Callable[[str, int, int | None], object]
+
+
+def open_folder(model: str | os.PathLike[str]) -> Folder:
+    where = os.path.expanduser(model)
+    if os.path.isdir(where) or is_url(where):
+        return Folder(where)
+    if os.path.exists(where):
+        raise NotADirectoryError(f"{where} is a file. Name the folder that holds {CONFIG} and {_WEIGHTS}.")
+    if not (isinstance(model, str) and _HUB_NAME.fullmatch(model)):
+        raise FileNotFoundError(
+            f"There is no folder {where!r}, and a name on the Hub looks like OWNER/MODEL."
+        )
+    if sys.platform == "emscripten":
+        return Folder(f"https://huggingface.co/{model}/resolve/main")
+    return _HubFolder(model)
+
+
+class Folder:
+    def __init__(self, location: str) -> None:
+        self.location = location
+        self._fetched: dict[str, ByteSource | None] = {}
+
+    def _path(self, name: str) -> str:
+        return os.path.join(self.location, name)
+
+    def find(self, name: str) -> ByteSource | None:
+        if name in self._fetched:
+            return self._fetched[name]
+        try:
+            return open_source(self._path(name))
+        except FileNotFoundError:
+            return None
+
+    def require(self, name: str) -> ByteSource:
+        if source := self.find(name):
+            return source
+        raise FileNotFoundError(f"{name} is missing from {self.location}.")
+
+    def settings(self, name: str) -> dict[str, Any]:
+        """A JSON file that a model may lack."""
+        source = self.find(name)
+        return read_json(source) if source else {}
+
+    def weights(self) -> dict[str, StoredTensor]:
+        if single := self.find(_WEIGHTS):
+            return list_file(single)
+        if index := self.find(_INDEX):
+            return list_shards(index, self.require)
+        raise FileNotFoundError(
+            f"{_WEIGHTS} is missing from {self.location}. Only safetensors weights are read."
+        )
+
+    async def fetch(self, name: str, on_progress: FileProgress | None) -> ByteSource | None:
+        """Downloads a file ahead of `find`, which then has no need to block."""
+        if not is_url(self.location):
+            return self.find(name)
+        try:
+            self._fetched[name] = await open_source_async(
+                self._path(name), on_progress and partial(on_progress, name)
+            )
+        except FileNotFoundError:
+            self._fetched[name] = None
+        return self._fetched[name]
+
+    async def fetch_weights(self, on_progress: FileProgress | None) -> None:
+        if not await self.fetch(_WEIGHTS, on_progress) and (index := await self.fetch(_INDEX, on_progress)):
+            for shard in dict.fromkeys(read_index(index).values()):
+                await self.fetch(shard, on_progress)
+
+
+class _HubFolder(Folder):
+    """Leaves the weights until they are asked for, so that a model that cannot run costs little."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self._hub = import_extra("huggingface_hub")
+        self._snapshot: str = self._download(
+            self._hub.snapshot_download,
+            f"{name} is not a folder here, and could not be fetched from the Hub",
+            progress_label=None,
+            allow_patterns=[*SMALL_FILES, _INDEX],
+        )
+
+    def _path(self, name: str) -> str:
+        return os.path.join(self._snapshot, name)
+
+    def find(self, name: str) -> ByteSource | None:
+        is_needed = name.endswith(".safetensors") and not (name == _WEIGHTS and super().find(_INDEX))
+        if is_needed:
+            self._download(
+                self._hub.hf_hub_download,
+                f"{name} of {self.location} could not be fetched from the Hub",
+                progress_label=name,
+                filename=name,
+                revision=os.path.basename(self._snapshot),
+            )
+        return super().find(name)
+
+    def _download(
+        self, function: Callable[..., str], failure: str, progress_label: str | None, **options: Any
+    ) -> str:
+        class Bar(import_extra("huggingface_hub.utils").tqdm):  # type: ignore[misc]
+            def __init__(self, *args: Any, **kwargs: Any) -> None:
+                super().__init__(*args, **kwargs | {"desc": progress_label, "disable": progress_label is None})
+
+        try:
+            return function(self.location, tqdm_class=Bar, **options)
+        except Exception as error:  # the Hub's client passes on those of whatever HTTP library it uses
+            raise OSError(f"{failure}: {' '.join(str(error).split())}") from error

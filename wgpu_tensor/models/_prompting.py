@@ -1,0 +1,93 @@
+"""How a model wants its conversations written, and which tokens end its turn."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ..formats._text import is_count, read_text
+from ._folder import CHAT_TEMPLATE, CONFIG, GENERATION_CONFIG, TOKENIZER, TOKENIZER_CONFIG, Folder
+from ._tokenizers import JavaScriptTokenizer, PythonTokenizer, Tokenizer
+
+Message = Mapping[str, str]
+
+
+class Prompting:
+    def __init__(self, folder: Folder, js_modules: Sequence[Any] | None = None) -> None:
+        settings = folder.settings(TOKENIZER_CONFIG)
+        self.tokenizer = _load_tokenizer(folder, js_modules)
+        self._location = folder.location
+        self._template = _find_template(folder, settings)
+        self._special_tokens = _special_tokens(settings)
+        self.stop_tokens = _end_ids(folder, CONFIG) | _end_ids(folder, GENERATION_CONFIG)
+        end_of_turn = self.tokenizer.find(self._special_tokens.get("eos_token", ""))
+        if end_of_turn is not None:
+            self.stop_tokens.add(end_of_turn)
+
+    def encode(self, messages: Sequence[Message]) -> list[int]:
+        _check_messages(messages)
+        if self._template is None:
+            # A base model only continues text.
+            text = "\n".join(message["content"] for message in messages)
+            return self.tokenizer.encode(text, add_special_tokens=True)
+        variables = {"messages": list(map(dict, messages)), "add_generation_prompt": True, "tools": None}
+        try:
+            text = self.tokenizer.render(self._template, variables | self._special_tokens)
+        except Exception as error:  # a template is a program, and fails in any way
+            raise ValueError(f"The chat template of {self._location} failed: {error}") from error
+        return self.tokenizer.encode(text, add_special_tokens=False)
+
+
+def _check_messages(messages: Sequence[Message]) -> None:
+    for message in messages:
+        match message:
+            case {"role": str(), "content": str(content)}:
+                # Python holds the bytes of a command line that it cannot decode as surrogates.
+                if any("\ud800" <= character <= "\udfff" for character in content):
+                    raise ValueError("The prompt is not valid Unicode text.")
+            case _:
+                raise TypeError(
+                    f"A message is a dict with the strings 'role' and 'content', not {message!r}."
+                )
+
+
+def _load_tokenizer(folder: Folder, js_modules: Sequence[Any] | None) -> Tokenizer:
+    source = folder.require(TOKENIZER)
+    definition = read_text(source)
+    try:
+        return JavaScriptTokenizer(definition, *js_modules) if js_modules else PythonTokenizer(definition)
+    except ImportError:
+        raise
+    except Exception as error:  # `tokenizers` raises nothing narrower
+        raise ValueError(f"{source.name} is not a valid tokenizer: {error}") from error
+
+
+def _find_template(folder: Folder, settings: dict[str, Any]) -> str | None:
+    if source := folder.find(CHAT_TEMPLATE):
+        # Git on Windows changes line ends, and JavaScript's Jinja would keep them in the prompt.
+        return read_text(source).replace("\r\n", "\n")
+    template = settings.get("chat_template")
+    if template is None or isinstance(template, str):
+        return template
+    for named in template if isinstance(template, list) else ():
+        match named:
+            case {"name": "default", "template": str(default)}:
+                return default
+    raise ValueError(f"{TOKENIZER_CONFIG} in {folder.location} has no default chat_template.")
+
+
+def _special_tokens(settings: dict[str, Any]) -> dict[str, str]:
+    tokens = {}
+    for name, value in settings.items():
+        match value:
+            case str(text) | {"content": str(text)} if name.endswith("_token"):
+                tokens[name] = text
+    return tokens
+
+
+def _end_ids(folder: Folder, file: str) -> set[int]:
+    value = folder.settings(file).get("eos_token_id")
+    ids = value if isinstance(value, list) else [] if value is None else [value]
+    if not all(map(is_count, ids)):
+        raise ValueError(f"{file} in {folder.location}: eos_token_id must be ids of tokens, not {value!r}.")
+    return set(ids)

@@ -1,0 +1,216 @@
+"""Llama, and Qwen2, which differs only in its biases. Modules are named as in Hugging Face's checkpoints.
+
+Weights keep the dtype of their file, and activations are float32. Each weight is cast right where it is
+used, which folds the cast into the kernel that reads it.
+
+Shapes: B sequences of T tokens, C channels, H heads of D channels each.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Sequence
+from typing import NamedTuple, TypeAlias
+
+import wgpu_tensor as torch
+from wgpu_tensor import Tensor, nn
+from wgpu_tensor.nn import functional as F
+
+from .._devices import DeviceLike, executor_for
+from ._config import Config, read_config
+from ._folder import CONFIG, Folder, open_folder
+from ._generation import TokenStream
+from ._weights import Weights
+
+__all__ = ["Llama"]
+
+_LayerCache: TypeAlias = tuple[Tensor, Tensor]  # keys and values, each (B, key heads, slots, D)
+
+
+class _Linear(nn.Module):
+    """Has a `weight`; or `weight_0`, `weight_1`..., its blocks of rows, if it is too large for the device."""
+
+    def __init__(self, weights: Weights, inputs: int, outputs: int, bias: bool = False) -> None:
+        super().__init__()
+        blocks = weights.matrix("weight", outputs, inputs)
+        self._names = ["weight"] if len(blocks) == 1 else [f"weight_{index}" for index in range(len(blocks))]
+        for name, block in zip(self._names, blocks, strict=True):
+            self.register_parameter(name, block)
+        self.bias = weights.vector("bias", outputs) if bias else None
+
+    def forward(self, x: Tensor) -> Tensor:
+        parts = [F.linear(x, getattr(self, name).to(x.dtype)) for name in self._names]
+        y = parts[0] if len(parts) == 1 else torch.cat(parts, dim=-1)
+        return y if self.bias is None else y + self.bias
+
+    def look_up(self, ids: Tensor) -> Tensor:
+        """The weight's rows, in float32: an embedding."""
+        *earlier, last = (getattr(self, name) for name in self._names)
+        start = sum(len(block) for block in earlier)
+        # An id out of range goes unclamped to the first or last block, which reports it.
+        rows = F.embedding((ids - start).clamp(min=0) if earlier else ids, last)
+        for block in reversed(earlier):
+            end, start = start, start - len(block)
+            within = (ids - start).clamp(0 if start else None, len(block) - 1)
+            rows = torch.where((ids < end).unsqueeze(-1), F.embedding(within, block), rows)
+        return rows.float()
+
+
+class _RMSNorm(nn.Module):
+    def __init__(self, config: Config, weights: Weights) -> None:
+        super().__init__()
+        self.weight = weights.vector("weight", config.hidden_size)
+        self.eps = config.rms_norm_eps
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.rms_norm(x, x.shape[-1:], self.weight.to(x.dtype), self.eps)
+
+
+class _Positions(NamedTuple):
+    """Where the tokens stand, in the forms that every layer needs."""
+
+    slots: Tensor  # (T,)
+    cos: Tensor  # (T, 2, D/2)
+    sin: Tensor  # (T, 2, D/2), negated in the first half
+    visible: Tensor | None  # (T, slots), if there is a cache
+
+    def rotate(self, x: Tensor) -> Tensor:
+        """Turns each pair of channels (i, i + D/2) by its angle."""
+        halves = x.unflatten(-1, (2, -1))  # (B, H, T, 2, D/2)
+        return (halves * self.cos + halves.flip(-2) * self.sin).flatten(-2)
+
+
+class _Attention(nn.Module):
+    def __init__(self, config: Config, weights: Weights) -> None:
+        super().__init__()
+        self.head_dim = config.head_dim
+        query_size = config.num_attention_heads * config.head_dim
+        key_size = config.num_key_value_heads * config.head_dim
+        self.q_proj = _Linear(weights / "q_proj", config.hidden_size, query_size, config.qkv_bias)
+        self.k_proj = _Linear(weights / "k_proj", config.hidden_size, key_size, config.qkv_bias)
+        self.v_proj = _Linear(weights / "v_proj", config.hidden_size, key_size, config.qkv_bias)
+        self.o_proj = _Linear(weights / "o_proj", query_size, config.hidden_size, config.output_bias)
+
+    def forward(self, x: Tensor, positions: _Positions, cache: _LayerCache | None) -> Tensor:
+        query = positions.rotate(self._split_heads(self.q_proj(x)))
+        key = positions.rotate(self._split_heads(self.k_proj(x)))
+        value = self._split_heads(self.v_proj(x))
+        if cache is not None:
+            key = cache[0].index_copy_(2, positions.slots, key)
+            value = cache[1].index_copy_(2, positions.slots, value)
+        mixed = F.scaled_dot_product_attention(
+            query, key, value, positions.visible, is_causal=cache is None, enable_gqa=True
+        )
+        return self.o_proj(mixed.transpose(1, 2).flatten(2))
+
+    def _split_heads(self, x: Tensor) -> Tensor:
+        return x.unflatten(-1, (-1, self.head_dim)).transpose(1, 2)  # (B, H, T, D)
+
+
+class _FeedForward(nn.Module):
+    def __init__(self, config: Config, weights: Weights) -> None:
+        super().__init__()
+        outer, inner = config.hidden_size, config.intermediate_size
+        self.gate_proj = _Linear(weights / "gate_proj", outer, inner, config.mlp_bias)
+        self.up_proj = _Linear(weights / "up_proj", outer, inner, config.mlp_bias)
+        self.down_proj = _Linear(weights / "down_proj", inner, outer, config.mlp_bias)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.down_proj(F.silu(self.gate_proj(x)) * self.up_proj(x))
+
+
+class _Layer(nn.Module):
+    def __init__(self, config: Config, weights: Weights) -> None:
+        super().__init__()
+        self.self_attn = _Attention(config, weights / "self_attn")
+        self.mlp = _FeedForward(config, weights / "mlp")
+        self.input_layernorm = _RMSNorm(config, weights / "input_layernorm")
+        self.post_attention_layernorm = _RMSNorm(config, weights / "post_attention_layernorm")
+
+    def forward(self, x: Tensor, positions: _Positions, cache: _LayerCache | None) -> Tensor:
+        x = x + self.self_attn(self.input_layernorm(x), positions, cache)
+        return x + self.mlp(self.post_attention_layernorm(x))
+
+
+class _Decoder(nn.Module):
+    def __init__(self, config: Config, weights: Weights) -> None:
+        super().__init__()
+        self.embed_tokens = _Linear(weights / "embed_tokens", config.hidden_size, config.vocab_size)
+        self.layers = nn.ModuleList(
+            _Layer(config, weights / "layers" / index) for index in range(config.num_hidden_layers)
+        )
+        self.norm = _RMSNorm(config, weights / "norm")
+        # Not a buffer, which `half()` would round. The signs give a rotation's -sin and sin.
+        signed = [[sign * each for each in config.rope_frequencies] for sign in (-1, 1)]
+        self._frequencies = torch.tensor(signed, device=weights.device)
+
+    def forward(self, ids: Tensor, slots: Tensor, cache: Sequence[_LayerCache] | None = None) -> Tensor:
+        angles = slots.view(-1, 1, 1) * self._frequencies.to(slots.device)  # (T, 2, D/2)
+        visible = None
+        if cache is not None:
+            visible = torch.arange(cache[0][0].shape[2], device=slots.device) <= slots.unsqueeze(1)
+        positions = _Positions(slots, angles.cos(), angles.sin(), visible)
+
+        x = self.embed_tokens.look_up(ids)  # (B, T, C)
+        for index, layer in enumerate(self.layers):
+            x = layer(x, positions, None if cache is None else cache[index])
+        return self.norm(x)
+
+
+class Llama(nn.Module):
+    """A Llama or Qwen2 language model. Make one with `from_pretrained`.
+
+    >>> model = Llama.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct")
+    >>> list(model.generate([504, 3575, 282, 4649, 314], max_new_tokens=1))
+    [7042]
+    """
+
+    def __init__(self, folder: Folder, device: DeviceLike = None) -> None:
+        super().__init__()
+        self._config = config = read_config(folder.require(CONFIG))
+        weights = Weights(folder.weights(), folder.location, executor_for(device).device)
+        self.model = _Decoder(config, weights / "model")
+        if config.tie_word_embeddings and "lm_head.weight" not in weights:
+            self.lm_head = self.model.embed_tokens
+        else:
+            self.lm_head = _Linear(weights / "lm_head", config.hidden_size, config.vocab_size)
+        weights.check_all_taken()
+        self.eval()
+
+    @classmethod
+    def from_pretrained(cls, model: str | os.PathLike[str], *, device: DeviceLike = None) -> Llama:
+        """Loads a folder, a name on the Hugging Face Hub or, in the browser, a folder's URL."""
+        return cls(open_folder(model), device)
+
+    @property
+    def device(self) -> torch.device:
+        return self.model.norm.weight.device
+
+    def forward(self, input_ids: Tensor) -> Tensor:
+        """The float32 logits (B, T, vocabulary) for the token after each of `input_ids` (B, T)."""
+        if input_ids.dim() != 2:
+            raise ValueError(f"Llama: expected ids of shape (batch, length), not {tuple(input_ids.shape)}.")
+        return self.lm_head(self.model(input_ids, torch.arange(input_ids.shape[1], device=self.device)))
+
+    def generate(
+        self,
+        prompt: Sequence[int],
+        *,
+        max_new_tokens: int = 256,
+        temperature: float = 0.0,
+        seed: int | None = None,
+        stop_tokens: Collection[int] = (),
+    ) -> TokenStream:
+        """The ids that follow `prompt`, one at a time, to a `for` or an `async for`.
+
+        They end after one of `stop_tokens`, after `max_new_tokens`, or when the context is full.
+        Temperature 0 takes the likeliest token. Without a `seed`, sampling uses the default generator.
+        """
+        return TokenStream(self, prompt, max_new_tokens, temperature, seed, stop_tokens)
+
+    def _empty_cache(self, slots: int) -> list[_LayerCache]:
+        shape = (1, self._config.num_key_value_heads, slots, self._config.head_dim)
+        return [
+            (torch.zeros(shape, device=self.device), torch.zeros(shape, device=self.device))
+            for _ in self.model.layers
+        ]
