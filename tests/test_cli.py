@@ -1,0 +1,165 @@
+"""The `wgpu-tensor` command, and the chat demo as a desktop script."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from tiny_models import SMOLLM2, edit_json, reference_reply, save_model
+
+from wgpu_tensor import webgpu
+from wgpu_tensor._cli import main
+
+ROOT = Path(__file__).parents[1]
+
+
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    return save_model(tmp_path_factory.mktemp("llama"))
+
+
+@pytest.fixture
+def folder(original, tmp_path):
+    return shutil.copytree(original, tmp_path / "model")
+
+
+@pytest.fixture
+def command(capsys):
+    """Runs a command in this process, and gives its status, output and errors."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        try:
+            status = main(list(map(str, arguments)))
+        except SystemExit as stop:
+            status = stop.code
+        return status, *capsys.readouterr()
+
+    return run
+
+
+def python(*arguments, input=None, **environment):
+    result = subprocess.run(
+        [sys.executable, *map(str, arguments)],
+        input=input,
+        capture_output=True,
+        env=os.environ | {"PYTHONPATH": str(ROOT)} | environment,
+        timeout=300,
+    )
+    return result.returncode, result.stdout.decode(), result.stderr.decode()
+
+
+def generate(model, *options):
+    return "generate", "--model", model, "--prompt", "Hi", "--max-new-tokens", 12, *options
+
+
+def assert_one_line(outcome, cause):
+    status, output, errors = outcome
+    assert status != 0 and not output
+    assert errors.startswith("error: ") and errors.count("\n") == 1 and cause in errors
+
+
+def test_devices_marks_the_default(gpu, command, monkeypatch):
+    status, output, _ = command("devices")
+    (default,) = (line for line in output.splitlines() if "[default]" in line)
+    assert status == 0 and default.startswith(str(gpu.device)) and gpu.gpu.adapter.name in default
+    monkeypatch.setenv("WGPU_TENSOR_DEVICE", "cpu")
+    assert "NumPy  [default]" in command("devices")[1]
+    monkeypatch.setenv("WGPU_TENSOR_DEVICE", "no such card")
+    assert_one_line(command("devices"), gpu.gpu.adapter.name)
+
+
+def test_json_is_one_object(gpu, command, original):
+    status, output, _ = command(*generate(original, "--json"))
+    result = json.loads(output)
+    assert status == 0 and (result.pop("tokens"), result.pop("text")) == reference_reply(original, "Hi", 12)
+    assert result.pop("device") == f"{gpu.device} {webgpu.get_device_properties().name}"
+    assert (
+        set(result) == {"prefill_tokens_per_second", "decode_tokens_per_second"} and min(result.values()) > 0
+    )
+
+
+def test_only_the_reply_is_printed_whatever_the_locale(original):
+    status, output, errors = python("-m", "wgpu_tensor", *generate(original), PYTHONIOENCODING="ascii")
+    text = reference_reply(original, "Hi", 12)[1]
+    assert not text.isascii()
+    assert (status, output) == (0, text + "\n") and "12 tokens on webgpu" in errors
+
+
+def test_sampling_repeats_only_with_a_seed(gpu, command, original):
+    def tokens(*options):
+        return json.loads(command(*generate(original, "--json", "--temperature", 5, *options))[1])["tokens"]
+
+    assert tokens("--seed", 3) == tokens("--seed", 3)
+    assert tokens() != tokens()
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--max-new-tokens", "many"], "--max-new-tokens"),
+        (["--max-new-tokens", "0"], "at least 1"),
+        (["--temperature", "-1"], "temperature"),
+        (["--temperature", "inf"], "temperature"),
+        (["--seed", "-1"], "seed"),
+        (["--top-k", "3"], "--top-k"),
+        (["--prompt", "word " * 300], "context holds 1024"),
+        (["--prompt", "caf\udce9"], "not valid Unicode"),
+        (["--model", "./no/such/folder"], "no folder './no/such/folder'"),
+        (["--model", __file__], "is a file"),
+    ],
+    ids=lambda value: ascii(value)[:30],
+)
+def test_a_bad_flag_gets_one_line(options, cause, command, original):
+    assert_one_line(command(*generate(original, *options)), cause)
+
+
+@pytest.mark.parametrize("file", ["config.json", "tokenizer.json", "model.safetensors"])
+def test_a_missing_file_gets_one_line(file, command, folder):
+    (folder / file).unlink()
+    assert_one_line(command(*generate(folder)), f"{file} is missing")
+
+
+@pytest.mark.parametrize(
+    "file",
+    ["config.json", "generation_config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors"],
+)
+def test_a_truncated_file_gets_one_line(file, command, folder):
+    os.truncate(folder / file, (folder / file).stat().st_size // 2)
+    assert_one_line(command(*generate(folder)), str(folder / file))
+
+
+def test_an_unknown_architecture_gets_one_line(command, folder):
+    edit_json(folder / "config.json", model_type="mamba", architectures=["MambaForCausalLM"])
+    assert_one_line(command(*generate(folder)), "MambaForCausalLM")
+
+
+@pytest.mark.parametrize(
+    ("package", "model"), [("tokenizers", None), ("jinja2.sandbox", None), ("huggingface_hub", SMOLLM2)]
+)
+def test_a_missing_extra_gets_one_line(package, model, command, original, monkeypatch):
+    monkeypatch.setitem(sys.modules, package, None)
+    assert_one_line(command(*generate(model or original)), "`generate` extra")
+
+
+def test_a_hub_that_is_out_of_reach_gets_one_line(tmp_path):
+    outcome = python("-m", "wgpu_tensor", *generate(SMOLLM2), HF_HUB_OFFLINE="1", HF_HUB_CACHE=str(tmp_path))
+    assert_one_line(outcome, f"{SMOLLM2} is not a folder here")
+
+
+def test_site_and_serve_are_commands(command, tmp_path):
+    assert "--no-notebooks" in command("site", "--help")[1]
+    assert_one_line(command("serve", tmp_path), "There is no site")
+    assert_one_line(command(), "COMMAND")
+
+
+def test_the_chat_demo_remembers_earlier_turns(original):
+    _, first = reference_reply(original, "Hi", 8)
+    turns = [("user", "Hi"), ("assistant", first), ("user", "More")]
+    _, second = reference_reply(original, [{"role": role, "content": text} for role, text in turns], 8)
+    arguments = ROOT / "demos" / "chat.py", "--model", original, "--max-new-tokens", 8
+    status, output, _ = python(*arguments, input=b"Hi\nMore\n", PYTHONIOENCODING="utf-8")
+    assert status == 0 and output.startswith(f"> {first}\n[") and f"tokens/s)]\n> {second}\n[" in output
