@@ -1,4 +1,4 @@
-from core.oracle import Case, each_case, each_placement, of
+from core.oracle import Case, each_case, each_placement, like_torch, noise, of
 
 
 def attention(options, queries, keys, size=8, *, heads=(2, 2), value_size=None, dtype="float32", **more):
@@ -63,6 +63,18 @@ KERNELS = [
     ),
 ]
 
+# With this many keys the backward pass streams too, instead of keeping the scores.
+BACKWARD = [
+    attention("", 70, 67),
+    attention("is_causal=True", 70, 67),
+    attention("is_causal=True, scale=0.1", 5, 90),
+    attention("attn_mask=m", 20, 67, m=of("bool", 2, 1, 20, 67)),
+    attention("attn_mask=m", 20, 67, m=(20, 67)),
+    attention("attn_mask=torch.arange(67) > 66 - 2 * torch.arange(20)[:, None]", 20, 67),
+    attention("enable_gqa=True", 9, 67, 6, heads=(6, 2), value_size=5),
+    attention("", 9, 67, dtype="bfloat16"),
+]
+
 ERRORS = [
     attention("", 3, 5, heads=(4, 2)),
     attention("enable_gqa=True", 3, 5, heads=(3, 2)),
@@ -87,3 +99,16 @@ def test_raises_as_torch_does(case, device):
 @each_case(KERNELS)
 def test_every_kernel(case, kernel_variants):
     case.check()
+
+
+@each_case(BACKWARD)
+def test_streaming_backward(case, kernel_variants):
+    case.check("offset")
+
+
+@like_torch
+def test_second_derivatives_of_the_streaming_kernel(torch):
+    q, k = (noise(torch, length, 4, seed=length, requires_grad=True) for length in (3, 70))
+    out = torch.nn.functional.scaled_dot_product_attention(q, k, k)
+    (slope,) = torch.autograd.grad(out.square().sum(), q, create_graph=True)
+    return torch.autograd.grad(slope.square().sum(), (q, k))

@@ -26,6 +26,7 @@ CASES = [
         "torch.linspace(-1, 1, 7), torch.linspace(3, 9, 1), torch.linspace(0, 1, 0)",
         "torch.linspace(0, 10, 4, dtype=torch.int32), torch.linspace(0.1, 0.7, 13)[-1] == 0.7",
         "torch.logspace(0, 2, 5), torch.logspace(0, 3, 4, base=2)",
+        "torch.FloatTensor([1, 2]), torch.LongTensor([[1], [2]]), torch.Tensor([1])",
         "torch.eye(3), torch.eye(2, 4, dtype=torch.int32), torch.eye(3, 1, dtype=torch.bool), torch.eye(0)",
     ),
     *cases(*(f"torch.ones(7, dtype=torch.{name}), torch.zeros(5, dtype=torch.{name})" for name in DTYPES)),
@@ -40,6 +41,7 @@ CASES = [
         "x.is_floating_point(), x.is_complex(), torch.is_tensor(x), torch.is_tensor(1), torch.numel(x)",
         x=(2, 3, 4),
     ),
+    Case("y = x.to(memory_format=torch.channels_last); y, y + 1, y.clone(), y.contiguous()", x=(2, 3, 4, 5)),
     Case("x.new_zeros(2, 1), x.new_ones((3,)), x.new_full((2,), 5), x.new_tensor([1.5])", x=of("int16", 2)),
 ]
 

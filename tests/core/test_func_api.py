@@ -119,3 +119,16 @@ def test_misuse(torch):
         with pytest.raises(error):
             mistake()
     return func.vmap(torch.sum)(x)
+
+
+@like_torch
+def test_an_ensemble_through_functional_call(torch):
+    models = [torch.nn.Linear(3, 2, bias=False) for _ in range(2)]
+    for seed, model in enumerate(models):
+        model.load_state_dict({"weight": noise(torch, 2, 3, seed=seed)})
+    parameters, _ = torch.func.stack_module_state(models)
+
+    def loss(parameters):
+        return torch.func.functional_call(models[0], parameters, noise(torch, 4, 3)).square().sum()
+
+    return torch.func.vmap(torch.func.grad(loss))(parameters), models[0].weight

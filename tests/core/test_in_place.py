@@ -104,3 +104,19 @@ def test_a_write_keeps_its_destinations_device(target, source, gpu):
     x.copy_(y).add_(y)
     x[0] = y[2]
     assert (x.device.type, x.tolist()) == (target, [2, 2, 4])
+
+
+UNARY = "acos asin asinh atan atanh ceil cos cosh erf erfc exp2 expm1 floor frac log10 log1p log2 logit"
+UNARY += " logical_not nan_to_num reciprocal round rsqrt sgn sign sinh square tan triu trunc"
+BINARY = "atan2 clamp_max copysign eq floor_divide fmod ge gt hypot le logical_and logical_or logical_xor lt"
+BINARY += " ne remainder true_divide xlogy"
+
+
+# They share one wrapper, so what is left to check is that each names the right function.
+@pytest.mark.parametrize("device", ["cpu"], indirect=True)
+@pytest.mark.parametrize(
+    "call", [*(f"{name}_()" for name in UNARY.split()), *(f"{name}_(y)" for name in BINARY.split())]
+)
+def test_each_in_place_method(call, device):
+    values = between(0.1, 0.9, 3, 4)
+    Case(f"x.{call} is x", x=values, y=values, writes=True, grad=False).check()

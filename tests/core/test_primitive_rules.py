@@ -9,10 +9,22 @@ from core.oracle import Case, Operand, assert_close
 import wgpu_tensor
 from wgpu_tensor._autograd.levels import BatchLevel
 from wgpu_tensor._cpu.functions import FUNCTIONS
-from wgpu_tensor._graph.primitives import EMPTY, FILL, IOTA, Custom, Pointwise, Primitive, View
+from wgpu_tensor._graph.primitives import (
+    ATTENTION_SWEEP,
+    EMPTY,
+    FILL,
+    IOTA,
+    PATCH_MATMUL,
+    Custom,
+    Pointwise,
+    Primitive,
+    View,
+)
 from wgpu_tensor._kernels.lower import KERNELS
 
 WITHOUT_OPERANDS = {EMPTY, FILL, IOTA}
+# These run only inside composites and rules, where no tape or transform sees them.
+WITHOUT_RULES = {*WITHOUT_OPERANDS, PATCH_MATMUL, ATTENTION_SWEEP}
 
 # Functions of `x`, whose shape is (3, 4) and whose values lie between 0.2 and 0.8.
 STRUCTURAL = [
@@ -25,6 +37,9 @@ STRUCTURAL = [
     "x.sum(0) * x.prod(0) + x.amax(0) * x.amin()",
     "x.cumsum(1) * torch.arange(4)",
     "x.sort(1).values",
+    "torch.conv1d(x, x[:2, :3, None].expand(2, 3, 2), stride=2, padding=1)",
+    "torch.conv_transpose1d(x, x[:, None, :2], stride=2, groups=3)",
+    "F.cross_entropy(x, torch.tensor([3, 0, 1]), reduction='none')",
     "x.softmax(1) + x.log_softmax(0)",
     # The weight stays outside: PyTorch's batched second derivative of layer_norm by its weight is wrong.
     "F.layer_norm(x * 4, (4,)) * x[0] + F.rms_norm(x, (4,))",
@@ -115,7 +130,7 @@ def all_primitives():
 
 
 def test_every_primitive_has_every_rule():
-    for primitive in all_primitives() - WITHOUT_OPERANDS:
+    for primitive in all_primitives() - WITHOUT_RULES:
         assert None not in (primitive.vjp, primitive.jvp, primitive.batch), primitive
 
 
@@ -125,7 +140,8 @@ def test_every_primitive_runs_on_both_devices_and_in_windows():
             continue
         is_pointwise = isinstance(primitive, Pointwise)
         assert is_pointwise or primitive in KERNELS, primitive
-        assert primitive in FUNCTIONS or (is_pointwise and primitive.numpy is not None), primitive
+        on_cpu = primitive in FUNCTIONS or (is_pointwise and primitive.numpy is not None)
+        assert on_cpu or primitive is ATTENTION_SWEEP, primitive  # the CPU keeps attention's scores
         assert primitive.in_windows is not None, primitive
 
 
@@ -141,7 +157,7 @@ def test_the_table_reaches_every_primitive(device, monkeypatch):
     for code in STRUCTURAL + ELEMENTWISE:
         transformed(wgpu_tensor, code, "vmap(grad)")
     # Random numbers have no oracle in PyTorch, and only the table's run on the GPU changes device.
-    assert sorted(each.name for each in all_primitives() - WITHOUT_OPERANDS - reached) == [
+    assert sorted(each.name for each in all_primitives() - WITHOUT_RULES - reached) == [
         "random_bits",
         "transfer",
     ]

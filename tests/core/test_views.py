@@ -20,6 +20,7 @@ CASES = [
         "x.split(1, 2)[1] * x.unbind(0)[1].sum()",
         "x.flip(0), x.flip((1, 2))",
         "x.detach(), x.data",
+        "x.sum_to_size(3, 1).flatten(), torch.broadcast_shapes(x.shape, (5, 1, 1, 1))",
         x=(2, 3, 4),
     ),
     *cases(

@@ -113,6 +113,14 @@ def test_attention_never_stores_its_scores():
     assert webgpu.max_memory_allocated() - before < 512 * 512
 
 
+def test_attentions_backward_never_stores_the_scores():
+    x = torch.ones(1, 1, 1024, 8, requires_grad=True)
+    before = settled_memory()
+    F.scaled_dot_product_attention(x, x, x, is_causal=True).sum().backward()
+    assert x.grad.mean().item() == pytest.approx(1, rel=1e-5)
+    assert webgpu.max_memory_allocated() - before < 1024 * 1024
+
+
 def test_training_steps_hold_memory_level_and_read_nothing():
     weight, x = noise(torch, 32, 32, requires_grad=True), noise(torch, 16, 32)
 
