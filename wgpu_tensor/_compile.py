@@ -83,7 +83,7 @@ class _Compiled:
 
     def _history_for(self, context: Hashable, leaves: Sequence[Any]) -> _History | None:
         first_place: dict[Any, int] = {}
-        signature = [context]
+        signature: list[Any] = [context]
         for at, each in enumerate(leaves):
             if not isinstance(each, Tensor):
                 signature.append((type(each), repr(each) if type(each) is float else each))

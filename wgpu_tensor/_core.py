@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 import numpy as np
 
@@ -67,6 +67,10 @@ _new = object.__new__
 def register(tensor_class: type[Tensor], record_history: Callable[..., None]) -> None:
     global _tensor_class, _record_history
     _tensor_class, _record_history = tensor_class, record_history
+
+
+def is_tensor(obj: object) -> TypeGuard[Tensor]:
+    return isinstance(obj, TensorState)
 
 
 def wrap(cell: Cell, layout: Layout, offset: int, of: dtype, executor: Executor) -> Tensor:
@@ -191,7 +195,7 @@ def on_one_device(operands: tuple[Any, ...]) -> tuple[Any, ...]:
     target, *others = (each for each in executors if each.is_gpu)
     if others:
         raise RuntimeError(
-            f"Expected all tensors to be on the same device, but found {target.device} and {others[0].device}."
+            f"Expected all tensors on the same device, but found {target.device} and {others[0].device}."
         )
     return tuple(
         apply(TRANSFER, each, attrs=target) if getattr(each, "_executor", target) is not target else each
@@ -259,7 +263,7 @@ def generate(primitive: Primitive, layout: Layout, of: dtype, executor: Executor
 
 
 def holding(data: Any, layout: Layout, of: dtype, executor: Executor) -> Tensor:
-    """A dense tensor over a buffer, or over flat stored bits that wait on the host until a kernel needs them."""
+    """A dense tensor over a buffer, or over flat bits that wait on the host until a kernel needs them."""
     check_storage(layout.numel, of, executor)
     cell = Cell()
     cell.point_at(Node.holding(data, of, layout.numel))

@@ -2,14 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TypeGuard
-
+from ._core import is_tensor as is_tensor
 from ._graph import dtypes
 from ._tensor import Tensor
-
-
-def is_tensor(obj: object) -> TypeGuard[Tensor]:
-    return isinstance(obj, Tensor)
 
 
 def is_floating_point(input: Tensor) -> bool:

@@ -22,7 +22,7 @@ def run_backward(
     retain_graph: bool,
     create_graph: bool,
 ) -> dict[Edge, Tensor]:
-    """Gives the gradient at each of `targets`; None stands for all leaves. `accumulate` also fills `.grad`."""
+    """The gradient at each of `targets`; None stands for all leaves. `accumulate` also fills `.grad`."""
     entries = _entries_to_visit([edge for edge, _ in seeds], targets)
     waiting: dict[Edge, Tensor] = {}
     found: dict[Edge, Tensor] = {}

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from .._core import TensorState, alias, live
+from .._core import alias, is_tensor, live
 from .._graph.dtypes import is_differentiable
 from .._mode import MODE, changed_mode
 from . import tape, writes
@@ -76,11 +76,11 @@ class Function:
 
     @classmethod
     def apply(cls, *args: Any) -> Any:
-        inputs = [live(each) if _is_tensor(each) else each for each in args]
+        inputs = [live(each) if is_tensor(each) else each for each in args]
         ctx = FunctionCtx()
-        ctx.needs_input_grad = tuple(_is_tensor(each) and _needs_grad(each) for each in inputs)
+        ctx.needs_input_grad = tuple(is_tensor(each) and _needs_grad(each) for each in inputs)
         # `no_grad` does not stop forward mode, so under a transform the function sees detached tensors.
-        seen = [tape.detach(each) if _is_tensor(each) and each._level else each for each in inputs]
+        seen = [tape.detach(each) if is_tensor(each) and each._level else each for each in inputs]
         with changed_mode(grad_enabled=False):
             result = cls.forward(ctx, *seen) if cls.setup_context is None else cls.forward(*seen)
             if cls.setup_context is not None:
@@ -93,9 +93,7 @@ class Function:
         originals = dict(zip(map(id, returned), outputs, strict=True)) | originals
         constant = set(map(id, ctx._constant))
         varying = [
-            output
-            if _is_tensor(each) and is_differentiable(each.dtype) and id(each) not in constant
-            else None
+            output if is_tensor(each) and is_differentiable(each.dtype) and id(each) not in constant else None
             for each, output in zip(returned, outputs, strict=True)
         ]
         saved, for_jvp = (
@@ -106,10 +104,6 @@ class Function:
         return tuple(outputs) if isinstance(result, tuple) else outputs[0]
 
 
-def _is_tensor(value: Any) -> bool:
-    return isinstance(value, TensorState)
-
-
 def _needs_grad(tensor: Tensor) -> bool:
     while tape.history(tensor) is None and tensor._level is not None:
         tensor = tensor._inner
@@ -118,7 +112,7 @@ def _needs_grad(tensor: Tensor) -> bool:
 
 def _fresh_handle(output: Any) -> Any:
     """The same storage with no history, at every level that may have to give it one."""
-    if not _is_tensor(output):
+    if not is_tensor(output):
         return output
     level = MODE.get().level
     if level is None:
@@ -171,7 +165,7 @@ def _batched(function: Any, level: Any, *groups: list[Any]) -> Any:
                 again.wrap(x) if flag and x is not None else x for x, flag in zip(values, flags, strict=True)
             ]
 
-        ctx._saved = wrapped([live(each) if _is_tensor(each) else each for each in ctx._saved], kept)
+        ctx._saved = wrapped([live(each) if is_tensor(each) else each for each in ctx._saved], kept)
         with again.running():
             results = rule(ctx, *wrapped(given, has))
         pairs = zip(results if isinstance(results, tuple) else (results,), wanted, strict=False)
@@ -206,7 +200,7 @@ def _attach_tangents(
     if all(each is None for each in tangents):
         return
     for index, each in enumerate(inputs):
-        if tangents[index] is None and ctx._materialize and _is_tensor(each):
+        if tangents[index] is None and ctx._materialize and is_tensor(each):
             tangents[index] = level.unwrap(each).new_zeros(each.shape)
     ctx._saved = saved
     results = function.jvp(ctx, *tangents)
@@ -217,7 +211,7 @@ def _attach_tangents(
 
 
 def _spec(value: Any) -> Spec | None:
-    return Spec(value._layout, value.dtype, value._executor) if _is_tensor(value) else None
+    return Spec(value._layout, value.dtype, value._executor) if is_tensor(value) else None
 
 
 class _UserEntry(Entry):

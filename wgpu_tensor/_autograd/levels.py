@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, Any, Self
 
-from .._core import TensorState, alias, apply, live
+from .._core import alias, apply, is_tensor, live
 from .._graph.dtypes import is_differentiable
 from .._graph.layout import layout_of
 from .._graph.primitives import Primitive, View
@@ -190,8 +190,8 @@ class DualLevel(JvpLevel):
         return tensor._cell.node, tensor._layout.shape, tensor._layout.strides, tensor._offset
 
     def tangent(self, operand: Any) -> Tensor | None:
-        if not self.owns(operand) and isinstance(operand, TensorState) and operand._cell.frozen:
-            return self._remembered.get(self._value(operand))  # type: ignore[arg-type]
+        if not self.owns(operand) and is_tensor(operand) and operand._cell.frozen:
+            return self._remembered.get(self._value(operand))
         return super().tangent(operand)
 
     def apply(self, primitive: Primitive, operands: Sequence[Any], attrs: Any) -> Tensor:
@@ -223,8 +223,8 @@ class BatchLevel(Level):
 
     def with_batch(self, tensor: Tensor) -> Tensor:
         """The tensor one level down, with the batch as its first dim whether it varies or not."""
-        while tensor._level not in (None, self) and not tensor._level.active:  # type: ignore[union-attr]
-            tensor = tensor._level.outlive(tensor)  # type: ignore[union-attr]
+        while tensor._level not in (None, self) and not tensor._level.active:
+            tensor = tensor._level.outlive(tensor)
         return tensor._inner if self.owns(tensor) else tensor.expand(self.size, *tensor.shape)
 
     def outlive(self, tensor: Tensor) -> Tensor:

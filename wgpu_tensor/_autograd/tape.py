@@ -26,7 +26,7 @@ _sequence = itertools.count()
 
 
 class Entry:
-    """One step of the backward pass: a tensor's `grad_fn`. It is always younger than the entries it leads to."""
+    """One step of the backward pass: a tensor's `grad_fn`. It is younger than the entries it leads to."""
 
     __slots__ = ("edges", "hooks", "results", "retained", "sequence")
 
@@ -188,7 +188,7 @@ def history(tensor: Tensor) -> Edge | None:
         tensor._base_seen = edge = base._history
         region = Region(tensor, base)
         entry = edge and FunctionEntry("AsStridedBackward0", (edge,), lambda g: (region.spread(g),))
-        set_history(tensor, entry and (entry, 0))
+        set_history(tensor, (entry, 0) if entry else None)
     return tensor._history
 
 

@@ -16,7 +16,7 @@ from .._graph.executor import Executor
 from .._graph.host import Array
 from .._graph.layout import Layout
 from .._graph.node import Cell, Node
-from .._graph.primitives import COPY
+from .._graph.primitives import COPY, Check
 from .._kernels.tuning import Tuning, tuning_for
 from .._runtime.gpu import Download, Gpu
 from .._runtime.pool import Buffer
@@ -29,7 +29,7 @@ _SOFT_NODE_LIMIT = 512
 _HARD_NODE_LIMIT = 1024
 _BYTE_LIMIT = 2 << 30
 
-# The bits of the fault word; see shaders/lib/checks.wgsl.
+# A bit of the fault word, beside those of `Check`; see shaders/lib/checks.wgsl.
 _BAD_INDEX = 1
 
 
@@ -183,9 +183,10 @@ def _unpack(result: tuple[int, memoryview], node: Node, layout: Layout) -> Array
 
 def _raise_faults(faults: int) -> None:
     when = "on the GPU, in an operation since the last read-back"
+    advice = "Run with WGPU_TENSOR_DEVICE=cpu to find its line."
     if faults & _BAD_INDEX:
-        raise IndexError(
-            f"An index was out of bounds {when}. Run with WGPU_TENSOR_DEVICE=cpu to find its line."
-        )
-    if faults:
+        raise IndexError(f"An index was out of bounds {when}. {advice}")
+    if faults & Check.DIVISOR.value:
         raise RuntimeError(f"ZeroDivisionError: an integer was divided by zero {when}.")
+    if faults:
+        raise RuntimeError(f"An argument had values outside its domain {when}. {advice}")

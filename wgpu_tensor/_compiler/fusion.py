@@ -114,8 +114,9 @@ def _outline(value: Value, held: bool, step_of: dict[Value, int]) -> _Outline:
         role, reads = Role.INPUT, Reads.ONCE
     elif isinstance(primitive, Pointwise):
         role, reads, bears = Role.ELEMENTWISE, Reads.ONCE, _BEARS[primitive.cost]
-        if primitive is primitives.COPY and not _is_free_copy(value):
-            bears = Reads.REPEATEDLY
+        # Loads are what cost, so a step that needs two is not free however simple it is.
+        if len(views) > 1 or (primitive is primitives.COPY and not _is_free_copy(value)):
+            bears = min(bears, Reads.REPEATEDLY)
     else:
         role, reads = _ANCHORS.get(primitive, (Role.ALONE, Reads.FROM_MEMORY))
 

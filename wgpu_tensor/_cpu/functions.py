@@ -10,7 +10,7 @@ import numpy as np
 from .._graph import primitives
 from .._graph.host import Array
 from .._graph.node import Node
-from .._graph.primitives import Pointwise, Primitive
+from .._graph.primitives import Check, Pointwise, Primitive
 
 
 def compute(node: Node, operands: list[Any]) -> Any:
@@ -22,7 +22,7 @@ def compute(node: Node, operands: list[Any]) -> Any:
     # Python integers wrap to the dtype of the tensor beside them, as they do in a kernel.
     like = next(each for each in reversed(operands) if isinstance(each, np.ndarray)).dtype
     arrays = [each if isinstance(each, np.ndarray) else _scalar(each, like) for each in operands]
-    if primitive.divides and like.kind in "iu" and node.size and not arrays[1].all():
+    if primitive.check is Check.DIVISOR and like.kind in "iu" and node.size and not arrays[1].all():
         raise RuntimeError(f"ZeroDivisionError: integer {primitive} by zero")
     return primitive.numpy(*arrays)
 
@@ -44,7 +44,7 @@ def _gather(node: Node, table: Array, index: Array) -> Array:
 
 def scatter(region: Array, index: Array, values: Array, dim: int, add: bool) -> None:
     _check_indices(index, region.shape[dim])
-    where = list(np.indices(index.shape, sparse=True))
+    where: list[Array] = list(np.indices(index.shape, sparse=True))
     where[dim] = index.astype(np.intp)
     if add:
         np.add.at(region, tuple(where), values)

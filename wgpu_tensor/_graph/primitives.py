@@ -1,4 +1,4 @@
-"""The primitives, with their shape rules. `_ops/` declares the elementwise ones and attaches every other rule."""
+"""The primitives, with their shape rules. `_ops/` declares the elementwise ones, and all other rules."""
 
 from __future__ import annotations
 
@@ -65,8 +65,15 @@ class Cost(Enum):
     HEAVY = 2
 
 
+class Check(Enum):
+    """Why a zero as an integer or bool second operand is an error. Values are bits of the fault word."""
+
+    DIVISOR = 2
+    DOMAIN = 4
+
+
 class Pointwise(Primitive):
-    """Maps broadcast operands element by element: `{name}_{kind}` in `shaders/lib/`, or `numpy` on the CPU."""
+    """Maps broadcast operands elementwise: `{name}_{kind}` in `shaders/lib/`, or `numpy` on the CPU."""
 
     def __init__(
         self,
@@ -74,13 +81,13 @@ class Pointwise(Primitive):
         numpy: Callable[..., Any] | None = None,
         cost: Cost = Cost.FREE,
         result: Callable[[dtype], dtype] | None = None,
-        divides: bool = False,
+        check: Check | None = None,
     ) -> None:
         super().__init__(name)
         self.numpy = numpy
         self.cost = cost
         self.result = result
-        self.divides = divides  # an integer zero as the second operand is an error
+        self.check = check
 
     def signature(self, operands: Operands, attrs: Any) -> Signature:
         tensors = [each for each in operands if each is not None]
@@ -101,7 +108,7 @@ def _in_order(operands: Sequence[Layout | None], order: Shape) -> Signature:
 
 
 class Copy(Pointwise):
-    """Copies and converts. attrs: (dtype, whether the result is row-major instead of in its operand's order)."""
+    """Copies and converts. attrs: (dtype, whether the result is row-major, not in its operand's order)."""
 
     def signature(self, operands: Operands, attrs: tuple[dtype, bool]) -> Signature:
         (source,) = operands
@@ -181,7 +188,7 @@ class Order(AlongDim):
 
 
 class PatchMatmul(Primitive):
-    """`(*batch, m, k) @ (*batch, *k dims, *n dims)`, giving `(*batch, m, *n dims)`. attrs: how many k dims."""
+    """`(*batch, m, k) @ (*batch, *k dims, *n dims)`, giving `(*batch, m, *n dims)`. attrs: len(k dims)."""
 
     def signature(self, operands: Operands, attrs: int) -> Signature:
         left, right = operands

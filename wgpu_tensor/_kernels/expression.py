@@ -55,8 +55,8 @@ def keeps_quads(layout: Layout, ragged_end: bool = False) -> bool:
 
 def can_fault(value: Value) -> bool:
     primitive = value.primitive
-    divides = isinstance(primitive, Pointwise) and primitive.divides
-    return primitive is GATHER or (divides and not value.dtype.is_floating_point)
+    checks = isinstance(primitive, Pointwise) and primitive.check is not None
+    return primitive is GATHER or (checks and not value.dtype.is_floating_point)
 
 
 class Body:
@@ -163,7 +163,7 @@ class Body:
 
     def _compute(self, value: Value, index: Index) -> Lanes:
         primitive = value.primitive
-        assert primitive is not None
+        assert isinstance(primitive, Pointwise)
         if primitive is GATHER:
             return self._gather(value, index)
         if primitive is IOTA:
@@ -182,7 +182,13 @@ class Body:
             operands[1] = tuple(f"bitcast<f32>(bitcast<u32>({lane}) ^ {zero})" for lane in operands[1])
         if can_fault(value):
             self.interface.bind_faults()
-            self.lines += [f"check_divisor(bool_from_{given._kind}({lane}));" for lane in operands[1]]
+            assert primitive.check is not None
+            truths = (
+                operands[1]
+                if given._kind == "bool"
+                else [f"bool_from_{given._kind}({x})" for x in operands[1]]
+            )
+            self.lines += [f"check({truth}, {primitive.check.value}u);" for truth in truths]
         calls = (f"{primitive.name}_{given._kind}({', '.join(each)})" for each in zip(*operands, strict=True))
         return self._rounded(tuple(map(self.let, calls)), value.dtype)
 

@@ -8,12 +8,25 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from .._autograd.rules import Rule
-from .._core import TensorState, apply
+from .._core import apply, is_tensor
 from .._graph.dtypes import Category, bool_, complex64, dtype, float32, float64, is_half
 from .._graph.node import Supplied
-from .._graph.primitives import Cost, Pointwise
+from .._graph.primitives import Check, Cost, Pointwise
 from .comparison import eq, where
-from .declare import ALL, BITS, FLOATS, INEXACT, NUMBERS, REALS, Unary, binary, named, pointwise, unary
+from .declare import (
+    ALL,
+    BITS,
+    FLOATS,
+    INEXACT,
+    NUMBERS,
+    REALS,
+    Binary,
+    Unary,
+    binary,
+    named,
+    pointwise,
+    unary,
+)
 from .promotion import Operand, all_tensors, as_operand, cast, common_dtype, promoted, unsupported, widened
 
 if TYPE_CHECKING:
@@ -23,7 +36,7 @@ _add = binary(pointwise("add", np.add, lambda g: g, lambda g: g), ALL, "input + 
 _sub = binary(pointwise("sub", np.subtract, lambda g: g, lambda g: -g), NUMBERS, "input - other")
 mul = binary(pointwise("mul", np.multiply, lambda g, y: g * y, lambda g, x: g * x), ALL, "input * other")
 neg = unary(pointwise("neg", np.negative, lambda g: -g), NUMBERS, "-input")
-true_divide = binary(
+true_divide: Binary = binary(
     pointwise(
         "div", np.divide, lambda g, y: g / y, lambda g, x, y: -g * (true_divide(x, y) / y), cost=Cost.LIGHT
     ),
@@ -67,7 +80,7 @@ def flat(g: Tensor) -> Tensor:
 
 
 def _division(name: str, numpy: Callable[..., Any], *slopes: Callable[..., Any]) -> Pointwise:
-    return pointwise(name, numpy, *slopes, cost=Cost.HEAVY, divides=True)
+    return pointwise(name, numpy, *slopes, cost=Cost.HEAVY, check=Check.DIVISOR)
 
 
 floor_divide = binary(_division("floor_divide", np.floor_divide, flat, flat), REALS, "floor(input / other)")
@@ -109,7 +122,7 @@ def _rounding(name: str, numpy: Callable[..., Any], formula: str) -> Unary:
 
 floor = _rounding("floor", np.floor, "rounds down")
 ceil = _rounding("ceil", np.ceil, "rounds up")
-trunc = _rounding("trunc", np.trunc, "rounds towards zero")
+trunc: Unary = _rounding("trunc", np.trunc, "rounds towards zero")
 _round = _rounding("round", np.rint, "")
 _sign = unary(pointwise("sign", lambda x: (x > 0).astype(x.dtype) - (x < 0), flat), REALS, "")
 
@@ -240,21 +253,21 @@ def _numpy_power(base: Any, exponent: Any) -> Any:
 
 
 def _slope_by_base(g: Tensor, x: Tensor, y: Any) -> Tensor:
-    if not isinstance(y, TensorState):
+    if not is_tensor(y):
         return flat(g) if y == 0 else g * (y * pow(x, y - 1))
-    return where(eq(y, 0), 0, g * (y * pow(x, y - 1)))  # type: ignore[operator]
+    return where(eq(y, 0), 0, g * (y * pow(x, y - 1)))
 
 
 def _slope_by_exponent(g: Tensor, x: Any, y: Tensor, out: Tensor) -> Tensor:
-    base = x if isinstance(x, TensorState) else out.new_full((), x)
-    return where(eq(base, 0) & (real(y) >= 0), 0, g * out * base.log())  # type: ignore[union-attr]
+    base = x if is_tensor(x) else out.new_full((), x)
+    return where(eq(base, 0) & (real(y) >= 0), 0, g * out * base.log())
 
 
 _pow = binary(
     pointwise("pow", _numpy_power, _slope_by_base, _slope_by_exponent, cost=Cost.HEAVY), NUMBERS, ""
 )
 # Exact or cheaper forms, as PyTorch has. Half types would round twice in the others.
-_POWERS: dict[float, Unary] = {
+_POWERS: dict[float, Callable[[Any], Tensor]] = {
     1: lambda x: x.clone(),
     2: lambda x: x * x,
     3: lambda x: x * x * x,
@@ -271,13 +284,13 @@ def pow(input: Operand, exponent: Operand) -> Tensor:
     if type(base) is Supplied or type(power) is Supplied:
         of, (base, power) = all_tensors(base, power)
         return cast(_pow(base, power), of)
-    if isinstance(base, TensorState) and type(power) in (int, float):
+    if is_tensor(base) and type(power) in (int, float):
         of = common_dtype((base, power))
         if power < 0 and of._category in BITS:
             raise RuntimeError("Integers to negative integer powers are not allowed.")
         if power in _POWERS and of is not complex64:
-            return cast(_POWERS[power](cast(base, float32 if is_half(of) else of)), of)  # type: ignore[arg-type]
-    return _pow(base, power) if isinstance(base, TensorState) else _pow(base, power).contiguous()
+            return cast(_POWERS[power](cast(base, float32 if is_half(of) else of)), of)
+    return _pow(base, power) if is_tensor(base) else _pow(base, power).contiguous()
 
 
 def square(input: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
-from .._core import TensorState, apply, on_one_device
+from .._core import apply, is_tensor, on_one_device
 from .._graph import dtypes, host
 from .._graph.dtypes import Category, bool_
 from .._graph.primitives import Pointwise
@@ -105,11 +105,11 @@ def where(condition: Tensor, input: Any = None, other: Any = None) -> Any:
 def masked_fill(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
     """`input`, with `value` where `mask` is true."""
     input, mask, value = on_one_device((input, mask, as_operand(value)))
-    if not isinstance(value, TensorState):
+    if not is_tensor(value):
         return where(mask, checked_scalar(value, input.dtype), input).contiguous()
     if value._layout.ndim:
         raise RuntimeError(f"masked_fill takes a zero-dimensional value, not shape {value._layout.shape}")
-    return where(mask, cast(value, input.dtype), input).contiguous()  # type: ignore[arg-type]
+    return where(mask, cast(value, input.dtype), input).contiguous()
 
 
 def _share(g: Tensor, loses: Tensor, ties: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec
 
 from .._autograd.tape import requires_grad
 from .._autograd.writes import assign
-from .._core import TensorState, apply, no_double_precision, read, read_async
+from .._core import apply, is_tensor, no_double_precision, read, read_async
 from .._devices import DeviceLike, executor_for
 from .._graph import dtypes, host
 from .._graph import layout as layouts
@@ -70,7 +70,7 @@ def to(
     """Converts to a device, a dtype, or those of another tensor. If nothing changes, gives `self`."""
     flags = [each for each in targets if isinstance(each, bool)]  # non_blocking and copy, by position
     for target in targets[: len(targets) - len(flags)]:
-        if isinstance(target, TensorState):
+        if is_tensor(target):
             device, dtype = target._executor.device, target.dtype
         elif isinstance(target, dtypes.dtype | type):
             dtype = as_dtype(target)
@@ -97,15 +97,15 @@ def converter(of: dtypes.dtype) -> Callable[[Tensor], Tensor]:
 def copy_(self: Tensor, src: Any, non_blocking: bool = False) -> Tensor:
     """Overwrites with `src`, which is broadcast and converted."""
     src = as_operand(src)
-    if not isinstance(src, TensorState):
+    if not is_tensor(src):
         return fill_(self, src)
-    values = moved(src, self._executor, self.dtype)  # type: ignore[arg-type]
+    values = moved(src, self._executor, self.dtype)
     assign(self, values if values._layout.shape == self._layout.shape else values.expand(self._layout.shape))
     return self
 
 
 def fill_(self: Tensor, value: Any) -> Tensor:
-    if not isinstance(value, TensorState):
+    if not is_tensor(value):
         return copy_(self, full_like(self, value))
     if value._layout.ndim:
         raise RuntimeError(f"fill_ takes a zero-dimensional value, but got {value._layout.ndim} dimensions")

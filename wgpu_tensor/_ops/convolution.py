@@ -92,7 +92,7 @@ def _weight_gradient(x: Tensor, g: Tensor, attrs: _Geometry) -> Tensor:
 
 
 def _input_gradient(g: Tensor, weight: Tensor, attrs: _Geometry) -> Tensor:
-    """A convolution of stride 1 in which each phase of the stride is a further channel, so no zero is read."""
+    """A convolution of stride 1, with each phase of the stride as a further channel: no zero is read."""
     groups, rank, channels = attrs.groups, len(attrs.kernel), weight.shape[1] * attrs.groups
     if not g.numel() or not weight.numel():
         return g.new_zeros(len(g), channels, *attrs.input)

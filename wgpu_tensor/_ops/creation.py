@@ -10,7 +10,17 @@ import numpy as np
 
 from .._autograd.levels import Level, batch_levels_of, running_levels
 from .._autograd.tape import detach
-from .._core import TensorState, adopted, allocate, check_storage, generate, holding, live, overwrite, wrap
+from .._core import (
+    adopted,
+    allocate,
+    check_storage,
+    generate,
+    holding,
+    is_tensor,
+    live,
+    overwrite,
+    wrap,
+)
 from .._devices import DeviceLike, executor_for
 from .._graph import dtypes, host
 from .._graph import layout as layouts
@@ -116,8 +126,8 @@ def order_like(input: Tensor, format: memory_format) -> Shape:
 def checked_scalar(value: Any, of: dtype) -> Any:
     """A number to be stored, which must not overflow."""
     value = as_operand(value)
-    if isinstance(value, TensorState):
-        value = value.item()  # type: ignore[attr-defined]
+    if is_tensor(value):
+        value = value.item()
     if type(value) is complex and not of.is_complex and not value.imag:
         value = value.real
     if type(value) is complex:
@@ -147,7 +157,7 @@ def counting(start: int, count: int, of: dtype, executor: Executor) -> Tensor:
 
 def _dtype_of(value: Any) -> dtype:
     value = as_operand(value)
-    return value.dtype if isinstance(value, TensorState) else OF_PYTHON[type(getattr(value, "value", value))]
+    return value.dtype if is_tensor(value) else OF_PYTHON[type(getattr(value, "value", value))]
 
 
 def empty(
@@ -244,12 +254,13 @@ def arange(start: Any = 0, end: Any = None, step: Any = 1, **options: Unpack[Opt
     count = -((start - end) // step) if whole else math.ceil((end - start) / step)
 
     def source(first: int, count: int, of: dtype, executor: Executor) -> Tensor:
-        if not whole:  # each is worked out in double precision, which only the host has
+        if start % 1 or step % 1 or max(abs(start), abs(end)) > 2**62:
+            # Each is worked out in double precision, which only the host has
             values = start + step * np.arange(first, first + count, dtype=np.float64)
             return holding(host.encode(values, of), contiguous((count,)), of, executor)
         if (start, step) == (0, 1) and of._category is Category.INTEGER:
             return counting(first, count, of, executor)
-        return cast(counting(first, count, dtypes.int64, executor) * step + start, of)
+        return cast(counting(first, count, dtypes.int64, executor) * int(step) + int(start), of)
 
     return generated(source, (count,), dtypes.int64 if whole else dtypes.float32, options)
 
@@ -290,7 +301,7 @@ def _from_array(array: host.Array, default: dtype, options: Options, order: Shap
 
 def tensor(data: Any, **options: Unpack[Options]) -> Tensor:
     """A copy of a number, a nested list, an array or a tensor. On the GPU, float64 data becomes float32."""
-    if isinstance(data, TensorState):
+    if is_tensor(data):
         source: Any = data
         of, executor = resolved(options, source.dtype, source)
         return _finished(detach(source).to(executor.device, options.get("dtype"), copy=True), options)
@@ -320,9 +331,9 @@ def _plain(data: Any, leaves: set[dtype], depth: int) -> Any:
     if isinstance(data, np.ndarray | np.generic):
         leaves.add(dtypes.of_numpy(data.dtype))
         return data
-    if isinstance(data, TensorState):
+    if is_tensor(data):
         leaves.add(data.dtype)
-        return data.tolist()  # type: ignore[attr-defined]
+        return data.tolist()
     if data is None:
         raise RuntimeError("Could not infer the dtype of None")
     if isinstance(data, str | bytes) or not isinstance(data, Sequence):
@@ -338,8 +349,8 @@ def _plain(data: Any, leaves: set[dtype], depth: int) -> Any:
 
 def as_tensor(data: Any, dtype: dtype | None = None, device: DeviceLike = None) -> Tensor:
     """`data` itself if it is a tensor of that dtype and device, and otherwise a converted copy."""
-    if isinstance(data, TensorState):
-        return data.to(device, dtype)  # type: ignore[attr-defined]
+    if is_tensor(data):
+        return data.to(device, dtype)
     return tensor(data, dtype=dtype, device=device)
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 from .._autograd.rules import OPERAND_NAMES, Rule
 from .._core import TensorState, apply
 from .._graph.dtypes import Category, dtype, float32
-from .._graph.primitives import Cost, Pointwise
+from .._graph.primitives import Check, Cost, Pointwise
 from . import windows
 from .promotion import Operand, cast, promoted, unsupported
 
@@ -39,11 +39,11 @@ def pointwise(
     *slopes: Callable[..., Any] | None,
     cost: Cost = Cost.FREE,
     result: Callable[[dtype], dtype] | None = None,
-    divides: bool = False,
+    check: Check | None = None,
     label: str | None = None,
 ) -> Pointwise:
     """`slopes` give `g` times the derivative by each operand, and serve both modes. See `Rule`."""
-    primitive = Pointwise(name, numpy, cost, result, divides)
+    primitive = Pointwise(name, numpy, cost, result, check)
     primitive.label = label or name
     rules = tuple(slope and Rule(slope, holomorphic=True) for slope in slopes) or (None,)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._autograd.tape import is_tracked
 from .._autograd.writes import check_writable
-from .._core import TensorState, apply, on_one_device
+from .._core import apply, is_tensor, on_one_device
 from .._graph import dtypes, host
 from .._graph.primitives import GATHER, SCATTER
 from .arguments import with_size, wrap_dim
@@ -86,7 +86,7 @@ def _scatter_operands(input: Tensor, dim: int, index: Tensor, src: Any) -> tuple
     input, index = _at_least_1d(input), _at_least_1d(index)
     dim = wrap_dim(dim, input.ndim)
     check_indices(index, dim, input.shape[dim])
-    if not isinstance(src, TensorState):
+    if not is_tensor(src):
         src = scalar_tensor(checked_scalar(src, input.dtype), input.dtype, input._executor).expand(
             index.shape
         )
@@ -123,7 +123,7 @@ def _adds(reduce: str | None) -> bool:
 def scatter(
     input: Tensor, dim: int, index: Tensor, src: Any = None, *, value: Any = None, reduce: str | None = None
 ) -> Tensor:
-    """The reverse of `gather`: `out[i, index[i, j]] = src[i, j]`. Of several writes to one place, any may win."""
+    """The reverse of `gather`: `out[i, index[i, j]] = src[i, j]`. Of writes to one place, any may win."""
     return scattered(input, dim, index, value if src is None else src, _adds(reduce))
 
 

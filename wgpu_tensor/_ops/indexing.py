@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from .._core import TensorState, apply, on_one_device
+from .._core import apply, is_tensor, on_one_device
 from .._graph import dtypes
 from .._graph import layout as layouts
 from .._graph.layout import Selection, Shape
@@ -35,7 +35,7 @@ def _item(given: Any, input: Tensor) -> Any:
     if isinstance(given, bool | np.bool_ | np.ndarray | list | tuple | range):
         given = tensor(given, device=input.device)
         given = given if given.numel() or given.dtype is dtypes.bool_ else given.long()
-    if not isinstance(given, TensorState):
+    if not is_tensor(given):
         if hasattr(given, "__index__"):
             return operator.index(given)
         raise IndexError(
@@ -52,7 +52,7 @@ def _item(given: Any, input: Tensor) -> Any:
 
 
 def _dims_taken(item: Any) -> int:
-    if isinstance(item, TensorState) and item.dtype is dtypes.bool_:
+    if is_tensor(item) and item.dtype is dtypes.bool_:
         return item._layout.ndim
     return item is not None and item is not Ellipsis
 
@@ -90,7 +90,7 @@ def _basic_part(input: Tensor, key: Any) -> tuple[Tensor, Picks]:
                 count, spare = spare, 0
             else:
                 count = _dims_taken(item)
-            if isinstance(item, TensorState):
+            if is_tensor(item):
                 picks[len(shape)] = _checked_mask(item, own[dim : dim + count])
             if item is not Ellipsis and not count:
                 shape.append(1)
@@ -182,7 +182,7 @@ def getitem(self: Tensor, key: Any) -> Tensor:
 def _as_values(value: Any, target: Tensor) -> Tensor:
     if isinstance(value, np.ndarray | list | tuple):
         value = tensor(value, dtype=target.dtype, device=target.device)
-    elif not isinstance(value, TensorState):
+    elif not is_tensor(value):
         value = scalar_tensor(checked_scalar(value, target.dtype), target.dtype, target._executor)
     return moved(value, target._executor, target.dtype)
 

@@ -187,7 +187,7 @@ batch_in_front(_SURPRISE, lambda attrs, size: attrs)
 
 
 def surprise(logits: Tensor, classes: Tensor) -> Tensor:
-    """`-log_softmax(logits)` at one class of each row. It stores nothing of the logits' size but their gradient."""
+    """`-log_softmax(logits)` at one class of each row. It stores nothing of the logits' size."""
     return apply(_SURPRISE, _floats("cross_entropy", logits), classes.unsqueeze(-1)).squeeze(-1)
 
 
@@ -206,7 +206,9 @@ def _normalize_slope(g: Tensor, x: Tensor, y: float, attrs: bool) -> Tensor:
 
 
 NORMALIZE.vjp = (Rule(_normalize_slope), None)
-NORMALIZE.jvp = lambda operands, tangents, out, attrs: _normalize_slope(tangents[0], *operands, attrs)
+NORMALIZE.jvp = lambda operands, tangents, out, attrs: _normalize_slope(
+    tangents[0], operands[0], operands[1], attrs
+)
 NORMALIZE.in_windows = windows.rows(NORMALIZE)
 batch_in_front(NORMALIZE, lambda attrs, size: attrs)
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from .._core import TensorState, adopted, apply, generate, on_one_device, supplied
+from .._core import adopted, apply, generate, is_tensor, on_one_device, supplied
 from .._devices import executor_for
 from .._graph import dtypes
 from .._graph.dtypes import OF_PYTHON, Category, Number, dtype, float32
@@ -48,10 +48,12 @@ def autocasted(*tensors: Any) -> Sequence[Any]:
 def scalar_for(value: Any, of: dtype) -> Scalar:
     """A number as the Python type that kernels take for a dtype. Integers wrap."""
     if type(value) is Supplied:
-        if type(value.value) is of._python:
+        source: Any = value
+        if type(source.value) is of._python:
             return value
-        return supplied(lambda: scalar_for(value.value, of))
-    value = of._python(value)
+        return supplied(lambda: scalar_for(source.value, of))
+    convert: Any = of._python
+    value = convert(value)
     if of._category is not Category.INTEGER:
         return value
     if not -(1 << 63) <= value < 1 << 64:
@@ -66,7 +68,7 @@ def scalar_tensor(value: Any, of: dtype, executor: Executor) -> Tensor:
 
 
 def as_operand(given: Any) -> Any:
-    if isinstance(given, TensorState) or type(given) in OF_PYTHON or type(given) is Supplied:
+    if is_tensor(given) or type(given) in OF_PYTHON or type(given) is Supplied:
         return given
     if isinstance(given, np.generic):
         return given.item()
@@ -83,7 +85,7 @@ def as_operand(given: Any) -> Any:
 def common_dtype(operands: Sequence[Any]) -> dtype:
     ranks: list[dtype | None] = [None, None, None]  # of tensors, zero-dimensional tensors, and numbers
     for operand in operands:
-        if isinstance(operand, TensorState):
+        if is_tensor(operand):
             rank, of = 0 if operand._layout.ndim else 1, operand.dtype
         else:
             rank, of = 2, OF_PYTHON[type(operand.value if type(operand) is Supplied else operand)]
@@ -107,11 +109,8 @@ def promoted(
     of = common_dtype(operands)
     if to_float and not dtypes.is_differentiable(of):
         of = float32
-    converted: list[Any] = [
-        cast(each, of) if isinstance(each, TensorState) else scalar_for(each, of)  # type: ignore[arg-type]
-        for each in operands
-    ]
-    if not any(isinstance(each, TensorState) for each in converted):
+    converted: list[Any] = [cast(each, of) if is_tensor(each) else scalar_for(each, of) for each in operands]
+    if not any(is_tensor(each) for each in converted):
         converted[-1] = scalar_tensor(converted[-1], of, executor or executor_for(None))
     return of, converted
 
@@ -119,11 +118,10 @@ def promoted(
 def all_tensors(*given: Any, to_float: bool = False) -> tuple[dtype, list[Tensor]]:
     """The promoted dtype, and the operands as tensors in which a composite function can work it out."""
     of, operands = promoted(*given, to_float=to_float)
-    executor = next(each._executor for each in operands if isinstance(each, TensorState))
+    executor = next(each._executor for each in operands if is_tensor(each))
     wide = dtypes.accumulator(of)
     return of, [
-        cast(each, wide) if isinstance(each, TensorState) else scalar_tensor(each, wide, executor)  # type: ignore[arg-type]
-        for each in operands
+        cast(each, wide) if is_tensor(each) else scalar_tensor(each, wide, executor) for each in operands
     ]
 
 

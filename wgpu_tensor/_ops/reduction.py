@@ -25,9 +25,7 @@ if TYPE_CHECKING:
     from .._tensor import Tensor
 
 
-def _declare(
-    primitive: Reduce, combine: Callable[[Tensor, Tensor], Tensor], slope: Callable[..., Tensor]
-) -> None:
+def _declare(primitive: Reduce, combine: Callable[..., Tensor], slope: Callable[..., Tensor]) -> None:
     """`slope(x, out, dims)` is the derivative of the result by each element."""
     primitive.vjp = (Rule(lambda g, x, out, attrs: g * slope(x, out, attrs).conj()),)
     primitive.jvp = lambda operands, tangents, out, dims: (tangents[0] * slope(*operands, out, dims)).sum(

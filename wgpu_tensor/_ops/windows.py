@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from .._core import TensorState, apply, fits, overwrite, too_large_to_bind, update
+from .._core import apply, fits, is_tensor, overwrite, too_large_to_bind, update
 from .._graph import primitives
 from .._graph.primitives import Primitive, Reduce
 from .promotion import cast, widened
@@ -24,7 +24,7 @@ _ACROSS = "across"  # a dim of the operands that the result's elements depend on
 
 def _dim_to_halve(primitive: Primitive, tensors: Sequence[Any], names: Sequence[Names]) -> Hashable:
     for tensor, own in zip(tensors, names, strict=True):
-        if isinstance(tensor, TensorState) and not fits(tensor):  # type: ignore[arg-type]
+        if is_tensor(tensor) and not fits(tensor):
             dims = zip(own, tensor._layout.shape, tensor._layout.strides, strict=True)
             choices = [
                 (abs(step) * size, size, name) for name, size, step in dims if name is not None and size > 1
@@ -69,7 +69,7 @@ def _fill(
 
 def _from_the_end(operand: Any, *last: Hashable) -> Names:
     """Names that line up as broadcasting does."""
-    return [*range(-operand._layout.ndim, -len(last)), *last] if isinstance(operand, TensorState) else []
+    return [*range(-operand._layout.ndim, -len(last)), *last] if is_tensor(operand) else []
 
 
 def _except(tensor: Tensor, dim: int, name: Hashable) -> Names:
@@ -92,7 +92,7 @@ def rows(primitive: Primitive) -> InWindows:
     return rule
 
 
-def reduction(primitive: Reduce, combine: Callable[[Tensor, Tensor], Tensor]) -> InWindows:
+def reduction(primitive: Reduce, combine: Callable[..., Tensor]) -> InWindows:
     def rule(out: Tensor, operands: Sequence[Any], dims: Sequence[int]) -> Tensor:
         (source,) = operands
         outermost = max(

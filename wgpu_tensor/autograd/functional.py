@@ -63,7 +63,9 @@ def jacobian(
     strategy: str = "reverse-mode",
 ) -> Any:
     """The derivative of each output by each input. It is always vectorized."""
-    transform = {"reverse-mode": transforms.jacrev, "forward-mode": transforms.jacfwd}[strategy]
+    if strategy not in ("reverse-mode", "forward-mode"):
+        raise ValueError(f"strategy must be 'reverse-mode' or 'forward-mode', not {strategy!r}")
+    transform: Any = transforms.jacrev if strategy == "reverse-mode" else transforms.jacfwd
     return _run(lambda: transform(_of_one(func))(inputs), create_graph, strict)
 
 
