@@ -8,34 +8,44 @@ from typing import Any
 
 import numpy as np
 
-from . import _core
+from . import _core, _keywords
 from ._autograd import entry_points, tape
 from ._devices import DeviceLike
 from ._graph import dtypes
-from ._graph.layout import Size
 from ._graph.node import Supplied
 from ._handle import Handle
 from ._ops import (
     arithmetic,
     arranging,
+    bessel,
+    calculus,
     comparison,
     conversion,
+    counting,
     creation,
+    distances,
     elementwise,
     error_function,
+    gamma,
     gathering,
     indexing,
     join,
+    legacy,
     matrices,
     neural,
+    order_statistics,
     products,
     random,
+    reducing_scatter,
     reduction,
     sampling,
+    scans,
     selecting,
     shape,
     sorting,
+    statistics,
     transcendental,
+    vector_products,
 )
 from ._ops.conversion import in_place
 
@@ -53,20 +63,13 @@ def _reflected(function: Callable[..., Tensor]) -> Callable[[Tensor, Any], Tenso
     return _operator(lambda self, other: function(other, self))
 
 
-def typed_tensor(of: dtypes.dtype, *data: Any, device: DeviceLike = None) -> Tensor:
-    """The old constructors, which take either data or sizes."""
-    if len(data) == 1 and not isinstance(data[0], int | Size):
-        return creation.as_tensor(data[0], of, device)
-    return creation.empty(*(data or (0,)), dtype=of, device=device)
-
-
 class Tensor(Handle):
     """An array on a GPU or on the CPU, with PyTorch's methods. Make one with `tensor`, `zeros` or `randn`."""
 
     __slots__ = ()
 
     def __new__(cls, *data: Any, device: DeviceLike = None) -> Any:
-        return cls._make_subclass(cls, typed_tensor(dtypes.float32, *data, device=device))
+        return cls._make_subclass(cls, legacy.FloatTensor(*data, device=device))
 
     def __repr__(self) -> str:
         from ._printing import format_tensor
@@ -107,6 +110,14 @@ class Tensor(Handle):
         return self.mT.conj()
 
     @property
+    def H(self) -> Tensor:
+        if self._layout.ndim not in (0, 2):
+            raise RuntimeError(
+                f"H is only supported on matrices, but got {self.ndim} dims. For a batch, use mH."
+            )
+        return self.mH
+
+    @property
     def real(self) -> Tensor:
         return arithmetic.real(self)
 
@@ -120,14 +131,14 @@ class Tensor(Handle):
     def cuda(self, device: DeviceLike = None, non_blocking: builtins.bool = False) -> Tensor:
         return self if device is None and self.is_cuda else self.to("webgpu" if device is None else device)
 
-    def type(self, dtype: dtypes.dtype, non_blocking: builtins.bool = False) -> Tensor:
-        return self.to(dtype=dtype)
-
     def type_as(self, other: Tensor) -> Tensor:
         return self.to(other)
 
     def where(self, condition: Tensor, other: Any) -> Tensor:
         return comparison.where(condition, self, other)
+
+    def polygamma(self, n: builtins.int) -> Tensor:
+        return gamma.polygamma(n, self)
 
     def __pos__(self) -> Tensor:
         return self
@@ -442,6 +453,66 @@ class Tensor(Handle):
     erfinv = error_function.erfinv
     erfinv_ = in_place(error_function.erfinv)
 
+    i0 = bessel.i0
+    i0_ = in_place(bessel.i0)
+
+    digamma = gamma.digamma
+    digamma_ = in_place(gamma.digamma)
+    lgamma = gamma.lgamma
+    lgamma_ = in_place(gamma.lgamma)
+    mvlgamma = gamma.mvlgamma
+    mvlgamma_ = in_place(gamma.mvlgamma)
+
+    median = order_statistics.median
+    mode = order_statistics.mode
+    nanmedian = order_statistics.nanmedian
+    nanquantile = order_statistics.nanquantile
+    quantile = order_statistics.quantile
+
+    aminmax = statistics.aminmax
+    corrcoef = statistics.corrcoef
+    cov = statistics.cov
+    nanmean = statistics.nanmean
+    nansum = statistics.nansum
+
+    bincount = counting.bincount
+    histc = counting.histc
+    histogram = counting.histogram
+    unique = counting.unique
+    unique_consecutive = counting.unique_consecutive
+
+    cummax = scans.cummax
+    cummin = scans.cummin
+    cumprod = scans.cumprod
+    cumprod_ = in_place(scans.cumprod)
+    logcumsumexp = scans.logcumsumexp
+
+    index_reduce = reducing_scatter.index_reduce
+    index_reduce_ = in_place(reducing_scatter.index_reduce)
+    scatter_reduce = reducing_scatter.scatter_reduce
+    scatter_reduce_ = in_place(reducing_scatter.scatter_reduce)
+
+    diff = calculus.diff
+
+    dist = distances.dist
+    renorm = distances.renorm
+    renorm_ = in_place(distances.renorm)
+
+    addbmm = vector_products.addbmm
+    addbmm_ = in_place(vector_products.addbmm)
+    addmv = vector_products.addmv
+    addmv_ = in_place(vector_products.addmv)
+    addr = vector_products.addr
+    addr_ = in_place(vector_products.addr)
+    cross = vector_products.cross
+    inner = vector_products.inner
+    kron = vector_products.kron
+    matrix_power = vector_products.matrix_power
+    vdot = vector_products.vdot
+
+    new = legacy.new
+    type = legacy.type
+
     new_empty = creation.new_empty
     new_full = creation.new_full
     new_ones = creation.new_ones
@@ -561,4 +632,5 @@ class Tensor(Handle):
     short = conversion.converter(dtypes.int16)
 
 
+_keywords.extend_methods(Tensor)
 _core.register(Tensor, tape.record)

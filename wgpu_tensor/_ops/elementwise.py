@@ -6,7 +6,7 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from .._graph import dtypes
-from .arithmetic import flat
+from .approximation import is_double, polynomial
 from .comparison import where
 from .promotion import all_tensors, cast, unsupported
 from .transcendental import logaddexp
@@ -75,14 +75,18 @@ def xlog1py(input: Any, other: Any) -> Tensor:
     return cast(x * where((x == 0) & ((y <= -1) | y.isinf()), 0, y).log1p(), of)
 
 
+def entr(input: Tensor) -> Tensor:
+    """Elementwise: -input * log(input); zero at zero, and -inf below it."""
+    of, (x,) = all_tensors(input, to_float=True)
+    return cast(where(x < 0, -math.inf, -x.xlogy(x)), of)
+
+
 def sinc(input: Tensor) -> Tensor:
     """Elementwise: sin(pi * input) / (pi * input), or one at zero."""
     of, (x,) = all_tensors(input, to_float=True)
     angle = x * math.pi
     # Near zero the derivatives of the quotient cancel, and those of its series do not.
-    is_small = angle.abs() < (0.5 if of.to_real() is not dtypes.float64 else 0.05)
+    is_small = angle.abs() < (0.05 if is_double(x) else 0.5)
     small, large = where(is_small, angle, 0).square(), where(is_small, 1, angle)
-    series = 1 + flat(small)
-    for order in (8, 6, 4, 2):
-        series = 1 - series * small / (order * (order + 1))
+    series = polynomial(small, [(-1) ** k / math.factorial(2 * k + 1) for k in range(5)])
     return cast(where(is_small, series, large.sin() / large), of)

@@ -3,25 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from .._graph import dtypes
+from .approximation import approximated, is_double
 from .comparison import where
-from .declare import FLOATS, Unary, pointwise, unary
-from .promotion import all_tensors, cast, widened
+from .promotion import all_tensors, cast
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
 
 _HALF_ROOT_PI = math.sqrt(math.pi) / 2
-
-
-def approximated(name: str, forward: Unary, slope: Callable[..., Any], formula: str) -> Unary:
-    """A function whose value comes from other ops, and whose derivative is exact instead of theirs."""
-    primitive = pointwise(name, None, slope)  # type: ignore[arg-type]
-    primitive.composite = lambda input, attrs: cast(forward(widened(input)), input.dtype)
-    return unary(primitive, FLOATS, formula)
 
 
 def _inverse(inside: Tensor, outside: Tensor) -> Tensor:
@@ -31,7 +22,7 @@ def _inverse(inside: Tensor, outside: Tensor) -> Tensor:
     # Winitzki's closed form is good to three digits, and each step of Halley's method triples them.
     middle, product = 2 / (math.pi * 0.147) + logarithm / 2, logarithm / -0.147
     y = (product / ((middle * middle + product).sqrt() + middle)).sqrt()
-    for _ in range(4 if inside.dtype is dtypes.float64 else 2):
+    for _ in range(4 if is_double(inside) else 2):
         step = where(is_central, y.erf() - inside, outside - y.erfc()) * _HALF_ROOT_PI * (y * y).exp()
         y = where(step.isinf(), y, y - step / (1 + y * step))
     return where(outside == 0, math.inf, y)
@@ -59,7 +50,7 @@ def ndtr(input: Tensor) -> Tensor:
 
 def _scaled_erfc(x: Tensor) -> Tensor:
     # Laplace's continued fraction takes over before the product loses digits or overflows.
-    start, depth = (6, 24) if x.dtype is dtypes.float64 else (3, 14)
+    start, depth = (6, 24) if is_double(x) else (3, 14)
     fraction = x
     for level in range(depth, 0, -1):
         fraction = x + (level / 2) / fraction

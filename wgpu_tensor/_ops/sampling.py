@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
-from .._autograd.levels import running_levels
 from .._graph import dtypes
+from .checks import provided
 from .promotion import widened
 from .random import Generator, rand_like, randn_like
 from .searching import count_below
@@ -19,14 +19,6 @@ if TYPE_CHECKING:
 def _uniform(like: Tensor, generator: Generator | None) -> Tensor:
     """In (0, 1): neither end is drawn, so that logarithms and tangents of it are finite."""
     return rand_like(like, generator=generator, dtype=dtypes.accumulator(like.dtype)).clamp_min(2.0**-25)
-
-
-def _if_weights_are_valid(picks: Tensor, weights: Tensor) -> Tensor:
-    valid = (weights.amin(-1, True) >= 0) & ((total := weights.sum(-1, True)) > 0) & total.isfinite()
-    if not picks.is_cuda and not any(level.batches for level in running_levels()) and not valid.all():
-        raise RuntimeError("multinomial: weights must be finite and not negative, with a sum above zero")
-    # A read-back would stall a decoding loop, so the GPU reports bad weights as a bad index.
-    return picks + picks.new_zeros(valid.shape).gather(-1, valid.int() - 1)
 
 
 def multinomial(
@@ -55,7 +47,9 @@ def multinomial(
         picks = count_below(ranks, rank, False).long()
     else:  # the first to ring, of exponential clocks that run at these rates
         picks = topk(weights / -_uniform(weights, generator).log(), num_samples).indices
-    return _if_weights_are_valid(picks, weights)
+    total = weights.sum(-1)
+    valid = (weights.amin(-1) >= 0) & (total > 0) & total.isfinite()
+    return provided(valid, picks, "multinomial: weights must be finite and not negative, and not all zero")
 
 
 def cauchy_(

@@ -1,0 +1,175 @@
+"""Distinct values, and how many values fall in each bin."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from .._core import TensorState
+from .._graph import dtypes
+from .arguments import wrap_dim
+from .checks import provided
+from .comparison import where
+from .creation import arange
+from .fourier import resized
+from .gathering import flat_nonzero
+from .join import cat, stack
+from .promotion import cast, widened
+from .searching import count_below
+from .sorting import argsort, sort
+
+if TYPE_CHECKING:
+    from .._tensor import Tensor
+
+
+def _ranks(matrix: Tensor) -> Tensor:
+    """For each element, how many in its row are less."""
+    return count_below(sort(matrix).values, matrix, False).long()
+
+
+def _order_of_rows(rows: Tensor) -> Tensor:
+    """Sorts rows as words are sorted. Each round merges the ranks of neighbouring columns into one key."""
+    keys = rows.t()
+    while len(keys) > 1:
+        ranks = resized(_ranks(keys), 0, len(keys) + len(keys) % 2)
+        keys = ranks[::2] * (len(rows) + 1) + ranks[1::2]
+    return argsort(keys[0])
+
+
+def _distinct(
+    input: Tensor, dim: int | None, anywhere: bool, return_inverse: bool, return_counts: bool
+) -> Any:
+    along = 0 if dim is None else wrap_dim(dim, input.ndim)
+    source = input.detach().flatten() if dim is None else input.detach()
+    count = source.size(along)
+    if count and not source.numel():
+        raise RuntimeError(f"unique: the slices of shape {tuple(input.shape)} along dim {dim} are empty")
+    rows = source.movedim(along, 0).reshape(count, source.numel() // count if count else 1)
+    order = _order_of_rows(rows) if anywhere else arange(count, device=input.device)
+    rows = rows.index_select(0, order) if anywhere else rows
+    is_first = cat([rows.new_ones(min(count, 1), dtype=dtypes.bool_), (rows[1:] != rows[:-1]).any(1).bool()])
+    starts = flat_nonzero(is_first)
+
+    results = [source.index_select(along, order.gather(0, starts))]
+    if return_inverse:
+        groups = order.scatter(0, order, is_first.cumsum(0, dtype=dtypes.int32).long() - 1)
+        results.append(groups.view(input.shape) if dim is None else groups)
+    if return_counts:
+        results.append(cat([starts, starts.new_full((1,), count)])[1:] - starts)
+    return tuple(results) if len(results) > 1 else results[0]
+
+
+def unique(
+    input: Tensor,
+    sorted: bool = True,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    dim: int | None = None,
+) -> Any:
+    """The distinct elements, or slices along a dim, always in order. Their number is read back.
+
+    On request, also which of them each of the input's is, and how often each occurs.
+    """
+    return _distinct(input, dim, True, return_inverse, return_counts)
+
+
+def unique_consecutive(
+    input: Tensor, return_inverse: bool = False, return_counts: bool = False, dim: int | None = None
+) -> Any:
+    """`unique`, but it merges only neighbours and keeps their order."""
+    return _distinct(input, dim, False, return_inverse, return_counts)
+
+
+def _totals(places: Tensor, weights: Tensor | None, size: int) -> Tensor:
+    weights = places.new_ones(places.shape, dtype=dtypes.int32) if weights is None else weights
+    return weights.new_zeros(size).scatter_add(0, places, weights)
+
+
+def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -> Tensor:
+    """How often each of 0, 1, 2... occurs, or the sum of its weights. The greatest value is read back."""
+    if input.ndim != 1 or input.dtype._category is not dtypes.Category.INTEGER:
+        raise RuntimeError(f"bincount takes a vector of integers, not {input.dtype} of {tuple(input.shape)}")
+    if weights is not None and weights.shape != input.shape:
+        raise RuntimeError(f"bincount: got weights of shape {tuple(weights.shape)} for {len(input)} values")
+    least, greatest = stack([input.amin(), input.amax()]).tolist() if len(input) else (0, -1)
+    if least < 0 or minlength < 0:
+        raise RuntimeError(f"bincount: neither a value nor minlength may be negative: {least}, {minlength}")
+    size = max(greatest + 1, minlength)
+    if weights is None or not len(input):
+        return _totals(input.int(), None, size).long()
+    is_single = weights.dtype is dtypes.float32 or weights.is_cuda or input.is_cuda
+    return _totals(input.int(), cast(weights.detach(), dtypes.float32 if is_single else dtypes.float64), size)
+
+
+def _values(name: str, input: Tensor) -> Tensor:
+    if not input.dtype.is_floating_point:
+        raise RuntimeError(f"{name} takes a floating point tensor, but got {input.dtype}")
+    return widened(input.detach()).flatten()
+
+
+def _limits(name: str, values: Tensor, bins: int, given: Sequence[float] | None) -> tuple[Tensor, Tensor]:
+    if bins <= 0:
+        raise RuntimeError(f"{name}: the number of bins must be above 0, but is {bins}")
+    if given is None and len(values):
+        low, high = values.amin(), values.amax()
+        low = provided(
+            low.isfinite() & high.isfinite(), low, f"{name}: the range of the values is not finite"
+        )
+    else:
+        ends = (0, 1) if given is None else tuple(map(float, given))
+        if len(ends) != 2 or not -math.inf < ends[0] <= ends[1] < math.inf:
+            raise RuntimeError(f"{name}: {ends} is not a finite range from low to high")
+        low, high = (values.new_full((), end) for end in ends)
+    margin = (low == high) * (1 if name == "histc" else 0.5)
+    return low - margin, high + margin
+
+
+def _binned(
+    values: Tensor, places: Tensor, low: Tensor, high: Tensor, bins: int, weights: Tensor | None
+) -> Tensor:
+    # The last bin includes its upper edge. What lies outside goes to a spare bin.
+    inside = (values >= low) & (values <= high)
+    return _totals(where(inside, places.clamp_max(bins - 1), bins), weights, bins + 1)[:bins]
+
+
+def histc(input: Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Tensor:
+    """Counts in equal bins from `min` to `max`. If those are equal, the bins span the data."""
+    values = _values("histc", input)
+    low, high = _limits("histc", values, bins, None if min == max and len(values) else (min, max))
+    places = ((values - low) * bins / (high - low)).int()
+    return cast(_binned(values, places, low, high, bins, None), input.dtype)
+
+
+class Histogram(NamedTuple):
+    hist: Tensor
+    bin_edges: Tensor
+
+
+def histogram(
+    input: Tensor,
+    bins: Any = 100,
+    *,
+    range: Sequence[float] | None = None,
+    weight: Tensor | None = None,
+    density: bool = False,
+) -> Histogram:
+    """Counts or sums of weights, in a number of equal bins or between a tensor of edges."""
+    values = _values("histogram", input)
+    if weight is not None and weight.shape != input.shape:
+        raise RuntimeError(f"histogram: weight has shape {tuple(weight.shape)}, not {tuple(input.shape)}")
+    if not isinstance(bins, TensorState):
+        low, high = _limits("histogram", values, bins, range)
+        edges = low.lerp(high, arange(bins + 1, dtype=values.dtype, device=values.device) / bins)
+    else:
+        edges = _values("histogram", given := cast(bins, input.dtype))  # type: ignore[arg-type]
+        if given.ndim != 1 or len(edges) < 2 or range is not None:
+            raise RuntimeError(
+                "histogram: a tensor of bins must be a vector of edges, with no range beside it"
+            )
+    weights = None if weight is None else _values("histogram", weight)
+    places = count_below(edges, values, True) - 1
+    totals = cast(_binned(values, places, edges[0], edges[-1], len(edges) - 1, weights), values.dtype)
+    if density:
+        totals = totals / totals.sum() / (edges[1:] - edges[:-1])
+    return Histogram(cast(totals, input.dtype), cast(edges, input.dtype))

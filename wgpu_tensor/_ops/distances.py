@@ -1,0 +1,63 @@
+"""Distances between vectors, and limits on their norms."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from .._mode import changed_mode
+from .arguments import wrap_dim
+from .comparison import where
+from .promotion import cast, in_full_precision, widened
+
+if TYPE_CHECKING:
+    from .._tensor import Tensor
+
+# For each of PyTorch's modes, the number of rows above which a product is used.
+_PRODUCT_ABOVE = {
+    "use_mm_for_euclid_dist_if_necessary": 25,
+    "use_mm_for_euclid_dist": -1,
+    "donot_use_mm_for_euclid_dist": float("inf"),
+}
+
+
+def dist(input: Tensor, other: Tensor, p: float = 2) -> Tensor:
+    """The p-norm of input - other."""
+    return (input - other).norm(p)
+
+
+def _euclidean(left: Tensor, right: Tensor) -> Tensor:
+    with changed_mode(autocast=None):
+        products = left @ right.mT
+    squares = left.square().sum(-1, True) + right.square().sum(-1).unsqueeze(-2) - 2 * products
+    return where(squares <= 0, 0, where(squares <= 0, 1, squares).sqrt())
+
+
+def cdist(
+    x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str = "use_mm_for_euclid_dist_if_necessary"
+) -> Tensor:
+    """The p-norm distance from each row of `x1` to each row of `x2`.
+
+    For p=2 and many rows it uses a matrix product, which is far faster but blurs distances near zero.
+    """
+    if compute_mode not in _PRODUCT_ABOVE:
+        raise ValueError(f"compute_mode must be one of {', '.join(_PRODUCT_ABOVE)}, not {compute_mode!r}")
+    x1, x2 = in_full_precision(x1), in_full_precision(x2)
+    if min(x1.ndim, x2.ndim) < 2 or x1.shape[-1] != x2.shape[-1]:
+        raise RuntimeError(f"cdist needs rows of one length, but got {tuple(x1.shape)} and {tuple(x2.shape)}")
+    if not x1.dtype.is_floating_point or x1.dtype is not x2.dtype or p < 0:
+        raise RuntimeError(f"cdist needs one float dtype and p >= 0, but got {x1.dtype}, {x2.dtype} and {p}")
+    left, right = widened(x1), widened(x2)
+    if not x1.shape[-1] or (p == 2 and max(x1.shape[-2], x2.shape[-2]) > _PRODUCT_ABOVE[compute_mode]):
+        return cast(_euclidean(left, right), x1.dtype)
+    return cast((left.unsqueeze(-2) - right.unsqueeze(-3)).norm(p, -1), x1.dtype)
+
+
+def renorm(input: Tensor, p: float, dim: int, maxnorm: float) -> Tensor:
+    """Scales down each slice along a dim whose p-norm is above `maxnorm`."""
+    if input.ndim < 2 or p <= 0 or maxnorm < 0:
+        raise RuntimeError(
+            f"renorm needs 2 or more dims, p > 0 and maxnorm >= 0: got {input.ndim}, {p}, {maxnorm}"
+        )
+    dim, wide = wrap_dim(dim, input.ndim), widened(input)
+    norms = wide.norm(p, [each for each in range(input.ndim) if each != dim], True)
+    return cast(wide * where(norms > maxnorm, maxnorm / (norms + 1e-7), 1), input.dtype)

@@ -1,0 +1,70 @@
+"""Window functions. A periodic window is the symmetric one that is a sample longer, less its last sample."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Unpack
+
+from .._graph import dtypes
+from .bessel import i0e
+from .creation import Options, arange, resolved
+from .promotion import cast, unsupported
+
+if TYPE_CHECKING:
+    from .._tensor import Tensor
+
+
+def _window(profile: Callable[[Tensor], Tensor], length: int, periodic: bool, options: Options) -> Tensor:
+    """`profile` is a function of the distance from the middle, which is 1 at the ends."""
+    of, executor = resolved(options, dtypes.float32)
+    if length < 0:
+        raise RuntimeError(f"a window's length cannot be negative, but is {length}")
+    if not of.is_floating_point:
+        raise unsupported("a window", of)
+    span = length if periodic else length - 1
+    steps = arange(length, dtype=dtypes.accumulator(of), device=executor.device)
+    values = profile((2 * steps - span).abs() / span) if length > 1 else steps + 1
+    return cast(values, of).requires_grad_(options.get("requires_grad", False))
+
+
+def hamming_window(
+    window_length: int,
+    periodic: bool = True,
+    alpha: float = 0.54,
+    beta: float = 0.46,
+    **options: Unpack[Options],
+) -> Tensor:
+    """One period of a cosine, from alpha - beta at the ends to alpha + beta in the middle."""
+    return _window(lambda x: alpha + beta * (x * math.pi).cos(), window_length, periodic, options)
+
+
+def hann_window(window_length: int, periodic: bool = True, **options: Unpack[Options]) -> Tensor:
+    """One period of a cosine, from 0 at the ends to 1 in the middle."""
+    return _window(lambda x: ((1 - x) * (math.pi / 2)).sin().square(), window_length, periodic, options)
+
+
+def blackman_window(window_length: int, periodic: bool = True, **options: Unpack[Options]) -> Tensor:
+    """A sum of two cosines, with lower side lobes than Hann's."""
+
+    def profile(x: Tensor) -> Tensor:
+        return 0.42 + 0.5 * (x * math.pi).cos() + 0.08 * (x * math.tau).cos()
+
+    return _window(profile, window_length, periodic, options)
+
+
+def bartlett_window(window_length: int, periodic: bool = True, **options: Unpack[Options]) -> Tensor:
+    """A triangle."""
+    return _window(lambda x: 1 - x, window_length, periodic, options)
+
+
+def kaiser_window(
+    window_length: int, periodic: bool = True, beta: float = 12.0, **options: Unpack[Options]
+) -> Tensor:
+    """i0(beta * sqrt(1 - x ** 2)) / i0(beta), for x from -1 to 1."""
+
+    def profile(x: Tensor) -> Tensor:
+        argument = abs(beta) * (1 - x * x).clamp_min(0).sqrt()
+        return i0e(argument) / i0e(x.new_full((), beta)) * (argument - abs(beta)).exp()
+
+    return _window(profile, window_length, periodic, options)
