@@ -6,7 +6,7 @@ _ALL_CELLS_RAN = """() => document.querySelector(".jp-mod-error, [data-mime-type
 """
 
 
-def run_notebook(page, site_url, name, timeout=60):
+def run_notebook(page, site_url, name, timeout=180):
     """Runs all cells, and gives the text of each output."""
     page.set_default_timeout(timeout * 1000)
     # JupyterLab draws only the cells in view.

@@ -85,4 +85,4 @@ def _fill(site: Path, wheel: Path, notebooks: bool, packages: Sequence[str]) -> 
         copy_from_package(spec, files, site / "vendor")
     assemble(site / "pyodide", wheel, [*packages, *(KERNEL_REQUIREMENTS if notebooks else ())])
     if notebooks:
-        build_jupyterlite(site / "lite", sorted(demos.glob("*.ipynb")))
+        build_jupyterlite(site / "lite", sorted(demos.glob("*.ipynb")), [demos / "pictures.py"])

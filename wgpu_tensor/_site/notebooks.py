@@ -29,10 +29,11 @@ _CONFIG = {
 }
 
 
-def build_jupyterlite(destination: Path, notebooks: Sequence[Path]) -> None:
-    """`destination` has to lie beside the Pyodide folder."""
+def build_jupyterlite(destination: Path, notebooks: Sequence[Path], modules: Sequence[Path]) -> None:
+    """`destination` has to lie beside the Pyodide folder. The notebooks can import `modules`."""
     require_modules("jupyterlite_core", "jupyterlite_pyodide_kernel", "jupyter_server")
     files = [(notebook.name, _for_browser_kernel(notebook)) for notebook in notebooks]
+    files += [(module.name, module.read_text(encoding="utf-8")) for module in modules]
 
     def fill(folder: Path) -> None:
         with tempfile.TemporaryDirectory() as scratch:
