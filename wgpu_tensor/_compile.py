@@ -37,8 +37,8 @@ class _History:
     is_eager: bool = False
 
 
-def _is_part(tensor: Tensor) -> bool:
-    return tensor._layout.numel != tensor._cell.node.size and not tensor.requires_grad
+def _is_part(value: Any) -> bool:
+    return isinstance(value, Tensor) and value.numel() != value._cell.node.size and not value.requires_grad
 
 
 def _contents(variable: CellType) -> Any:
@@ -67,9 +67,9 @@ class _Compiled:
             return self._function(*args, **kwargs)
 
         # Each slice of a dataset has its own offset. Copies of them all share one signature.
-        parts = [at for at in self._read_only if at < len(leaves) and isinstance(leaves[at], Tensor)]
-        for at in parts:
-            leaves[at] = leaves[at].clone() if _is_part(leaves[at]) else leaves[at]
+        parts = {at: each for at, each in enumerate(leaves) if at in self._read_only and _is_part(each)}
+        for at, part in parts.items():
+            leaves[at] = part.clone()
         history = self._history_for((tree, mode.grad_enabled, mode.autocast), leaves)
         if history is None or history.is_eager:
             return self._function(*args, **kwargs)
@@ -79,7 +79,13 @@ class _Compiled:
             if recording.rebindings == _trace.rebindings and (replayed := recording.replay(tensors)):
                 history.mismatches = 0
                 return replayed[0]
-        return self._trace(history, executor, leaves, tree)
+        copied = {at: leaves[at]._cell.node for at in parts}
+        try:
+            return self._trace(history, executor, leaves, tree)
+        finally:
+            for at, node in copied.items():
+                if leaves[at]._cell.node is not node:  # this call did write, after all
+                    parts[at].copy_(leaves[at])
 
     def _history_for(self, context: Hashable, leaves: Sequence[Any]) -> _History | None:
         first_place: dict[Any, int] = {}

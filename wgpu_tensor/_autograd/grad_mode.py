@@ -68,9 +68,9 @@ class _BareDecorator(_GradMode):
     @overload
     def __new__(cls, mode: bool = ...) -> Self: ...
     @overload
-    def __new__(cls, mode: _Function) -> _Function: ...
+    def __new__(cls, mode: _Function) -> _Function: ...  # type: ignore[misc]
     def __new__(cls, mode: Any = True) -> Any:
-        return cls()(mode) if callable(mode) else super().__new__(cls)  # type: ignore[call-arg]
+        return cls()(mode) if callable(mode) else super().__new__(cls)
 
 
 class no_grad(_BareDecorator):

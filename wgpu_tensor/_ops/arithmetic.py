@@ -91,7 +91,7 @@ remainder = binary(
     "what is left of input / other, with the sign of other",
 )
 fmod = binary(
-    _division("fmod", np.fmod, lambda g: g, lambda g, x, y: -g * true_divide(x, y).trunc()),
+    _division("fmod", np.fmod, lambda g: g, lambda g, x, y: -g * trunc(true_divide(x, y))),
     REALS,
     "what is left of input / other, with the sign of input",
 )

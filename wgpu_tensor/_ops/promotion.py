@@ -13,7 +13,7 @@ from .._graph import dtypes
 from .._graph.dtypes import OF_PYTHON, Category, Number, dtype, float32
 from .._graph.executor import Executor
 from .._graph.layout import contiguous
-from .._graph.node import Scalar, Supplied
+from .._graph.node import Supplied
 from .._graph.primitives import COPY, FILL
 from .._mode import MODE
 
@@ -45,7 +45,7 @@ def autocasted(*tensors: Any) -> Sequence[Any]:
     return [cast(each, of) if each is not None and each.dtype._kind == "f32" else each for each in tensors]
 
 
-def scalar_for(value: Any, of: dtype) -> Scalar:
+def scalar_for(value: Any, of: dtype) -> Any:
     """A number as the Python type that kernels take for a dtype. Integers wrap."""
     if type(value) is Supplied:
         source: Any = value
