@@ -135,7 +135,7 @@ def binary_cross_entropy(
     A `p` outside [0, 1] gives NaN. PyTorch raises, which here would take a read-back.
     """
     _check_binary_target("binary_cross_entropy", input, target)
-    # The slope is (p - t) / (p * (1 - p)). Where that divisor vanishes, a straight line stands in for the curve.
+    # The slope is (p - t) / (p * (1 - p)). Where that divisor vanishes, a line stands in for the curve.
     least_divisor, fixed = 1e-12, input.detach()
     saturated = fixed * (1 - fixed) < least_divisor
     p = fixed.where(saturated, input)

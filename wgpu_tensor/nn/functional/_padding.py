@@ -26,7 +26,8 @@ def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: float 
         raise RuntimeError(f"pad: {tuple(amounts)} is not two amounts each for up to {input.ndim} dims")
     margins = list(zip(amounts[::2], amounts[1::2], strict=True))[::-1]
     if mode == "constant":
-        return pad_with(input, margins, value or 0) if any(amounts) else input.clone()
+        result = pad_with(input, margins, value or 0)
+        return result if max(amounts, default=0) > 0 else result.clone()
     if mode not in ("reflect", "replicate", "circular"):
         raise NotImplementedError(f"pad: mode must be constant, reflect, replicate or circular, not {mode!r}")
     if value:

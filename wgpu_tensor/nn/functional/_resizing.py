@@ -59,7 +59,7 @@ def interpolate(
             x = weighted_taps(
                 x, dim, *find_taps(length, count, real(step), mode == "bicubic", bool(align_corners))
             )
-    return input.clone() if counts == input.shape[2:] and x is input else x.to(input.dtype)
+    return x.clone(memory_format=contiguous_format) if x is input else x.to(input.dtype)
 
 
 def _geometry(

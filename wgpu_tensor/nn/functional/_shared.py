@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
@@ -45,7 +45,7 @@ def floating(name: str, input: Tensor) -> Tensor:
 
 def per_dim(name: str, value: Any, rank: int) -> tuple[int, ...]:
     """An argument given once for all spatial dims, or once for each."""
-    values = tuple(value) if isinstance(value, Iterable) and getattr(value, "ndim", 1) else (value,)
+    values = tuple(value) if isinstance(value, Sequence) or getattr(value, "shape", ()) else (value,)
     if len(values) not in (1, rank):
         raise RuntimeError(f"{name} must be one integer or {rank}, not {value}")
     return tuple(map(operator.index, values)) * (rank // len(values))

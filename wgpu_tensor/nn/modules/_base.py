@@ -47,6 +47,6 @@ class Stateless(Module):
         super().__init__()
 
     def extra_repr(self) -> str:
-        names = [field.name for field in dataclasses.fields(self)]  # type: ignore[arg-type]
+        names = [field.name for field in dataclasses.fields(self)]
         usual = {name: self._usual[name] for name in names if name in self._usual}
         return describe(self, *(name for name in names if name not in usual), **usual)

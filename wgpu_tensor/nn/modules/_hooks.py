@@ -53,7 +53,8 @@ class RemovableHandle:
 
     def remove(self) -> None:
         table = self._table()
-        if table is not None and table.pop(self.id, None):
+        if table is not None and self.id in table:
+            del table[self.id]
             note_rebinding()
 
     def __enter__(self) -> Self:
@@ -131,8 +132,10 @@ class _Watch(Function):
     @staticmethod
     def forward(ctx: Any, callback: Callable[[Grads], Grads], *tensors: Tensor) -> tuple[Tensor, ...]:
         ctx.callback = callback
-        ctx.set_materialize_grads(False)
-        return tuple(tensor.clone() for tensor in tensors)
+        copies = tuple(tensor.clone() for tensor in tensors)
+        needed = ctx.needs_input_grad[1:]
+        ctx.mark_non_differentiable(*(copy for copy, needs in zip(copies, needed, strict=True) if not needs))
+        return copies
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor | None) -> Grads:
@@ -141,8 +144,8 @@ class _Watch(Function):
 
 def _watched(values: tuple[Any, ...], callback: Callable[[Grads], Grads]) -> tuple[Any, ...]:
     """Makes `values` call back with a gradient, or None, for each. The same tuple if none needs one."""
-    places = [at for at, value in enumerate(values) if isinstance(value, Tensor) and value.requires_grad]
-    if not places:
+    places = [at for at, value in enumerate(values) if isinstance(value, Tensor)]
+    if not any(values[at].requires_grad for at in places):
         return values
     blanks = (None,) * len(values)
 

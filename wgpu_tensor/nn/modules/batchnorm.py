@@ -58,7 +58,7 @@ class _NormBase(_Affine):
     def _check_input_dim(self, input: Tensor) -> None:
         check_rank(self._get_name(), input, *self._ranks, error=ValueError)
 
-    def _load_from_state_dict(  # type: ignore[override]
+    def _load_from_state_dict(
         self, state_dict: dict[str, Any], prefix: str, local_metadata: dict[str, Any], *args: Any
     ) -> None:
         if self.track_running_stats and local_metadata.get("version", 1) < 2:

@@ -1,0 +1,100 @@
+"""Layers that learn their input size from their first input, and then turn into the ordinary layer."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..._tensor import Tensor
+from ..parameter import UninitializedBuffer, UninitializedParameter, is_lazy
+from . import batchnorm, conv
+from .linear import Linear
+from .module import Module
+
+
+class _Lazy(Module):
+    """Comes first among the bases of a lazy layer. The arguments are the layer's own, less the first."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(0, *args, **kwargs)  # type: ignore[call-arg]
+        for name, tensor in (*self.named_parameters(), *self.named_buffers()):
+            if tensor.ndim:
+                kind = UninitializedParameter if name in self._parameters else UninitializedBuffer
+                setattr(self, name, kind(device=tensor.device, dtype=tensor.dtype))
+        self._first_call = self.register_forward_pre_hook(_Lazy._finish, with_kwargs=True)
+
+    def _adapt_to(self, input: Tensor) -> dict[str, tuple[int, ...]]:
+        """Records the input size, and gives the shape of each parameter and buffer."""
+        raise NotImplementedError
+
+    def has_uninitialized_params(self) -> bool:
+        return any(map(is_lazy, (*self.parameters(), *self.buffers())))
+
+    def _finish(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        shapes = self._adapt_to(args[0] if args else kwargs["input"])
+        if self.has_uninitialized_params():  # loading a checkpoint initializes them too
+            for name, shape in shapes.items():
+                if is_lazy(tensor := getattr(self, name)):
+                    tensor.materialize(shape)
+            self.reset_parameters()
+        self._first_call.remove()
+        del self._first_call
+        if type(self).__module__ == __name__:  # a user's subclass keeps its methods
+            self.__class__ = type(self).__bases__[-1]
+
+
+class LazyLinear(_Lazy, Linear):
+    """`Linear` without `in_features`."""
+
+    def _adapt_to(self, input: Tensor) -> dict[str, tuple[int, ...]]:
+        self.in_features = input.shape[-1]
+        return {"weight": (self.out_features, self.in_features), "bias": (self.out_features,)}
+
+
+class _LazyConv(_Lazy):
+    def _adapt_to(self, input: Tensor) -> dict[str, tuple[int, ...]]:
+        self.in_channels = input.shape[-self._rank - 1]
+        self._check_settings()
+        return {"weight": self._weight_shape(), "bias": (self.out_channels,)}
+
+
+class _LazyNorm(_Lazy):
+    def _adapt_to(self, input: Tensor) -> dict[str, tuple[int, ...]]:
+        self._check_input_dim(input)
+        self.num_features = input.shape[1]
+        return dict.fromkeys(("weight", "bias", "running_mean", "running_var"), (self.num_features,))
+
+
+class LazyConv1d(_LazyConv, conv.Conv1d):
+    """`Conv1d` without `in_channels`."""
+
+
+class LazyConv2d(_LazyConv, conv.Conv2d):
+    """`Conv2d` without `in_channels`."""
+
+
+class LazyConv3d(_LazyConv, conv.Conv3d):
+    """`Conv3d` without `in_channels`."""
+
+
+class LazyConvTranspose1d(_LazyConv, conv.ConvTranspose1d):
+    """`ConvTranspose1d` without `in_channels`."""
+
+
+class LazyConvTranspose2d(_LazyConv, conv.ConvTranspose2d):
+    """`ConvTranspose2d` without `in_channels`."""
+
+
+class LazyConvTranspose3d(_LazyConv, conv.ConvTranspose3d):
+    """`ConvTranspose3d` without `in_channels`."""
+
+
+class LazyBatchNorm1d(_LazyNorm, batchnorm.BatchNorm1d):
+    """`BatchNorm1d` without `num_features`."""
+
+
+class LazyBatchNorm2d(_LazyNorm, batchnorm.BatchNorm2d):
+    """`BatchNorm2d` without `num_features`."""
+
+
+class LazyBatchNorm3d(_LazyNorm, batchnorm.BatchNorm3d):
+    """`BatchNorm3d` without `num_features`."""
