@@ -306,7 +306,9 @@ def overwrite(target: Tensor, values: Tensor) -> None:
         with changed_mode(grad_enabled=False, autocast=None):
             WRITE.in_windows(target, unshared(values, target))
     elif layout.dense and layout.numel == base.size:
-        view = layouts.permuted(values._layout, layouts.storage_order(layout))
+        view = values._layout
+        if not layout.contiguous:
+            view = layouts.permuted(view, layouts.storage_order(layout))
         source = values._cell.node, view, values._offset
         _repoint(target, Node(COPY, (source,), None, target.dtype, view.shape, base.size))
     else:

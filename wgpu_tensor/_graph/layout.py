@@ -201,7 +201,8 @@ def broadcast_shapes(*shapes: Sequence[int]) -> Shape:
     return tuple(result)
 
 
-def permuted(layout: Layout, order: Sequence[int]) -> Layout:
+@lru_cache(CACHED_LAYOUTS)
+def permuted(layout: Layout, order: Shape) -> Layout:
     return layout_of(tuple(layout.shape[dim] for dim in order), tuple(layout.strides[dim] for dim in order))
 
 
@@ -278,6 +279,7 @@ class Selection(NamedTuple):
         return Selection((size, *self.shape), (0, *self.starts), (((0, 1),), *steps))
 
 
+@lru_cache(CACHED_LAYOUTS)
 def selected(layout: Layout, selection: Selection) -> tuple[Layout, int]:
     """The layout of a selection, and how far it moves the offset."""
     own = layout.strides

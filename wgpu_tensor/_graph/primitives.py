@@ -153,7 +153,7 @@ class Reduce(Primitive):
         start = len(kept)
         while start and (abs(strides[kept[start - 1]]) < innermost or source.shape[kept[start - 1]] == 1):
             start -= 1
-        order = kept[:start] + folded + kept[start:]
+        order = (*kept[:start], *folded, *kept[start:])
         shape = tuple(1 if dim in attrs else size for dim, size in enumerate(source.shape))
         return Signature(contiguous(shape), shape, [permuted(source, order)], (start, start + len(folded)))
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 from .._autograd.rules import OPERAND_NAMES, Rule
 from .._core import TensorState, apply
 from .._graph.dtypes import Category, dtype, float32
+from .._graph.node import Supplied
 from .._graph.primitives import Check, Cost, Pointwise
 from . import windows
 from .promotion import Operand, cast, promoted, unsupported
@@ -110,7 +111,8 @@ def binary(primitive: Pointwise, kinds: Kinds, formula: str) -> Binary:
     def function(input: Any, other: Any) -> Tensor:
         # Most calls need no conversion, and Python's cost decides the speed on a real GPU.
         if takes_floats and getattr(input, "dtype", None) is float32:
-            if type(other) is float or getattr(other, "dtype", None) is float32:
+            kind = type(other.value if type(other) is Supplied else other)
+            if kind is float or getattr(other, "dtype", None) is float32:
                 return apply(primitive, input, other)
             if type(other) is int:
                 return apply(primitive, input, float(other))

@@ -117,6 +117,8 @@ def promoted(
 
 def all_tensors(*given: Any, to_float: bool = False) -> tuple[dtype, list[Tensor]]:
     """The promoted dtype, and the operands as tensors in which a composite function can work it out."""
+    if {getattr(each, "dtype", None) for each in given} == {float32}:
+        return float32, list(given)
     of, operands = promoted(*given, to_float=to_float)
     executor = next(each._executor for each in operands if is_tensor(each))
     wide = dtypes.accumulator(of)

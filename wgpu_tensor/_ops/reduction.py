@@ -124,7 +124,8 @@ def cumsum(input: Tensor, dim: int, *, dtype: dtypes.dtype | None = None) -> Ten
 
 def sum_to_size(self: Tensor, *size: Any) -> Tensor:
     """Undoes a broadcast by summing."""
-    shape, own = integers(size), self._layout.shape
+    own = self._layout.shape
+    shape = own if size == (own,) else integers(size)  # the tape calls this for every gradient
     if shape == own:
         return self
     if broadcast_shapes(shape, own) != own:
