@@ -54,6 +54,7 @@ def _byte_tokenizer():
     tokenizer.post_processor = tokenizers.processors.TemplateProcessing(
         single="<start> $A", special_tokens=[("<start>", START)]
     )
+    tokenizer.enable_truncation(16)  # left over from training in some real models, and not to be obeyed
     return tokenizer
 
 

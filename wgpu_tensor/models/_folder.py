@@ -129,7 +129,9 @@ class _HubFolder(Folder):
     ) -> str:
         class Bar(import_extra("huggingface_hub.utils").tqdm):  # type: ignore[misc]
             def __init__(self, *args: Any, **kwargs: Any) -> None:
-                super().__init__(*args, **kwargs | {"desc": progress_label, "disable": progress_label is None})
+                super().__init__(
+                    *args, **kwargs | {"desc": progress_label, "disable": progress_label is None}
+                )
 
         try:
             return function(self.location, tqdm_class=Bar, **options)

@@ -24,10 +24,7 @@ class Tokenizer(Protocol):
 
 class PythonTokenizer:
     def __init__(self, definition: str) -> None:
-        self._tokenizer = import_extra("tokenizers").Tokenizer.from_str(definition)
-        # A definition may carry its training's settings, which would cut a prompt silently.
-        self._tokenizer.no_truncation()
-        self._tokenizer.no_padding()
+        self._tokenizer = _build_tokenizer(definition)
         self._jinja = import_extra("jinja2.sandbox").ImmutableSandboxedEnvironment(
             trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
         )
@@ -45,6 +42,18 @@ class PythonTokenizer:
 
     def render(self, template: str, variables: dict[str, Any]) -> str:
         return self._jinja.from_string(template).render(variables)
+
+
+def _build_tokenizer(definition: str) -> Any:
+    """Drops the truncation and padding that a definition may keep from training: they would alter a prompt."""
+    tokenizer = import_extra("tokenizers").Tokenizer.from_str(definition)
+    # A new environment gets version 1 of the package, while transformers holds it below that.
+    if hasattr(tokenizer, "compile"):
+        tokenizer.truncation = tokenizer.padding = None
+        return tokenizer.compile()
+    tokenizer.no_truncation()
+    tokenizer.no_padding()
+    return tokenizer
 
 
 def _raise_exception(message: str) -> NoReturn:
@@ -69,7 +78,10 @@ class JavaScriptTokenizer:
         return self._parse(json.dumps(value))
 
     def encode(self, text: str, add_special_tokens: bool) -> list[int]:
-        return list(self._tokenizer.encode(text, add_special_tokens=add_special_tokens).ids)
+        ids = self._tokenizer.encode(text, add_special_tokens=add_special_tokens).ids
+        return [
+            each for each in ids if isinstance(each, int)
+        ]  # a byte with no token is dropped, as in Python
 
     def decode(self, ids: Sequence[int]) -> str:
         known = [each for each in ids if self._tokenizer.id_to_token(each)]
