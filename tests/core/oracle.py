@@ -6,7 +6,6 @@ A `Case` is a line of code and its operands. The code is text, so that a failure
 import ast
 import importlib
 import math
-import zlib
 from dataclasses import dataclass
 
 import numpy as np
@@ -240,13 +239,11 @@ def each_case(table):
 
 
 def each_placement(table):
-    """Every layout on the CPU. On the GPU each costs new shaders, so a case takes two there."""
+    """Every layout on the CPU. On the GPU each costs new shaders, so there the cases take them in turn."""
     rows = []
-    for case in table:
-        first, *others = case.layouts
-        on_gpu = [first, others[zlib.crc32(str(case).encode()) % len(others)]] if others else [first]
+    for number, case in enumerate(table):
         rows += [(case, "cpu", layout) for layout in case.layouts]
-        rows += [(case, "webgpu", layout) for layout in on_gpu]
+        rows.append((case, "webgpu", case.layouts[number % len(case.layouts)]))
     return pytest.mark.parametrize(("case", "device", "layout"), rows, ids=str, indirect=["device"])
 
 

@@ -83,6 +83,6 @@ def test_a_bad_index_is_still_caught(small_bindings):
 
 
 def test_what_cannot_be_split_raises_at_the_call_and_names_the_limit(small_bindings):
-    x = wgpu_tensor.ones(1, 1, 3000, 2)
+    x = wgpu_tensor.ones(3000)
     with pytest.raises(RuntimeError, match="4,096 bytes"):
-        wgpu_tensor.nn.functional.scaled_dot_product_attention(x, x, x)
+        x.sort()

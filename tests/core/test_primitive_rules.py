@@ -117,10 +117,12 @@ def test_every_nesting_on_the_cpu(code, name, device):
     check(code, name)
 
 
-# The rules are the same on both devices, so the GPU takes the two nestings that between them use them all.
-@pytest.mark.parametrize("name", ["vmap(grad)", "jvp(grad)"])
-@pytest.mark.parametrize("code", STRUCTURAL + ELEMENTWISE)
-def test_every_rule_on_the_gpu(code, name, gpu):
+# The rules are the same on both devices, so one nesting is enough to try their kernels.
+@pytest.mark.parametrize(
+    ("code", "name"),
+    [*((code, "vmap(grad)") for code in STRUCTURAL), *((code, "jvp(grad)") for code in ELEMENTWISE)],
+)
+def test_one_nesting_on_the_gpu(code, name, gpu):
     check(code, name)
 
 

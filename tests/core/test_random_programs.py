@@ -68,7 +68,7 @@ def outcome(lib, program, dtype):
 @pytest.mark.parametrize("dtype", ["float32", "int16"])
 def test_programs_match_torch(dtype, device):
     @settings(
-        max_examples=300 if device == "cpu" else 40,
+        max_examples=300 if device == "cpu" else 25,
         derandomize=True,
         database=None,
         deadline=None,

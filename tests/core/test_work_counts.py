@@ -15,7 +15,7 @@ ONE_DISPATCH = {
     "chain into a sum": lambda x, y: ((x * y + 1).tanh() - x.exp() / 2).sum(),
     "chain into row sums": lambda x, y: (x - y).square().sum(1),
     "views and casts": lambda x, y: (x.t()[1:] * y[0]).half().float() + 1,
-    "two outputs": lambda x, y: (x + y, (x + y).exp()),
+    "two outputs": lambda x, y: (z := x + y, z.exp()),
     "a factory": lambda x, y: x * torch.arange(64) + torch.ones(64, 64),
     "linear and epilogue": lambda x, y: F.linear(x, y, y[0]).relu() + x,
     "softmax": lambda x, y: x.softmax(1),
@@ -102,7 +102,8 @@ def test_writing_one_row_allocates_no_second_cache(write):
 def test_half_weights_are_not_widened_in_memory():
     weight, x = torch.ones(512, 512, dtype=torch.bfloat16), torch.ones(1, 512)
     before = settled_memory()
-    assert F.linear(x, weight.float()).sum().item() == 512 * 512
+    total = F.linear(x, weight.float()).sum()
+    assert total.item() == 512 * 512
     assert webgpu.max_memory_allocated() - before < weight.nbytes // 4
 
 
