@@ -41,7 +41,7 @@ class GradScaler:
         _device(device)
         if enabled and not (growth_factor > 1 and backoff_factor < 1):
             raise AssertionError(
-                f"growth_factor must be over 1 and backoff_factor under 1, not {growth_factor} and {backoff_factor}"
+                f"Expected growth_factor > 1 > backoff_factor, not {growth_factor} and {backoff_factor}"
             )
         self._enabled = enabled
         self._scale = float(init_scale)

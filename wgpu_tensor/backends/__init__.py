@@ -1,4 +1,4 @@
-"""The flags with which scripts choose among PyTorch's kernel libraries. They can be set, and change nothing."""
+"""The flags with which scripts choose among PyTorch's kernel libraries. Setting them changes nothing."""
 
 from . import cuda, cudnn, mps
 

@@ -13,6 +13,8 @@ from typing import Any, TypeAlias
 from .._autograd.grad_mode import enable_grad, set_grad_enabled
 from .._core import on_host, supplied
 from .._graph import dtypes
+from .._graph.node import Node
+from .._mode import changed_mode
 from .._ops import creation
 from .._ops.join import view_as_complex, view_as_real
 from .._tensor import Tensor
@@ -78,8 +80,9 @@ class ElementwiseOptimizer(Optimizer):
     def _advanced_state(self, param: Tensor, *zeroed: str) -> tuple[State, StepCount]:
         """The parameter's state, with one more step counted. What it lacks of `zeroed` starts at zero."""
         state = self.state[param]
-        if "step" not in state:
-            state["step"] = host_scalar(0.0)
+        counter = state.get("step", 0)
+        if not isinstance(counter, Tensor) or counter._executor.is_gpu:  # new, or set by a script
+            state["step"] = host_scalar(float(counter))
         for key in zeroed:
             if key not in state:
                 state[key] = creation.zeros_like(param)
@@ -94,15 +97,16 @@ class ElementwiseOptimizer(Optimizer):
                     own[key] = host_scalar(float(value))
                 elif isinstance(value, Tensor) and isinstance(param, Tensor) and value.shape != param.shape:
                     raise ValueError(
-                        f"The loaded {key!r} has shape {tuple(value.shape)}, but its parameter has shape "
-                        f"{tuple(param.shape)}. It was saved for another model, or another order of parameters."
+                        f"The loaded {key!r} has shape {tuple(value.shape)}, but its parameter has "
+                        f"{tuple(param.shape)}. It was saved for other parameters, or another order."
                     )
         super().__setstate__(state)
 
 
 def host_scalar(value: float) -> Tensor:
     """A counter. It stays on the CPU, where reading it costs no round trip."""
-    return creation.tensor(value, dtype=dtypes.float32, device="cpu")
+    with changed_mode(trace=None):
+        return creation.tensor(value, dtype=dtypes.float32, device="cpu")
 
 
 class StepCount:
@@ -115,8 +119,11 @@ class StepCount:
         self._counter = counter
 
     def advance(self) -> None:
-        self.value = float(self._counter) + 1
-        self._counter.fill_(self.value)
+        # Straight on the storage: going through `add_` would double the cost of a compiled step.
+        cell = self._counter._cell
+        stored = cell.node.data.copy()
+        self.value = stored[self._counter._offset] = stored.item(self._counter._offset) + 1.0
+        cell.point_at(Node.holding(stored, self._counter.dtype, stored.size))
 
 
 def check_settings(settings: Settings) -> None:

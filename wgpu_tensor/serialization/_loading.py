@@ -76,7 +76,7 @@ class _Reader:
     def load(self) -> Any:
         if not zipfile.is_zipfile(self._file):
             raise BadCheckpoint(
-                f"{self._name} is not a whole zip archive. It is cut short, or is not a checkpoint, or has the "
+                f"{self._name} is not a whole zip archive. It is cut short, or no checkpoint, or has the "
                 "format of PyTorch before 1.6, which PyTorch can load and save again."
             )
         with self._blaming_the_file(), zipfile.ZipFile(self._file) as self._archive:
@@ -97,8 +97,8 @@ class _Reader:
             raise carrier.args[0] from None
         except Refused as refusal:
             raise pickle.UnpicklingError(
-                f"{self._name} was not loaded, because {refusal}. load() runs no code from a file, and so "
-                "rebuilds only tensors, arrays and plain Python data. Save a state_dict rather than an object."
+                f"{self._name} was not loaded, because {refusal}. load() runs no code from a file, so it "
+                "rebuilds only tensors, arrays and plain Python data. Save a state_dict, not an object."
             ) from None
         except MemoryError:
             raise

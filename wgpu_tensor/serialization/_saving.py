@@ -85,7 +85,7 @@ class _Pickler(pickle._Pickler):
         if isinstance(obj, _Name):
             self.write(pickle.GLOBAL + f"{obj.module}\n{obj.name}\n".encode())  # type: ignore[attr-defined]
         else:
-            super().save(obj, save_persistent_id)
+            super().save(obj, save_persistent_id)  # type: ignore[misc]
 
     def persistent_id(self, obj: Any) -> Any:
         if not isinstance(obj, _Storage):

@@ -156,7 +156,7 @@ def _tensor_with_attributes(rebuild: Any, tensor_class: Any, arguments: Any, sta
 
 
 class _NumpyType:
-    """A NumPy dtype of plain numbers or text. NumPy's own unpickling trusts what the file says of its layout."""
+    """A NumPy dtype of plain numbers or text. NumPy's own unpickling would trust the file's layout."""
 
     def __init__(self, code: Any) -> None:
         if not re.fullmatch(r"[biufcSU]\d{1,6}", code):

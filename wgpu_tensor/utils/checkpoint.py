@@ -77,7 +77,7 @@ def checkpoint_sequential(
     use_reentrant: bool | None = None,
     preserve_rng_state: bool = True,
 ) -> Any:
-    """Runs a list of functions, or an `nn.Sequential`, in `segments` parts. All but the last are checkpointed."""
+    """Runs a list of functions, or a `Sequential`, in `segments` parts, checkpointing all but the last."""
     functions = list(functions)
     if not 1 <= segments <= len(functions):
         raise ValueError(f"segments must be from 1 to the {len(functions)} functions, not {segments}")

@@ -1,4 +1,4 @@
-"""What all schedulers share. Their attributes have PyTorch's names, since those are the keys of saved state."""
+"""What all schedulers share. Their attributes have PyTorch's names, which are the keys of saved state."""
 
 from __future__ import annotations
 

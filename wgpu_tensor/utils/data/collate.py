@@ -33,7 +33,7 @@ def default_collate(batch: Sequence[Any]) -> Any:
     if isinstance(first, Sequence):
         if len(lengths := {len(sample) for sample in batch}) > 1:
             raise RuntimeError(
-                f"each element in list of batch should be of equal size, but they have {sorted(lengths)} items. "
+                f"each element in list of batch should be of equal size, but got sizes {sorted(lengths)}. "
                 "Pad them, or pass a collate_fn."
             )
         return _sequence_like(first, map(default_collate, zip(*batch, strict=True)))

@@ -133,8 +133,8 @@ class WeightedRandomSampler(Sampler[int]):
             raise RuntimeError("weights must be finite, not negative, and not all zero")
         if not self.replacement and self.num_samples > np.count_nonzero(weights):
             raise RuntimeError(
-                f"Cannot draw {self.num_samples} samples without replacement: only {np.count_nonzero(weights)} "
-                "weights are above zero."
+                f"Cannot draw {self.num_samples} samples without replacement: only "
+                f"{np.count_nonzero(weights)} weights are above zero."
             )
         random = _host_random(self.generator)
         yield from random.choice(
