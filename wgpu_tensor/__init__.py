@@ -161,12 +161,14 @@ from ._ops.elementwise import (
     ldexp,
     logaddexp2,
     positive,
+    resolve_conj,
     sinc,
 )
 from ._ops.error_function import erfinv
 from ._ops.gamma import digamma, lgamma, mvlgamma, polygamma
 from ._ops.gathering import gather, index_add, index_copy, index_select, nonzero, scatter, scatter_add
 from ._ops.indexing import index_fill, index_put, index_put_, masked_select
+from ._ops.inspection import get_device, is_conj, is_nonzero, is_same_size, is_signed
 from ._ops.join import (
     cat,
     hstack,
@@ -192,7 +194,7 @@ from ._ops.legacy import (
     LongTensor,
     ShortTensor,
 )
-from ._ops.matrices import block_diag, diag, diag_embed, diagflat, trace, tril_indices, triu_indices
+from ._ops.matrices import adjoint, block_diag, diag, diag_embed, diagflat, trace, tril_indices, triu_indices
 from ._ops.neural import layer_norm, log_softmax, relu, rms_norm, softmax
 from ._ops.order_statistics import median, mode, nanmedian, nanquantile, quantile
 from ._ops.precision import get_float32_matmul_precision, set_default_dtype, set_float32_matmul_precision
@@ -360,6 +362,7 @@ not_equal = ne
 ger = outer
 conj_physical = conj
 trapz = trapezoid
+resolve_neg = resolve_conj
 cfloat = complex64
 cdouble = complex128
 double = float64
@@ -403,6 +406,7 @@ __all__ = [
     "addmm",
     "addmv",
     "addr",
+    "adjoint",
     "all",
     "allclose",
     "amax",
@@ -560,6 +564,7 @@ __all__ = [
     "get_autocast_dtype",
     "get_default_device",
     "get_default_dtype",
+    "get_device",
     "get_float32_matmul_precision",
     "get_rng_state",
     "gradient",
@@ -596,8 +601,12 @@ __all__ = [
     "int64",
     "is_autocast_enabled",
     "is_complex",
+    "is_conj",
     "is_floating_point",
     "is_grad_enabled",
+    "is_nonzero",
+    "is_same_size",
+    "is_signed",
     "is_tensor",
     "isclose",
     "isfinite",
@@ -716,6 +725,8 @@ __all__ = [
     "renorm",
     "repeat_interleave",
     "reshape",
+    "resolve_conj",
+    "resolve_neg",
     "result_type",
     "rms_norm",
     "roll",

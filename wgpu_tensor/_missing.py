@@ -12,8 +12,8 @@ _REASONS = {
         solve_triangular svd svd_lowrank svdvals tensorinv tensorsolve triangular_solve
     """,
     "Only dense tensors are implemented.": """
-        masked nested sparse sparse_bsc_tensor sparse_bsr_tensor sparse_coo sparse_coo_tensor sparse_csc_tensor
-        sparse_csr sparse_csr_tensor
+        masked nested sparse sparse_bsc_tensor sparse_bsr_tensor sparse_coo sparse_coo_tensor
+        sparse_csc_tensor sparse_csr sparse_csr_tensor
     """,
     "This dtype is not implemented.": """
         chalf complex32 float8_e4m3fn float8_e5m2 qint8 qint32 quint8 uint16 uint32 uint64

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from .approximation import approximated, is_double, polynomial
 from .comparison import where
+from .declare import Unary
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
@@ -35,13 +36,13 @@ def _unscaled(order: int, x: Tensor) -> Tensor:
     return _scaled(order, x) * root * root
 
 
-def _over(top: Tensor, x: Tensor) -> Tensor:
+def _over(top: Tensor, x: Tensor) -> Any:
     """A first-order function over x, which tends to a half at zero."""
     return where(x == 0, 0.5, top / where(x == 0, 1, x))
 
 
 i0 = approximated("i0", lambda x: _unscaled(0, x), lambda g, x: g * i1(x), "the modified Bessel function I0")
-i1 = approximated(
+i1: Unary = approximated(
     "i1", lambda x: _unscaled(1, x), lambda g, x, out: g * (i0(x) - _over(out, x)), "the derivative of `i0`"
 )
 i0e = approximated(
@@ -50,7 +51,7 @@ i0e = approximated(
     lambda g, x, out: g * (i1e(x) - x.sign() * out),
     "exp(-|input|) * i0(input)",
 )
-i1e = approximated(
+i1e: Unary = approximated(
     "i1e",
     lambda x: _scaled(1, x),
     lambda g, x, out: g * (i0e(x) - x.sign() * out - _over(out, x)),

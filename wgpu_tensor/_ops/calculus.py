@@ -94,12 +94,13 @@ def _derivative(input: Tensor, dim: int, spacing: Any, edge_order: int) -> Tenso
 def gradient(
     input: Tensor, *, spacing: Any = None, dim: Dims = None, edge_order: int = 1
 ) -> tuple[Tensor, ...]:
-    """The derivative along each dim, by central differences. A `spacing` is a step or a vector of positions."""
+    """Derivatives along dims, by central differences. A `spacing` is a step or a vector of positions."""
     dims = range(input.ndim) if dim is None else wrap_dims(dim, input.ndim)
     spacings = spacing if isinstance(spacing, Sequence) else [1 if spacing is None else spacing] * len(dims)
     if edge_order not in (1, 2) or len(spacings) != len(dims):
         raise RuntimeError(
-            f"gradient takes an edge_order of 1 or 2 and {len(dims)} spacings, not {edge_order} and {len(spacings)}"
+            f"gradient takes an edge_order of 1 or 2 and {len(dims)} spacings, "
+            f"but got {edge_order} and {len(spacings)}"
         )
     of, (wide,) = all_tensors(input, to_float=True)
     return tuple(cast(_derivative(wide, *pair, edge_order), of) for pair in zip(dims, spacings, strict=True))

@@ -45,7 +45,7 @@ def positive(input: Tensor) -> Tensor:
     return input
 
 
-def resolved_view(input: Tensor) -> Tensor:
+def resolve_conj(input: Tensor) -> Tensor:
     """`input` itself: a conjugate or a negation is never left pending in a view."""
     return input
 

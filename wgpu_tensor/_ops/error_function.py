@@ -28,15 +28,23 @@ def _inverse(inside: Tensor, outside: Tensor) -> Tensor:
     return where(outside == 0, math.inf, y)
 
 
+def _erfinv(x: Tensor) -> Tensor:
+    return _inverse(x.abs(), 1 - x.abs()).copysign(x)
+
+
+def _ndtri(p: Tensor) -> Tensor:
+    return (_inverse((2 * p - 1).abs(), 2 * p.minimum(1 - p)) * math.sqrt(2)).copysign(p - 0.5)
+
+
 erfinv = approximated(
     "erfinv",
-    lambda x: _inverse(x.abs(), 1 - x.abs()).copysign(x),
+    _erfinv,
     lambda g, out: g * _HALF_ROOT_PI * (out * out).exp(),
     "the inverse of `erf`",
 )
 ndtri = approximated(
     "ndtri",
-    lambda p: (_inverse((2 * p - 1).abs(), 2 * p.minimum(1 - p)) * math.sqrt(2)).copysign(p - 0.5),
+    _ndtri,
     lambda g, out: g * math.sqrt(math.tau) * (out * out / 2).exp(),
     "the inverse of `ndtr`",
 )
@@ -57,6 +65,10 @@ def _scaled_erfc(x: Tensor) -> Tensor:
     return where(x < start, (x * x).exp() * x.erfc(), 1 / (math.sqrt(math.pi) * fraction))
 
 
+def _log_ndtr(x: Tensor) -> Tensor:
+    return where(x < -1, (_scaled_erfc(x * -math.sqrt(0.5)) / 2).log() - x * x / 2, (-ndtr(-x)).log1p())
+
+
 erfcx = approximated(
     "erfcx",
     _scaled_erfc,
@@ -65,7 +77,7 @@ erfcx = approximated(
 )
 log_ndtr = approximated(
     "log_ndtr",
-    lambda x: where(x < -1, (erfcx(x * -math.sqrt(0.5)) / 2).log() - x * x / 2, (-ndtr(-x)).log1p()),
+    _log_ndtr,
     lambda g, x: g * math.sqrt(2 / math.pi) / erfcx(x * -math.sqrt(0.5)),
     "log(ndtr(input)), accurate in both tails",
 )

@@ -42,6 +42,11 @@ def diagflat(input: Tensor, offset: int = 0) -> Tensor:
     return diag_embed(input.flatten(), offset)
 
 
+def adjoint(input: Tensor) -> Tensor:
+    """The conjugate transpose of each matrix."""
+    return input.mH
+
+
 def trace(input: Tensor) -> Tensor:
     """The sum of a matrix's diagonal."""
     if input.ndim != 2:

@@ -64,7 +64,7 @@ def _fractions(q: Any, input: Tensor) -> Tensor:
     given: Any = q
     if given.ndim > 1 or given.dtype is not input.dtype:
         raise RuntimeError(
-            f"quantile: q must be a scalar or vector of {input.dtype}, not {given.dtype} of {tuple(given.shape)}"
+            f"quantile: q must be a scalar or vector of {input.dtype}, not {given.ndim}-d {given.dtype}"
         )
     return provided((given >= 0) & (given <= 1), given, "quantile: q must be in [0, 1]").to(input.device)
 
@@ -90,7 +90,7 @@ def _quantile(
 ) -> Tensor:
     if input.dtype not in (dtypes.float32, dtypes.float64) or not input.numel():
         raise RuntimeError(
-            f"quantile takes a float32 or float64 tensor with elements, not {input.dtype} of {tuple(input.shape)}"
+            f"quantile takes one or more float32 or float64 values, not {input.dtype} of {tuple(input.shape)}"
         )
     fractions = _fractions(q, input)
     dims = range(input.ndim) if dim is None else [wrap_dim(dim, input.ndim)]

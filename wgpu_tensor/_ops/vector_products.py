@@ -12,7 +12,7 @@ from .creation import eye
 from .einsum import tensordot
 from .join import cat
 from .products import bmm, dot, mm, mv, outer
-from .promotion import all_tensors, autocasted, cast, widened
+from .promotion import all_tensors, autocasted, cast, scalar_for, widened
 from .scans import cumprod
 
 if TYPE_CHECKING:
@@ -39,7 +39,8 @@ def cross(input: Tensor, other: Tensor, dim: int | None = None) -> Tensor:
         dim = input.shape.index(3) if 3 in input.shape else -1
     if input.ndim != other.ndim or input.size(dim) != 3 or other.size(dim) != 3:
         raise RuntimeError(
-            f"cross needs equal ranks and size 3 in dim {dim}, but got {tuple(input.shape)} and {tuple(other.shape)}"
+            f"cross needs equal ranks and size 3 in dim {dim}, "
+            f"but got shapes {tuple(input.shape)} and {tuple(other.shape)}"
         )
     if input.dtype is not other.dtype:
         raise RuntimeError(f"cross takes one dtype, but got {input.dtype} and {other.dtype}")
@@ -61,7 +62,7 @@ def _added_to(input: Tensor, product: Tensor, beta: Any, alpha: Any) -> Tensor:
     of, (start, term) = all_tensors(input.expand(product.shape), product)
     if not beta:  # hides `input` whole, NaN included
         start = start.masked_fill(start.new_ones((), dtype=dtypes.bool_), 0)
-    return cast(start * beta + term * alpha, of)
+    return cast(start * scalar_for(beta, of) + term * scalar_for(alpha, of), of)
 
 
 def addmv(input: Tensor, mat: Tensor, vec: Tensor, *, beta: Any = 1, alpha: Any = 1) -> Tensor:

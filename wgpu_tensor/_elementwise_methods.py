@@ -1,0 +1,305 @@
+"""The part of Tensor's index that holds the elementwise methods and Python's operators."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ._graph.node import Supplied
+from ._handle import Handle
+from ._ops import arithmetic, bessel, comparison, elementwise, error_function, gamma, products, transcendental
+from ._ops.conversion import in_place
+
+if TYPE_CHECKING:
+    from ._tensor import Tensor
+
+_OPERANDS = (Handle, float, int, complex, Supplied, np.generic, np.ndarray)
+
+
+def _operator(function: Callable[..., Tensor]) -> Callable[[Tensor, Any], Tensor]:
+    def operator(self: Tensor, other: Any) -> Any:
+        return function(self, other) if isinstance(other, _OPERANDS) else NotImplemented
+
+    return operator
+
+
+def _reflected(function: Callable[..., Tensor]) -> Callable[[Tensor, Any], Tensor]:
+    return _operator(lambda self, other: function(other, self))
+
+
+class ElementwiseMethods(Handle):
+    __slots__ = ()
+
+    abs = arithmetic.abs
+    abs_ = in_place(arithmetic.abs)
+    add = arithmetic.add
+    add_ = in_place(arithmetic.add)
+    addcdiv = arithmetic.addcdiv
+    addcdiv_ = in_place(arithmetic.addcdiv)
+    addcmul = arithmetic.addcmul
+    addcmul_ = in_place(arithmetic.addcmul)
+    angle = arithmetic.angle
+    ceil = arithmetic.ceil
+    ceil_ = in_place(arithmetic.ceil)
+    conj = arithmetic.conj
+    copysign = arithmetic.copysign
+    copysign_ = in_place(arithmetic.copysign)
+    div = arithmetic.div
+    div_ = in_place(arithmetic.div)
+    floor = arithmetic.floor
+    floor_ = in_place(arithmetic.floor)
+    floor_divide = arithmetic.floor_divide
+    floor_divide_ = in_place(arithmetic.floor_divide)
+    fmod = arithmetic.fmod
+    fmod_ = in_place(arithmetic.fmod)
+    frac = arithmetic.frac
+    frac_ = in_place(arithmetic.frac)
+    lerp = arithmetic.lerp
+    lerp_ = in_place(arithmetic.lerp)
+    mul = arithmetic.mul
+    mul_ = in_place(arithmetic.mul)
+    neg = arithmetic.neg
+    neg_ = in_place(arithmetic.neg)
+    pow = arithmetic.pow
+    pow_ = in_place(arithmetic.pow)
+    reciprocal = arithmetic.reciprocal
+    reciprocal_ = in_place(arithmetic.reciprocal)
+    remainder = arithmetic.remainder
+    remainder_ = in_place(arithmetic.remainder)
+    round = arithmetic.round
+    round_ = in_place(arithmetic.round)
+    sgn = arithmetic.sgn
+    sgn_ = in_place(arithmetic.sgn)
+    sign = arithmetic.sign
+    sign_ = in_place(arithmetic.sign)
+    square = arithmetic.square
+    square_ = in_place(arithmetic.square)
+    sub = arithmetic.sub
+    sub_ = in_place(arithmetic.sub)
+    true_divide = arithmetic.true_divide
+    true_divide_ = in_place(arithmetic.true_divide)
+    trunc = arithmetic.trunc
+    trunc_ = in_place(arithmetic.trunc)
+
+    acos = transcendental.acos
+    acos_ = in_place(transcendental.acos)
+    acosh = transcendental.acosh
+    acosh_ = in_place(transcendental.acosh)
+    asin = transcendental.asin
+    asin_ = in_place(transcendental.asin)
+    asinh = transcendental.asinh
+    asinh_ = in_place(transcendental.asinh)
+    atan = transcendental.atan
+    atan2 = transcendental.atan2
+    atan2_ = in_place(transcendental.atan2)
+    atan_ = in_place(transcendental.atan)
+    atanh = transcendental.atanh
+    atanh_ = in_place(transcendental.atanh)
+    cos = transcendental.cos
+    cos_ = in_place(transcendental.cos)
+    cosh = transcendental.cosh
+    cosh_ = in_place(transcendental.cosh)
+    deg2rad = transcendental.deg2rad
+    erf = transcendental.erf
+    erf_ = in_place(transcendental.erf)
+    erfc = transcendental.erfc
+    erfc_ = in_place(transcendental.erfc)
+    exp = transcendental.exp
+    exp2 = transcendental.exp2
+    exp2_ = in_place(transcendental.exp2)
+    exp_ = in_place(transcendental.exp)
+    expm1 = transcendental.expm1
+    expm1_ = in_place(transcendental.expm1)
+    hypot = transcendental.hypot
+    hypot_ = in_place(transcendental.hypot)
+    log = transcendental.log
+    log10 = transcendental.log10
+    log10_ = in_place(transcendental.log10)
+    log1p = transcendental.log1p
+    log1p_ = in_place(transcendental.log1p)
+    log2 = transcendental.log2
+    log2_ = in_place(transcendental.log2)
+    log_ = in_place(transcendental.log)
+    logaddexp = transcendental.logaddexp
+    logit = transcendental.logit
+    logit_ = in_place(transcendental.logit)
+    rad2deg = transcendental.rad2deg
+    rsqrt = transcendental.rsqrt
+    rsqrt_ = in_place(transcendental.rsqrt)
+    sigmoid = transcendental.sigmoid
+    sigmoid_ = in_place(transcendental.sigmoid)
+    sin = transcendental.sin
+    sin_ = in_place(transcendental.sin)
+    sinh = transcendental.sinh
+    sinh_ = in_place(transcendental.sinh)
+    sqrt = transcendental.sqrt
+    sqrt_ = in_place(transcendental.sqrt)
+    tan = transcendental.tan
+    tan_ = in_place(transcendental.tan)
+    tanh = transcendental.tanh
+    tanh_ = in_place(transcendental.tanh)
+    xlogy = transcendental.xlogy
+    xlogy_ = in_place(transcendental.xlogy)
+
+    fmax = elementwise.fmax
+    fmin = elementwise.fmin
+    heaviside = elementwise.heaviside
+    heaviside_ = in_place(elementwise.heaviside)
+    isneginf = elementwise.isneginf
+    isposinf = elementwise.isposinf
+    isreal = elementwise.isreal
+    ldexp = elementwise.ldexp
+    ldexp_ = in_place(elementwise.ldexp)
+    logaddexp2 = elementwise.logaddexp2
+    positive = elementwise.positive
+    resolve_conj = resolve_neg = elementwise.resolve_conj
+    sinc = elementwise.sinc
+    sinc_ = in_place(elementwise.sinc)
+
+    erfinv = error_function.erfinv
+    erfinv_ = in_place(error_function.erfinv)
+
+    digamma = gamma.digamma
+    digamma_ = in_place(gamma.digamma)
+    lgamma = gamma.lgamma
+    lgamma_ = in_place(gamma.lgamma)
+    mvlgamma = gamma.mvlgamma
+    mvlgamma_ = in_place(gamma.mvlgamma)
+
+    i0 = bessel.i0
+    i0_ = in_place(bessel.i0)
+
+    allclose = comparison.allclose
+    bitwise_and = comparison.bitwise_and
+    bitwise_and_ = in_place(comparison.bitwise_and)
+    bitwise_left_shift = comparison.bitwise_left_shift
+    bitwise_left_shift_ = in_place(comparison.bitwise_left_shift)
+    bitwise_not = comparison.bitwise_not
+    bitwise_not_ = in_place(comparison.bitwise_not)
+    bitwise_or = comparison.bitwise_or
+    bitwise_or_ = in_place(comparison.bitwise_or)
+    bitwise_right_shift = comparison.bitwise_right_shift
+    bitwise_right_shift_ = in_place(comparison.bitwise_right_shift)
+    bitwise_xor = comparison.bitwise_xor
+    bitwise_xor_ = in_place(comparison.bitwise_xor)
+    clamp = comparison.clamp
+    clamp_ = in_place(comparison.clamp)
+    clamp_max = comparison.clamp_max
+    clamp_max_ = in_place(comparison.clamp_max)
+    clamp_min = comparison.clamp_min
+    clamp_min_ = in_place(comparison.clamp_min)
+    eq = comparison.eq
+    eq_ = in_place(comparison.eq)
+    equal = comparison.equal
+    ge = comparison.ge
+    ge_ = in_place(comparison.ge)
+    gt = comparison.gt
+    gt_ = in_place(comparison.gt)
+    isclose = comparison.isclose
+    isfinite = comparison.isfinite
+    isinf = comparison.isinf
+    isnan = comparison.isnan
+    le = comparison.le
+    le_ = in_place(comparison.le)
+    logical_and = comparison.logical_and
+    logical_and_ = in_place(comparison.logical_and)
+    logical_not = comparison.logical_not
+    logical_not_ = in_place(comparison.logical_not)
+    logical_or = comparison.logical_or
+    logical_or_ = in_place(comparison.logical_or)
+    logical_xor = comparison.logical_xor
+    logical_xor_ = in_place(comparison.logical_xor)
+    lt = comparison.lt
+    lt_ = in_place(comparison.lt)
+    masked_fill = comparison.masked_fill
+    masked_fill_ = in_place(comparison.masked_fill)
+    maximum = comparison.maximum
+    minimum = comparison.minimum
+    nan_to_num = comparison.nan_to_num
+    nan_to_num_ = in_place(comparison.nan_to_num)
+    ne = comparison.ne
+    ne_ = in_place(comparison.ne)
+    signbit = comparison.signbit
+
+    absolute = abs
+    absolute_ = abs_
+    arccos = acos
+    arccosh = acosh
+    arcsin = asin
+    arcsinh = asinh
+    arctan = atan
+    arctan2 = atan2
+    arctanh = atanh
+    clip = clamp
+    clip_ = clamp_
+    conj_physical = conj
+    divide = div
+    divide_ = div_
+    fix = trunc
+    greater = gt
+    greater_equal = ge
+    less = lt
+    less_equal = le
+    multiply = mul
+    multiply_ = mul_
+    negative = neg
+    negative_ = neg_
+    not_equal = ne
+    subtract = sub
+    subtract_ = sub_
+
+    __add__, __radd__, __iadd__ = _operator(arithmetic.add), _reflected(arithmetic.add), add_
+    __sub__, __rsub__, __isub__ = _operator(arithmetic.sub), _reflected(arithmetic.sub), sub_
+    __mul__, __rmul__, __imul__ = _operator(arithmetic.mul), _reflected(arithmetic.mul), mul_
+    __truediv__, __rtruediv__, __itruediv__ = (
+        _operator(arithmetic.true_divide),
+        _reflected(arithmetic.true_divide),
+        true_divide_,
+    )
+    __floordiv__, __rfloordiv__, __ifloordiv__ = (
+        _operator(arithmetic.floor_divide),
+        _reflected(arithmetic.floor_divide),
+        floor_divide_,
+    )
+    __mod__, __rmod__, __imod__ = (
+        _operator(arithmetic.remainder),
+        _reflected(arithmetic.remainder),
+        remainder_,
+    )
+    __pow__, __rpow__, __ipow__ = _operator(arithmetic.pow), _reflected(arithmetic.pow), pow_
+    __lshift__, __rlshift__, __ilshift__ = (
+        _operator(comparison.bitwise_left_shift),
+        _reflected(comparison.bitwise_left_shift),
+        bitwise_left_shift_,
+    )
+    __rshift__, __rrshift__, __irshift__ = (
+        _operator(comparison.bitwise_right_shift),
+        _reflected(comparison.bitwise_right_shift),
+        bitwise_right_shift_,
+    )
+    __xor__, __rxor__, __ixor__ = (
+        _operator(comparison.bitwise_xor),
+        _reflected(comparison.bitwise_xor),
+        bitwise_xor_,
+    )
+    __and__, __rand__, __iand__ = (
+        _operator(comparison.bitwise_and),
+        _reflected(comparison.bitwise_and),
+        bitwise_and_,
+    )
+    __or__, __ror__, __ior__ = (
+        _operator(comparison.bitwise_or),
+        _reflected(comparison.bitwise_or),
+        bitwise_or_,
+    )
+    __matmul__, __rmatmul__ = _operator(products.matmul), _reflected(products.matmul)
+    __eq__ = _operator(comparison.eq)  # type: ignore[assignment]
+    __ne__ = _operator(comparison.ne)  # type: ignore[assignment]
+    __lt__ = _operator(comparison.lt)
+    __le__ = _operator(comparison.le)
+    __gt__ = _operator(comparison.gt)
+    __ge__ = _operator(comparison.ge)
+    __neg__, __abs__, __invert__ = neg, abs, bitwise_not
+    __hash__ = Handle.__hash__
