@@ -202,6 +202,8 @@ def isclose(
     """Elementwise: |input - other| <= atol + rtol * |other|."""
     if input.dtype is not other.dtype:
         raise RuntimeError(f"isclose: {input.dtype} did not match {other.dtype}")
+    if rtol < 0 or atol < 0:
+        raise RuntimeError(f"isclose: rtol and atol must not be negative, but are {rtol} and {atol}")
     _, (left, right) = all_tensors(input, other, to_float=True)
     near = ((left - right).abs() <= atol + rtol * right.abs()) & isfinite(left) & isfinite(right)
     close = near | (input == other)

@@ -84,9 +84,10 @@ def to(
     return result if memory_format is preserve_format else contiguous(result, memory_format)
 
 
-def converter(of: dtypes.dtype) -> Callable[[Tensor], Tensor]:
-    def convert(self: Tensor) -> Tensor:
-        return cast(self, of)
+def converter(of: dtypes.dtype) -> Callable[..., Tensor]:
+    def convert(self: Tensor, memory_format: memory_format = preserve_format) -> Tensor:
+        converted = cast(self, of)
+        return converted if memory_format is preserve_format else contiguous(converted, memory_format)
 
     return convert
 

@@ -244,14 +244,22 @@ def new_tensor(self: Tensor, data: Any, **options: Unpack[Options]) -> Tensor:
     return tensor(data, dtype=of, device=executor.device, requires_grad=options.get("requires_grad", False))
 
 
+def _asks_for_integers(options: Options) -> bool:
+    return as_dtype(options.get("dtype") or dtypes.float32)._category is Category.INTEGER
+
+
 def arange(start: Any = 0, end: Any = None, step: Any = 1, **options: Unpack[Options]) -> Tensor:
     """start, start + step... up to but not including `end`. With one number, that is the end."""
     bounds = [0, start, step] if end is None else [start, end, step]
     start, end, step = (each.item() if hasattr(each, "item") else each for each in bounds)
+    if options.get("dtype") is dtypes.int64:  # PyTorch truncates before it counts, for this dtype alone
+        start, end, step = int(start), int(end), int(step)
     whole = all(isinstance(each, int) for each in (start, end, step))
     if not step or not math.isfinite(end - start) or (end - start) * step < 0:
         raise RuntimeError(f"arange cannot go from {start} to {end} in steps of {step}")
     count = -((start - end) // step) if whole else math.ceil((end - start) / step)
+    if _asks_for_integers(options):
+        start, step = int(start), int(step)
 
     def source(first: int, count: int, of: dtype, executor: Executor) -> Tensor:
         if start % 1 or step % 1 or max(abs(start), abs(end)) > 2**62:
@@ -268,6 +276,8 @@ def arange(start: Any = 0, end: Any = None, step: Any = 1, **options: Unpack[Opt
 def linspace(start: Any, end: Any, steps: int, **options: Unpack[Options]) -> Tensor:
     """`steps` evenly spaced values from `start` to `end`, both included."""
     start, end = (each.item() if hasattr(each, "item") else each for each in (start, end))
+    if _asks_for_integers(options):
+        start, end = int(start), int(end)
     values = np.linspace(start, end, new_shape([steps])[0])
     return _from_array(values, dtypes.complex64 if values.dtype.kind == "c" else dtypes.float32, options)
 

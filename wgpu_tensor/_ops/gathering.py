@@ -24,11 +24,11 @@ if TYPE_CHECKING:
 
 def check_indices(index: Tensor, dim: int, size: int, lowest: int = 0) -> None:
     """Checks now what is known on the host. Kernels check the rest."""
+    if not index._layout.numel:
+        return
     if index.dtype is not dtypes.int64 and index.dtype is not dtypes.int32:
         raise RuntimeError(f"Expected dtype int32 or int64 for index, but got {index.dtype}")
     data = index._cell.node.data
-    if not index._layout.numel:
-        return
     if not size:
         raise IndexError(f"index is out of bounds for dimension {dim} with size 0")
     if isinstance(data, np.ndarray) and index._level is None:
@@ -116,7 +116,7 @@ def scattered(input: Tensor, dim: int, index: Tensor, src: Any, add: bool) -> Te
 
 def _adds(reduce: str | None) -> bool:
     if reduce not in (None, "add"):
-        raise NotImplementedError(f"scatter with reduce={reduce!r} is not implemented")
+        raise NotImplementedError(f"scatter with reduce={reduce!r} is not implemented. Use scatter_reduce.")
     return reduce == "add"
 
 

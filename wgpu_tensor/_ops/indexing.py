@@ -236,7 +236,7 @@ def index_put(input: Tensor, indices: Sequence[Tensor], values: Tensor, accumula
 
 
 def index_fill_(self: Tensor, dim: int, index: Tensor, value: Any) -> Tensor:
-    setitem(self.movedim(dim, 0), index, value)
+    setitem(self.movedim(dim, 0) if self.ndim else self.unsqueeze(0), index, value)
     return self
 
 

@@ -129,6 +129,8 @@ def outer(input: Tensor, vec2: Tensor) -> Tensor:
 
 def _scaled_sum(input: Tensor, product: Tensor, beta: Any, alpha: Any) -> Tensor:
     (start,) = autocasted(input.expand(product.shape))
+    if not dtypes.is_differentiable(product.dtype):
+        beta, alpha = int(beta), int(alpha)
     scaled = widened(product) if alpha == 1 else widened(product) * alpha
     if not beta:  # hides `input` whole, NaN included
         start = start.masked_fill(start.new_ones((), dtype=dtypes.bool_), 0)
