@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from ..._graph.dtypes import int64, uint8
 from ..._mode import MODE
+from ..._ops.neural import surprise
 from ..._tensor import Tensor
 from ._activation import logsigmoid
 from ._reduction import chosen_reduction, loss, reduced
@@ -40,26 +43,31 @@ def _class_indices(name: str, input: Tensor, target: Tensor) -> Tensor:
     return target.to(int64)
 
 
+def _minus_picked(log_p: Tensor, classes: Tensor) -> Tensor:
+    return -log_p.gather(-1, classes.unsqueeze(-1)).squeeze(-1)
+
+
 @loss
-def _negative_log_likelihood(
-    log_p: Tensor,
-    dim: int,
+def _by_class_index(
+    loss_at: Callable[[Tensor, Tensor], Tensor],
+    scores: Tensor,
     target: Tensor,
     weight: Tensor | None,
     ignore_index: int,
-    smoothing: float,
     reduction: str,
+    smoothing: float = 0.0,
 ) -> Tensor:
+    """Weights and reduces `loss_at(scores, classes)`. The classes are the last dim of `scores`."""
     ignored = target == ignore_index
     classes = target.masked_fill(ignored, 0)
-    weights = ~ignored
+    losses, shares = loss_at(scores, classes), (~ignored).to(scores.dtype)
     if weight is not None:
-        weights = weight.gather(0, classes.flatten()).reshape(classes.shape) * weights
-        log_p = log_p * per_channel(weight, log_p)
-    likelihood = log_p.gather(dim, classes.unsqueeze(dim)).squeeze(dim)
+        weights = weight.gather(0, classes.flatten()).reshape(classes.shape)
+        losses, shares = losses * weights, shares * weights
     if smoothing:
-        likelihood = (1 - smoothing) * likelihood + smoothing * log_p.mean(dim)
-    return reduced((-likelihood).masked_fill(ignored, 0), reduction, weights=weights.to(log_p.dtype))
+        log_p = scores.log_softmax(-1)
+        losses = (1 - smoothing) * losses - smoothing * (log_p if weight is None else log_p * weight).mean(-1)
+    return reduced(losses.masked_fill(ignored, 0), reduction, weights=shares)
 
 
 def nll_loss(
@@ -75,7 +83,7 @@ def nll_loss(
     dim = _class_dim("nll_loss", input, weight)
     target = _class_indices("nll_loss", input, target)
     reduction = chosen_reduction(reduction, size_average, reduce)
-    return _negative_log_likelihood(input, dim, target, weight, ignore_index, 0.0, reduction)
+    return _by_class_index(_minus_picked, input.movedim(dim, -1), target, weight, ignore_index, reduction)
 
 
 @loss
@@ -94,10 +102,9 @@ def cross_entropy(
     reduction = chosen_reduction(reduction, size_average, reduce)
     if not 0 <= label_smoothing <= 1:
         raise RuntimeError(f"cross_entropy: label_smoothing must be between 0 and 1, not {label_smoothing}")
-    log_p = input.log_softmax(dim)
     if target.shape != input.shape:
-        target = _class_indices("cross_entropy", input, target)
-        return _negative_log_likelihood(log_p, dim, target, weight, ignore_index, label_smoothing, reduction)
+        logits, target = input.movedim(dim, -1), _class_indices("cross_entropy", input, target)
+        return _by_class_index(surprise, logits, target, weight, ignore_index, reduction, label_smoothing)
 
     if not target.dtype.is_floating_point:
         raise RuntimeError(
@@ -109,7 +116,7 @@ def cross_entropy(
         target = (1 - label_smoothing) * target + label_smoothing / input.shape[dim]
     if weight is not None:
         target = target * per_channel(weight, target)
-    return reduced(-(target * log_p).sum(dim), reduction)
+    return reduced(-(target * input.log_softmax(dim)).sum(dim), reduction)
 
 
 def _check_binary_target(name: str, input: Tensor, target: Tensor) -> None:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-
 from ..._graph.dtypes import int64
 from ..._ops import neural
 from ..._ops.creation import arange
@@ -67,18 +65,15 @@ def embedding_bag(
         bags = bags.masked_fill(tokens == padding_idx % len(weight), count)
 
     # One spare bag takes what belongs in none.
-    sizes = rows.new_zeros(count + 1).index_add(0, bags, rows.new_ones(len(bags)))[:count, None]
+    result = rows.new_zeros((count + 1, rows.shape[1]))
     if mode == "max":
-        outside = (bags != arange(count, device=bags.device).unsqueeze(1)).unsqueeze(2)
-        result = (
-            rows.expand(count, -1, -1)
-            .masked_fill(outside, -math.inf)
-            .max(1)
-            .values.masked_fill(sizes == 0, 0)
-        )
+        result = result.index_reduce(0, bags, rows, "amax", include_self=False)
     else:
-        result = rows.new_zeros((count + 1, rows.shape[1])).index_add(0, bags, rows)[:count]
-    return (result / sizes.clamp(min=1) if mode == "mean" else result).to(weight.dtype)
+        result = result.index_add(0, bags, rows)
+    if mode == "mean":
+        sizes = rows.new_zeros(count + 1).index_add(0, bags, rows.new_ones(len(bags)))
+        result = result / sizes.clamp(min=1).unsqueeze(1)
+    return result[:count].to(weight.dtype)
 
 
 def _bags(input: Tensor, offsets: Tensor | None, include_last_offset: bool) -> tuple[int, Tensor]:
