@@ -197,7 +197,6 @@ from ._ops.legacy import (
 from ._ops.matrices import adjoint, block_diag, diag, diag_embed, diagflat, trace, tril_indices, triu_indices
 from ._ops.neural import layer_norm, log_softmax, relu, rms_norm, softmax
 from ._ops.order_statistics import median, mode, nanmedian, nanquantile, quantile
-from ._ops.precision import get_float32_matmul_precision, set_default_dtype, set_float32_matmul_precision
 from ._ops.products import addmm, baddbmm, bmm, dot, matmul, mm, mv, outer
 from ._ops.promotion import result_type
 from ._ops.random import (
@@ -240,7 +239,7 @@ from ._ops.reduction import (
     var,
     var_mean,
 )
-from ._ops.sampling import multinomial
+from ._ops.sampling import multinomial, poisson
 from ._ops.scans import cummax, cummin, cumprod, logcumsumexp
 from ._ops.searching import bucketize, isin, searchsorted
 from ._ops.selecting import (
@@ -254,6 +253,13 @@ from ._ops.selecting import (
     take,
     take_along_dim,
     unravel_index,
+)
+from ._ops.settings import (
+    get_float32_matmul_precision,
+    get_num_threads,
+    set_default_dtype,
+    set_float32_matmul_precision,
+    set_num_threads,
 )
 from ._ops.shape import (
     broadcast_shapes,
@@ -566,6 +572,7 @@ __all__ = [
     "get_default_dtype",
     "get_device",
     "get_float32_matmul_precision",
+    "get_num_threads",
     "get_rng_state",
     "gradient",
     "greater",
@@ -699,6 +706,7 @@ __all__ = [
     "pi",
     "pixel_shuffle",
     "pixel_unshuffle",
+    "poisson",
     "polar",
     "polygamma",
     "positive",
@@ -749,6 +757,7 @@ __all__ = [
     "set_default_dtype",
     "set_float32_matmul_precision",
     "set_grad_enabled",
+    "set_num_threads",
     "set_printoptions",
     "set_rng_state",
     "sgn",

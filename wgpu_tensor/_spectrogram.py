@@ -87,7 +87,7 @@ def istft(
 ) -> Tensor:
     """The signal whose `stft` is nearest to `input`.
 
-    The windows must cover every sample. On the GPU, a gap raises IndexError at the next read.
+    The windows must cover every sample. On the GPU, a gap raises only at the next read.
     """
     if input.ndim not in (2, 3) or not input.dtype.is_complex or not input.numel():
         raise RuntimeError(

@@ -73,12 +73,6 @@ class Tensor(ElementwiseMethods):
     retain_grad = entry_points.retain_grad
 
     @property
-    def retains_grad(self) -> builtins.bool:
-        """Whether `retain_grad` was called on this tensor, which is not a leaf."""
-        edge = tape.history(tape.taped(self))
-        return edge is not None and not self.is_leaf and edge[1] in (edge[0].retained or ())
-
-    @property
     def T(self) -> Tensor:
         return self.permute(range(self.ndim)[::-1])
 
@@ -350,6 +344,7 @@ class Tensor(ElementwiseMethods):
     bfloat16 = conversion.converter(dtypes.bfloat16)
     bool = conversion.converter(dtypes.bool_)
     byte = conversion.converter(dtypes.uint8)
+    cdouble = conversion.converter(dtypes.complex128)
     cfloat = conversion.converter(dtypes.complex64)
     char = conversion.converter(dtypes.int8)
     double = conversion.converter(dtypes.float64)

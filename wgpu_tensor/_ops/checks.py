@@ -4,20 +4,25 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from .._autograd.levels import running_levels
+import numpy as np
+
+from .._core import apply, read
+from .._graph.primitives import Check
+from .declare import pointwise
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
 
+_REQUIRE = pointwise("bitwise_and", np.bitwise_and, check=Check.DOMAIN)
+
 
 def provided(condition: Tensor, result: Tensor, complaint: str) -> Tensor:
-    """`result`, if all of `condition` holds.
-
-    The CPU raises RuntimeError at once. The GPU sets its flag for a bad index, which the next read raises.
-    """
-    holds = condition.all()
-    if holds.is_cuda or any(level.batches for level in running_levels()):
-        return result.where(holds.gather(0, holds.int() - 1), 0)
-    if not holds:
+    """`result`, if all of `condition` holds. If not, the CPU raises at once, and a GPU at its next read."""
+    if condition.is_cuda:
+        holds = condition.all()
+        return result.where(apply(_REQUIRE, holds, holds), 0)  # a check that nothing used would never run
+    while condition._level is not None:
+        condition = condition._inner
+    if not read(condition).all():
         raise RuntimeError(complaint)
     return result

@@ -85,7 +85,7 @@ def _digamma(x: Tensor) -> Tensor:
     positive = where(x < 0, 1 - x, x)
     edge = positive + start
     series = polynomial(1 / (edge * edge), [0, *(number / order for order, number in bernoulli)])
-    value = edge.log() - 0.5 / edge - series - sum(1 / (positive + j) for j in reversed(range(start)))
+    value = edge.log() - 0.5 / edge - series - sum(1 / (positive + j) for j in range(1, start)) - 1 / positive
     return where(x < 0, where(x == x.round(), math.nan, value - _cotangent_derivative(0, x)), value)
 
 

@@ -7,7 +7,10 @@ from typing import TYPE_CHECKING
 
 from .._graph import dtypes
 from .checks import provided
-from .promotion import widened
+from .comparison import where
+from .creation import arange
+from .gamma import lgamma
+from .promotion import cast, unsupported, widened
 from .random import Generator, rand_like, randn_like
 from .searching import count_below
 from .sorting import topk
@@ -26,7 +29,7 @@ def multinomial(
 ) -> Tensor:
     """Indices drawn from each row, in proportion to its weights.
 
-    On the GPU, a negative, infinite or NaN weight, or a row of zeros, raises IndexError at the next read.
+    On the GPU, a negative, infinite or NaN weight, or a row of zeros, raises only at the next read.
     """
     if input.ndim not in (1, 2) or not input.shape[-1] or not input.dtype.is_floating_point:
         raise RuntimeError(
@@ -50,6 +53,38 @@ def multinomial(
     total = weights.sum(-1)
     valid = (weights.amin(-1) >= 0) & (total > 0) & total.isfinite()
     return provided(valid, picks, "multinomial: weights must be finite and not negative, and not all zero")
+
+
+def _poisson_by_inversion(rate: Tensor, generator: Generator | None) -> Tensor:
+    counts = arange(40, dtype=rate.dtype, device=rate.device)  # at a rate of 10, more has a chance of 1e-12
+    chances = (counts.xlogy(rate) - rate - lgamma(counts + 1)).exp().cumsum(-1)
+    return (chances < _uniform(rate, generator) * chances[..., -1:]).sum(-1, dtype=rate.dtype)
+
+
+def _poisson_by_rejection(rate: Tensor, generator: Generator | None) -> Tensor:
+    """Hörmann's transformed rejection. Twelve tries run side by side, and all fail once in 10 ** 7."""
+    tries = rate.expand(*rate.shape[:-1], 12)
+    centred, height = _uniform(tries, generator) - 0.5, _uniform(tries, generator)
+    width = 0.931 + 2.53 * rate.sqrt()
+    tail, inset = -0.059 + 0.02483 * width, 0.5 - centred.abs()
+    k = ((2 * tail / inset + width) * centred + rate + 0.43).floor()
+    hat = (1.1239 + 1.1328 / (width - 3.4)) / (tail / inset.square() + width)
+    # Stirling's form, since the terms of the plain one cancel at high rates.
+    log_chance = k * ((rate - k) / k).log1p() + (k - rate) - (math.tau * k).log() / 2
+    log_chance = where(k == 0, -rate, log_chance - (1 / 12 - 1 / (360 * k * k)) / k)
+    accepted = (k >= 0) & ((height * hat).log() <= log_chance)
+    first = k.gather(-1, accepted.int().argmax(-1, keepdim=True))
+    return first.where(accepted.any(-1, True), rate.round()).squeeze(-1)
+
+
+def poisson(input: Tensor, generator: Generator | None = None) -> Tensor:
+    """Counts drawn from Poisson distributions with the rates in `input`."""
+    if not input.dtype.is_floating_point:
+        raise unsupported("poisson", input.dtype)
+    rate = widened(input.detach())
+    small = _poisson_by_inversion(rate.unsqueeze(-1), generator)
+    counts = small.where(rate < 10, _poisson_by_rejection(rate.unsqueeze(-1), generator))
+    return cast(provided(rate >= 0, counts, "poisson: a rate cannot be negative or NaN"), input.dtype)
 
 
 def cauchy_(

@@ -1,10 +1,11 @@
-"""The settings that trade precision for speed in PyTorch. Here float32 is always computed in full."""
+"""PyTorch's settings for speed, which scripts make before they start. None changes what runs here."""
 
 from __future__ import annotations
 
 from .._graph import dtypes
 
 _matmul_precision = "highest"
+_threads = 1
 
 
 def set_float32_matmul_precision(precision: str) -> None:
@@ -17,6 +18,19 @@ def set_float32_matmul_precision(precision: str) -> None:
 
 def get_float32_matmul_precision() -> str:
     return _matmul_precision
+
+
+def set_num_threads(count: int, /) -> None:
+    """Has no effect on the work: the adapter, or NumPy, chooses its own threads."""
+    global _threads
+    if count < 1:
+        raise RuntimeError(f"set_num_threads expects a positive integer, but got {count}")
+    _threads = count
+
+
+def get_num_threads() -> int:
+    """The last value given to `set_num_threads`."""
+    return _threads
 
 
 def set_default_dtype(d: dtypes.dtype) -> None:
