@@ -1,5 +1,6 @@
 """Fixtures that choose where a test runs. Browsers load this file too, so it imports no PyTorch."""
 
+import os
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -9,6 +10,8 @@ from wgpu_tensor import _devices
 from wgpu_tensor._kernels import tuning
 
 pytest.register_assert_rewrite("core.oracle")
+# PyTorch's threads spin while they wait, which starves a software driver and other workers.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 SMALL_BINDING_BYTES = 4096
 

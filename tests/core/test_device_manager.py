@@ -113,7 +113,7 @@ def test_with_no_driver_numpy_serves_after_one_warning(tmp_path):
         VK_ICD_FILENAMES=missing,
     )
     assert json.loads(finished.stdout)[:3] == ["cpu", False, [6, 6]]
-    assert finished.stderr.count("RuntimeWarning") == finished.stderr.count("mesa-vulkan-drivers") == 1
+    assert finished.stderr.count("RuntimeWarning: ") == finished.stderr.count("mesa-vulkan-drivers") == 1
 
 
 def test_the_baseline_opens_the_device_at_default_limits():
