@@ -100,6 +100,7 @@ def plot_losses(losses: list[float], held_out_losses: dict[int, float], path: Pa
 
 def train(text: str, args: argparse.Namespace) -> None:
     torch.manual_seed(args.seed)
+    torch.use_deterministic_algorithms(True)  # so that a resumed run ends exactly where a whole one would
     alphabet = sorted(set(text))
     token_of = {character: token for token, character in enumerate(alphabet)}
     tokens = torch.tensor([token_of[character] for character in text])

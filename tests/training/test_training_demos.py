@@ -54,7 +54,8 @@ def run(monkeypatch, capsys):
         runpy.run_path(str(ROOT / "demos" / name), run_name="__main__")
         return capsys.readouterr()
 
-    return run
+    yield run
+    torch.use_deterministic_algorithms(False)
 
 
 def run_and_kill(name, *arguments):
@@ -92,7 +93,7 @@ def test_gpt_learns_and_a_killed_run_ends_where_a_whole_one_does(run, text, tmp_
     resumed = run("gpt.py", *arguments, tmp_path / "killed")
     assert "Resuming after step 20." in resumed.out
     got, want = (torch.load(tmp_path / name / "checkpoint.pt") for name in ("killed", "whole"))
-    assert_same(got, want)
+    assert_same(got, want, rtol=0, atol=0)
 
 
 def test_gpt_explains_bad_input(run, text, tmp_path, capsys):
