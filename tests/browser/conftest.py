@@ -8,7 +8,10 @@ from browser.launchers import LAUNCHERS, chromium_page
 
 from wgpu_tensor._site.build import build_site
 
-collect_ignore = ["inside"]
+BROWSER = os.environ.get("WGPU_TENSOR_BROWSER", "chromium")
+
+# In Chromium, test_pages.py and test_jupyterlite.py cover what test_pages_in_a_frame.py does.
+collect_ignore = ["inside", *(["test_pages_in_a_frame.py"] if BROWSER == "chromium" else [])]
 
 
 @pytest.fixture(scope="session")
@@ -27,10 +30,9 @@ def site_url(site):
 
 @pytest.fixture
 def pyodide(site, tmp_path):
-    name = os.environ.get("WGPU_TENSOR_BROWSER", "chromium")
-    if name not in LAUNCHERS:
-        raise pytest.UsageError(f"WGPU_TENSOR_BROWSER is {name!r}, not one of {', '.join(LAUNCHERS)}.")
-    return Pyodide(LAUNCHERS[name], site, tmp_path)
+    if BROWSER not in LAUNCHERS:
+        raise pytest.UsageError(f"WGPU_TENSOR_BROWSER is {BROWSER!r}, not one of {', '.join(LAUNCHERS)}.")
+    return Pyodide(LAUNCHERS[BROWSER], site, tmp_path)
 
 
 @pytest.fixture

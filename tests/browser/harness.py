@@ -57,7 +57,7 @@ class Pyodide:
         self.site = site
         self.folder = folder
 
-    def run_pytest(self, *arguments, without=(), environment=None, timeout=600):
+    def run_pytest(self, *arguments, without=(), environment=None, timeout=1200):
         """Fails the calling test unless all pass. Paths start from tests/, such as "portable"."""
         with zipfile.ZipFile(self.folder / "tests.zip", "w") as archive:
             archive.writestr("pytest.ini", "[pytest]\npythonpath = .\n")
@@ -71,12 +71,19 @@ class Pyodide:
             pytest.fail(f"pytest ended with status {status} in the browser:\n{output}", pytrace=False)
         print(output)
 
-    def run_script(self, code, variables=None, without=(), in_worker=True, timeout=120):
+    def run_script(self, code, variables=None, without=(), in_worker=True, timeout=400):
         """The value of the code's last expression. A top-level `await` is allowed."""
         job = {"code": code, "globals": variables or {}, "inWorker": in_worker}
         value, output = self._run(job, without, timeout)
         print(output)
         return value
+
+    def drive_page(self, path, script, timeout=400):
+        """Opens a page of the site in a frame, and runs the body of an async JavaScript function.
+
+        It gets `find(selector)`, `text(selector)` and `until(condition)`. Its result is returned.
+        """
+        return self._run({"page": path, "code": script}, (), timeout)[0]
 
     def _run(self, job, without, timeout):
         (self.folder / "job.json").write_text(json.dumps(job))

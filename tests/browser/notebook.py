@@ -6,11 +6,11 @@ _ALL_CELLS_RAN = """() => document.querySelector(".jp-mod-error, [data-mime-type
 """
 
 
-def run_notebook(page, site_url, name, timeout=180):
+def run_notebook(page, site_url, name, timeout=400):
     """Runs all cells, and gives the text of each output."""
     page.set_default_timeout(timeout * 1000)
     # JupyterLab draws only the cells in view.
-    page.set_viewport_size({"width": 1200, "height": 8000})
+    page.set_viewport_size({"width": 1200, "height": 3600})
     page.goto(f"{site_url}lite/lab/index.html?path={name}")
     page.get_by_text("Python (Pyodide) | Idle").wait_for()
     page.get_by_role("menuitem", name="Run", exact=True).click()

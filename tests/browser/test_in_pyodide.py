@@ -31,45 +31,56 @@ bytes((await device.start_download(buffer, 0, 5).wait_async())[1]).decode()
     assert pyodide.run_script(script, without=["jspi"]) == "34567"
 
 
-def test_a_plain_page_without_jspi_must_start_first(pyodide):
+def test_a_plain_page_without_jspi_must_start_first_and_await_its_reads(pyodide):
     script = """
-from wgpu_tensor._runtime import adapters
+import wgpu_tensor as torch
 
-try:
-    adapters.all_adapters()
-except RuntimeError as error:
-    message = str(error)
-await adapters.start()
-assert len(adapters.all_adapters()) == 1
-message
+def error_of(action):
+    try:
+        action()
+    except RuntimeError as error:
+        return str(error)
+
+assert "await wgpu_tensor.webgpu.start()" in error_of(lambda: torch.ones(1))
+await torch.webgpu.start()
+x = torch.arange(3.0, requires_grad=True)
+(x * x).sum().backward()
+for read in (x.grad.sum().item, x.grad.tolist, x.grad.__repr__):
+    assert "await tensor.numpy_async()" in error_of(read)
+f"{x.device.type} {(await x.grad.numpy_async()).tolist()}"
 """
-    message = pyodide.run_script(script, without=["jspi"], in_worker=False)
-    assert "await wgpu_tensor.webgpu.start()" in message
+    assert pyodide.run_script(script, without=["jspi"], in_worker=False) == "webgpu [0.0, 2.0, 4.0]"
 
 
-def test_a_plain_page_needs_no_start_and_tasks_share_one_device(pyodide):
+def test_a_plain_page_needs_no_start_and_tasks_share_one_device_but_not_grad_mode(pyodide):
     script = """
 import asyncio
-from wgpu_tensor._runtime import adapters, gpu
+import wgpu_tensor as torch
 
-async def first_use():
-    return gpu.Gpu(adapters.all_adapters()[0])
+async def first_use(grad_enabled):
+    with torch.set_grad_enabled(grad_enabled):
+        x = torch.arange(3.0, requires_grad=True)
+        assert x.sum().item() == 3
+        return x * 2
 
-one, two = await asyncio.gather(first_use(), first_use())
-assert one.backend is two.backend
-buffer = one.pool.allocate(5)
-one.upload(buffer, memoryview(b"hello"))
-bytes(one.start_download(buffer, 0, 5).wait()[1]).decode()
+one, two = await asyncio.gather(first_use(True), first_use(False))
+assert one.requires_grad and not two.requires_grad and one._executor is two._executor
+f"{one.device.type} {(one + two).tolist()}"
 """
-    assert pyodide.run_script(script, in_worker=False) == "hello"
+    assert pyodide.run_script(script, in_worker=False) == "webgpu [0.0, 4.0, 8.0]"
 
 
-def test_no_webgpu_means_no_adapter_and_no_waiting(pyodide):
+def test_without_webgpu_numpy_serves_with_one_warning(pyodide):
     script = """
-from wgpu_tensor._runtime import adapters
+import warnings
+import wgpu_tensor as torch
 
-assert adapters.chosen_index() is None
-await adapters.start()
-adapters.DRIVER_ADVICE
+with warnings.catch_warnings(record=True) as caught:
+    warnings.simplefilter("always")
+    x = torch.arange(3.0) + torch.ones(3)
+    await torch.webgpu.start()
+(warning,) = caught
+assert "browser with WebGPU" in str(warning.message) and not torch.webgpu.is_available()
+f"{x.device.type} {x.tolist()}"
 """
-    assert "browser with WebGPU" in pyodide.run_script(script, without=["webgpu", "jspi"], in_worker=False)
+    assert pyodide.run_script(script, without=["webgpu", "jspi"], in_worker=False) == "cpu [1.0, 2.0, 3.0]"

@@ -186,8 +186,8 @@ def test_the_fluid_runs_without_jspi_and_follows_the_mouse_and_the_keys(page, si
     assert inked_share(page, 1, 0) > 0.01
 
 
-def test_the_training_page_learns_pauses_and_changes_its_data(page, site_url):
-    open_page(page, f"{site_url}training.html")
+def test_the_training_page_learns_without_jspi_pauses_and_changes_its_data(page, site_url):
+    open_page(page, f"{site_url}training.html", without="jspi")
     wait_for_step(page, 250)
     assert float(page.text_content("#accuracy").rstrip("%")) > 90
     assert float(page.text_content("#last-loss")) < 0.2

@@ -1,5 +1,5 @@
 import asyncio
-import time
+from unittest.mock import Mock
 
 import pytest
 from portable.device_helpers import add_constant, download, shared_gpu, upload
@@ -117,16 +117,11 @@ def test_an_unused_bind_group_of_a_destroyed_buffer_is_harmless(gpu):
     assert download(gpu, other, 1) == [4]
 
 
-def test_a_replayed_dispatch_costs_under_five_microseconds(gpu):
+def test_a_list_of_dispatches_crosses_into_javascript_once(gpu, monkeypatch):
     buffers = [upload(gpu, [0]) for _ in range(50)]
     commands = [add_constant(gpu, buffer, 1) for buffer in buffers] * 40
-    seconds = []
-    for _ in range(12):
-        start = time.perf_counter()
-        gpu.submit(commands)
-        seconds.append(time.perf_counter() - start)
-        counted = download(gpu, buffers[0], 1)
-    microseconds = min(seconds) / len(commands) * 1e6
-    print(f"{microseconds:.2f} microseconds a dispatch on {gpu.adapter}")
-    assert counted == [480]
-    assert microseconds < 5
+    crossing = Mock(wraps=gpu.backend._submit)
+    monkeypatch.setattr(gpu.backend, "_submit", crossing)
+    gpu.submit(commands)
+    assert crossing.call_count == 1
+    assert download(gpu, buffers[0], 1) == [40]

@@ -25,11 +25,27 @@ async function runInPage({ code, globals }) {
   return pyodide.runPythonAsync(code, { globals: pyodide.toPy(globals) });
 }
 
+async function drivePage({ page, code }) {
+  const frame = Object.assign(document.createElement("iframe"), { src: `/${page}`, width: 1200, height: 3600 });
+  document.body.append(frame);
+  await new Promise((resolve) => (frame.onload = resolve));
+  const find = (selector) => frame.contentDocument.querySelector(selector);
+  const text = (selector) => find(selector)?.textContent ?? "";
+  async function until(condition) {
+    while (!condition()) {
+      if (find("#failure:not([hidden])")) throw new Error(text("#failure"));
+      await new Promise((resolve) => setTimeout(resolve, 100));
+    }
+  }
+  return new drivePage.constructor("find", "text", "until", code)(find, text, until);
+}
+
 // A run that hangs still shows how far it came.
 const timer = setInterval(() => unsent && report({}), 1000);
 try {
   const job = await (await fetch("/job/job.json")).json();
-  report({ done: true, value: await (job.inWorker ? runInWorker(job) : runInPage(job)) });
+  const run = job.page ? drivePage : job.inWorker ? runInWorker : runInPage;
+  report({ done: true, value: await run(job) });
 } catch (error) {
   report({ done: true, error: error.message });
 }

@@ -1,0 +1,46 @@
+"""Drives the pages from a script beside them, for a browser that Playwright cannot control."""
+
+
+def test_playground(pyodide):
+    script = """
+        find("#run").click();
+        await until(() => /Finished|Failed/.test(text("#readout")));
+        await until(() => find("#output img")?.complete ?? true);
+        return [text("#output"), find("#output img")?.naturalWidth];
+    """
+    printed, picture_width = pyodide.drive_page("playground.html", script)
+    assert printed.startswith("device: webgpu") and picture_width == 640
+
+
+def test_fluid(pyodide):
+    script = """
+        await until(() => parseInt(text("#readout").slice(5)) >= 30);
+        const canvas = find("#tank");
+        const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
+        return data.filter((value, index) => index % 4 < 3 && value > 100).length / data.length;
+    """
+    assert 0.002 < pyodide.drive_page("fluid.html", script) < 0.3
+
+
+def test_training(pyodide):
+    script = """
+        await until(() => parseInt(text("#readout").slice(5)) >= 300);
+        return parseFloat(text("#accuracy"));
+    """
+    assert pyodide.drive_page("training.html", script) > 90
+
+
+def test_notebook(pyodide):
+    script = """
+        await until(() => text("body").includes("Python (Pyodide) | Idle"));
+        const runAll = '[data-command="notebook:restart-run-all"]';
+        await until(() => find(runAll));
+        find(runAll).click();
+        await until(() => find(".jp-Dialog .jp-mod-accept"));
+        find(".jp-Dialog .jp-mod-accept").click();
+        const failed = "[data-mime-type$='.error'], [data-mime-type$='.stderr']";
+        await until(() => find(failed) || find(".jp-CodeCell:last-child .jp-OutputArea-output"));
+        return text(".jp-Notebook");
+    """
+    shown = pyodide.drive_page("lite/lab/index.html?path=kernel.ipynb", script)
+    assert "second derivatives agree: True" in shown and ": False" not in shown, shown
