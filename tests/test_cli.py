@@ -150,6 +150,17 @@ def test_a_hub_that_is_out_of_reach_gets_one_line(tmp_path):
     assert_one_line(outcome, f"{SMOLLM2} is not a folder here")
 
 
+def test_a_sharded_model_runs_from_the_hubs_cache(tmp_path):
+    repository, commit = tmp_path / "models--someone--tiny", "0" * 40
+    folder = save_model(repository / "snapshots" / commit, max_shard_size="20KB")
+    (repository / "refs").mkdir()
+    (repository / "refs" / "main").write_text(commit)
+    arguments = "-m", "wgpu_tensor", *generate("someone/tiny", "--json")
+    status, output, errors = python(*arguments, HF_HUB_OFFLINE="1", HF_HUB_CACHE=str(tmp_path))
+    assert (status, errors) == (0, "")
+    assert json.loads(output)["tokens"] == reference_reply(folder, "Hi", 12)[0]
+
+
 def test_site_and_serve_are_commands(command, tmp_path):
     assert "--no-notebooks" in command("site", "--help")[1]
     assert_one_line(command("serve", tmp_path), "There is no site")

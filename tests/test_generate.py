@@ -1,6 +1,7 @@
 """Decoding, sampling and chat, against transformers in float32."""
 
 import asyncio
+import gc
 import json
 import shutil
 
@@ -87,6 +88,18 @@ def test_a_warm_step_is_replayed_and_reads_back_once(model, temperature, monkeyp
     assert cost["bytes_downloaded"] <= 8
     assert cost["dispatches"] <= 12 * SIZES["num_hidden_layers"] + 10
     assert webgpu.memory_allocated() <= held
+
+
+def test_a_finished_stream_frees_its_cache_without_the_collector(model):
+    list(model.generate(PROMPT, max_new_tokens=1))
+    gc.collect()
+    held = webgpu.memory_allocated()
+    gc.disable()
+    try:
+        tokens = model.generate(PROMPT, max_new_tokens=8)
+        assert len(list(tokens)) == 8 and webgpu.memory_allocated() == held
+    finally:
+        gc.enable()
 
 
 def test_streams_are_independent_and_leave_grad_mode_alone(model):

@@ -5,7 +5,7 @@ import json
 from browser.harness import serving
 from browser.launchers import chromium_page
 from playwright.sync_api import expect
-from tiny_models import save_model
+from tiny_models import END, save_model
 
 from wgpu_tensor.models import Chat
 
@@ -61,13 +61,15 @@ def test_the_page_chats_as_the_desktop_does(site, tmp_path):
         page.click("#clear")
         assert ask(page, MARKUP) == first
 
+        page.click("#clear")
         page.fill("#max-new-tokens", "800")
         page.fill("#prompt", "Go on")
-        page.evaluate("document.querySelector('#send').click()")
+        page.click("#send")
         page.wait_for_function("document.querySelector('#transcript').lastChild.textContent")
         page.click("#stop")
         expect(page.locator("#send")).to_be_enabled(timeout=PATIENCE_MS)
-        assert len(json.loads(page.locator(".assistant").last.get_attribute("data-tokens"))) < 100
+        stopped = json.loads(page.get_attribute(".assistant", "data-tokens"))
+        assert len(stopped) < 800 and stopped[-1] != END
 
         page.fill("#prompt", "word " * 300)
         page.keyboard.press("Enter")

@@ -45,7 +45,7 @@ class PythonTokenizer:
 
 
 def _build_tokenizer(definition: str) -> Any:
-    """Drops the truncation and padding that a definition may keep from training: they would alter a prompt."""
+    """Drops the truncation and padding that a definition may keep from training, which alter prompts."""
     tokenizer = import_extra("tokenizers").Tokenizer.from_str(definition)
     # A new environment gets version 1 of the package, while transformers holds it below that.
     if hasattr(tokenizer, "compile"):
