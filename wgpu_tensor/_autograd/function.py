@@ -28,6 +28,7 @@ class FunctionCtx:
         self._for_jvp: Sequence[Any] = ()
         self._dirty: Sequence[Any] = ()
         self._constant: Sequence[Any] = ()
+        self._varying: Sequence[int] = ()  # the places of the outputs that have derivatives
         self._materialize = True
 
     def save_for_backward(self, *tensors: Tensor | None) -> None:
@@ -49,11 +50,10 @@ class FunctionCtx:
     def set_materialize_grads(self, value: bool) -> None:
         self._materialize = value
 
-    def __getattr__(self, name: str) -> Any:
-        raise AttributeError(f"the context has no attribute {name!r}")
+    if TYPE_CHECKING:
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        object.__setattr__(self, name, value)
+        def __getattr__(self, name: str) -> Any: ...
+        def __setattr__(self, name: str, value: Any) -> None: ...
 
 
 class Function:
@@ -89,18 +89,19 @@ class Function:
         returned = result if isinstance(result, tuple) else (result,)
         originals = {id(stand_in): each for stand_in, each in zip(seen, inputs, strict=True)}
         dirty = {id(each): originals[id(each)] for each in ctx._dirty}
-        outputs = [dirty[id(each)] if id(each) in dirty else _fresh_handle(each) for each in returned]
+        outputs = [dirty[id(each)] if id(each) in dirty else _fresh_handle(each, inputs) for each in returned]
         originals = dict(zip(map(id, returned), outputs, strict=True)) | originals
         constant = set(map(id, ctx._constant))
-        varying = [
-            output if is_tensor(each) and is_differentiable(each.dtype) and id(each) not in constant else None
-            for each, output in zip(returned, outputs, strict=True)
+        ctx._varying = [
+            place
+            for place, each in enumerate(returned)
+            if is_tensor(each) and is_differentiable(each.dtype) and id(each) not in constant
         ]
         saved, for_jvp = (
             [originals.get(id(each), each) for each in kept] for kept in (ctx._saved, ctx._for_jvp)
         )
         ctx._saved = ctx._for_jvp = ctx._dirty = ctx._constant = ()
-        _attach(cls, ctx, MODE.get().level, [inputs, varying, saved, for_jvp])
+        _attach(cls, ctx, MODE.get().level, [inputs, outputs, saved, for_jvp])
         return tuple(outputs) if isinstance(result, tuple) else outputs[0]
 
 
@@ -110,16 +111,18 @@ def _needs_grad(tensor: Tensor) -> bool:
     return tensor._history is not None
 
 
-def _fresh_handle(output: Any) -> Any:
+def _fresh_handle(output: Any, inputs: list[Any]) -> Any:
     """The same storage with no history, at every level that may have to give it one."""
     if not is_tensor(output):
         return output
-    level = MODE.get().level
+    level: Any = MODE.get().level
     if level is None:
         return alias(output)
+    is_batched = level.batches and any(map(level.owns, (output, *inputs)))
     with level.below():
-        inner = _fresh_handle(level.unwrap(live(output)))
-    return level.wrap(inner) if level.owns(output) or not level.batches else inner
+        inner = level.with_batch(output) if is_batched else level.unwrap(live(output))
+        inner = _fresh_handle(inner, [*map(level.unwrap, inputs)])
+    return level.wrap(inner) if is_batched or not level.batches else inner
 
 
 def _attach(function: type[Function], ctx: FunctionCtx, level: Level | None, groups: list[list[Any]]) -> None:
@@ -138,9 +141,8 @@ def _attach(function: type[Function], ctx: FunctionCtx, level: Level | None, gro
     edges = [tape.edge_at(level, each) for each in inputs]
     if MODE.get().grad_enabled and any(edges):
         entry = _UserEntry(function, ctx, edges, inputs, outputs, saved)
-        for index, output in enumerate(outputs):
-            if output is not None:
-                _give_history(output, (entry, index), is_written=any(output is each for each in inputs))
+        for place in ctx._varying:
+            _give_history(outputs[place], (entry, place), is_written=any(outputs[place] is x for x in inputs))
 
 
 def _give_history(output: Tensor, edge: tape.Edge, is_written: bool) -> None:
@@ -205,9 +207,8 @@ def _attach_tangents(
     ctx._saved = saved
     results = function.jvp(ctx, *tangents)
     ctx._saved = ()
-    for output, tangent in zip(outputs, results if isinstance(results, tuple) else (results,), strict=True):
-        if output is not None:
-            output._tangent = tangent
+    for place in ctx._varying:
+        outputs[place]._tangent = results[place] if isinstance(results, tuple) else results
 
 
 def _spec(value: Any) -> Spec | None:
@@ -230,7 +231,7 @@ class _UserEntry(Entry):
         self._function, self._ctx = function, ctx
         self._inputs, self._outputs = list(map(_spec, inputs)), list(map(_spec, outputs))
         # A saved output gets this entry as its history only while it is in use, so that no cycle forms.
-        places = {id(output): index for index, output in enumerate(outputs) if output is not None}
+        places = {id(outputs[place]): place for place in ctx._varying}
         self._saved: list[Any] | None = [(tape.snapshot(each), places.get(id(each))) for each in saved]
 
     def name(self) -> str:
