@@ -15,7 +15,7 @@ WARM_UP_CALLS = 6
 
 
 class Matmul:
-    def __init__(self, left: bytes, right: bytes, size: int) -> None:
+    def __init__(self, left: memoryview, right: memoryview, size: int) -> None:
         self.left, self.right = (
             torch.tensor(np.frombuffer(data, np.float32).reshape(size, size)) for data in (left, right)
         )
