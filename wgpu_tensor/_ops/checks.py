@@ -16,13 +16,18 @@ if TYPE_CHECKING:
 _REQUIRE = pointwise("bitwise_and", np.bitwise_and, check=Check.DOMAIN)
 
 
+def holds_on_cpu(condition: Tensor) -> bool:
+    """Whether all of a CPU tensor is true; under `vmap`, for the whole batch."""
+    while condition._level is not None:
+        condition = condition._inner
+    return bool(read(condition).all())
+
+
 def provided(condition: Tensor, result: Tensor, complaint: str) -> Tensor:
     """`result`, if all of `condition` holds. If not, the CPU raises at once, and a GPU at its next read."""
     if condition.is_cuda:
         holds = condition.all()
         return result.where(apply(_REQUIRE, holds, holds), 0)  # a check that nothing used would never run
-    while condition._level is not None:
-        condition = condition._inner
-    if not read(condition).all():
+    if not holds_on_cpu(condition):
         raise RuntimeError(complaint)
     return result

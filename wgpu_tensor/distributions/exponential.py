@@ -1,0 +1,44 @@
+"""The exponential distribution."""
+
+from __future__ import annotations
+
+from .._graph.layout import Size
+from .._tensor import Tensor
+from .distribution import Distribution, as_parameters
+
+
+class Exponential(Distribution):
+    """The wait for an event that comes `rate` times in a unit of time."""
+
+    has_rsample = True
+
+    def __init__(self, rate: Tensor | float, validate_args: bool | None = None) -> None:
+        (self.rate,) = as_parameters(rate)
+        super().__init__(self.rate.shape, validate_args=validate_args)
+        self._require(self.rate > 0, "rate > 0")
+
+    @property
+    def mean(self) -> Tensor:
+        return 1 / self.rate
+
+    @property
+    def variance(self) -> Tensor:
+        return self.rate**-2
+
+    def entropy(self) -> Tensor:
+        return 1 - self.rate.log()
+
+    def cdf(self, value: Tensor) -> Tensor:
+        return -(-self.rate * value).expm1()
+
+    def icdf(self, value: Tensor) -> Tensor:
+        return -(-value).log1p() / self.rate
+
+    def _draw(self, shape: Size) -> Tensor:
+        return self.rate.new_empty(shape).exponential_() / self.rate
+
+    def _log_prob(self, value: Tensor) -> Tensor:
+        return self.rate.log() - self.rate * value
+
+    def _supports(self, value: Tensor) -> Tensor:
+        return value >= 0
