@@ -127,6 +127,7 @@ def test_casting_keeps_identity_ties_and_integers(torch):
         model.bfloat16,
         lambda: model.to(torch.ones(1)),
         lambda: model.to("cpu", torch.float64),
+        lambda: model.half().to(float),
     ):
         assert convert() is model and model.last.weight is weight and weight.is_leaf
         seen.append(

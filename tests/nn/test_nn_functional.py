@@ -230,7 +230,6 @@ LOSSES = [
     ),
 ]
 
-# The reference works in float32 and rounds at the end, as these do.
 HALF_PRECISION = [
     "F.mish(x)",
     "F.avg_pool2d(x, 3, 2, 1)",

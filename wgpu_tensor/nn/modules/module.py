@@ -10,7 +10,7 @@ from ..._autograd.grad_mode import no_grad
 from ..._devices import DeviceLike, executor_for
 from ..._graph import dtypes
 from ..._graph import layout as layouts
-from ..._ops.creation import empty_like
+from ..._ops.creation import as_dtype, empty_like
 from ..._tensor import Tensor
 from ..._trace import note_rebinding
 from ..parameter import Buffer, Parameter, is_lazy
@@ -316,8 +316,8 @@ class Module:
         for arg in args:
             if isinstance(arg, Tensor):
                 device, dtype = arg.device, arg.dtype
-            elif isinstance(arg, dtypes.dtype):
-                dtype = arg
+            elif isinstance(arg, dtypes.dtype | type):
+                dtype = as_dtype(arg)
             elif isinstance(arg, bool):
                 non_blocking = arg
             elif arg is not None:
