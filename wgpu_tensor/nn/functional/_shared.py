@@ -45,7 +45,7 @@ def floating(name: str, input: Tensor) -> Tensor:
 
 def per_dim(name: str, value: Any, rank: int) -> tuple[int, ...]:
     """An argument given once for all spatial dims, or once for each."""
-    values = tuple(value) if isinstance(value, Sequence) or getattr(value, "shape", ()) else (value,)
+    values = (value,) if isinstance(value, int) or np.ndim(value) == 0 else tuple(value)
     if len(values) not in (1, rank):
         raise RuntimeError(f"{name} must be one integer or {rank}, not {value}")
     return tuple(map(operator.index, values)) * (rank // len(values))
