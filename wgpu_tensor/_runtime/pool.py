@@ -50,6 +50,8 @@ class BufferPool:
         self._backend = backend
         self._largest_bytes = largest_bytes
         self._serials = itertools.count()
+        # Leased blocks too: if only a lease held one, the cycle collector would release both together.
+        self._blocks: dict[int, _Block] = {}
         self._idle: defaultdict[int, list[_Block]] = defaultdict(list)
         self._returned: deque[tuple[_Block, int]] = deque()
         self.idle_bytes = 0
@@ -86,7 +88,9 @@ class BufferPool:
                     f"and tensors already hold {self.allocated_bytes:,}."
                 ) from None
         self.reserved_bytes += capacity
-        return _Block(next(self._serials), capacity, handle)
+        block = _Block(next(self._serials), capacity, handle)
+        self._blocks[block.serial] = block
+        return block
 
     def collect(self) -> None:
         """Takes back the buffers that were dropped, and keeps the idle ones within their bound."""
@@ -108,4 +112,4 @@ class BufferPool:
             heapq.heappop(self._idle[block.capacity])
             self.idle_bytes -= block.capacity
             self.reserved_bytes -= block.capacity
-            self._backend.destroy_buffer(block.handle)
+            self._backend.destroy_buffer(self._blocks.pop(block.serial).handle)
