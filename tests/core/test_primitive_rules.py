@@ -56,6 +56,9 @@ ELEMENTWISE = [
     "x.erf() * x.erfc() + x.erfinv() + F.gelu(x) + F.silu(x) + (x - 0.5).relu()",
     "(x - 0.5).abs() * (x - 0.5).sign() + x.maximum(x[0]) * x.minimum(x[1]) + x.clamp(0.3, 0.6)",
     "y = x * 5; y.floor() + y.ceil() + y.round() + y.trunc() + y % x[0] + y.fmod(0.7) + y.detach() // 0.7",
+    "x.i0() + torch.special.i1(x) + torch.special.i0e(x) + torch.special.i1e(x)",
+    "(x + 1).lgamma() + (x + 1).digamma()",
+    "torch.special.erfcx(x) + torch.special.ndtri(x) + torch.special.log_ndtr(x)",
     "x.hypot(x[0]) + x.copysign(x[0] - 0.5) + x.logaddexp(x[1]) + x.lerp(x[0], x[1])",
     "n = (x * 9).int(); x * ((n & 3 | 4 ^ ~n) + (n << 1 >> 2) + n.div(2, rounding_mode='trunc'))",
     "x * ((x == 1) | (x != 0) & (x <= 0.6) & (x >= 0.3) & (x < 1) | x.isnan() | x.isinf() | x.signbit())",
@@ -152,14 +155,13 @@ def test_the_table_reaches_every_primitive(device, monkeypatch):
     reached, apply = set(), BatchLevel.apply
 
     def watched(level, primitive, operands, attrs):
-        reached.add(primitive)
+        reached.add(primitive.name)
         return apply(level, primitive, operands, attrs)
 
     monkeypatch.setattr(BatchLevel, "apply", watched)
     for code in STRUCTURAL + ELEMENTWISE:
         transformed(wgpu_tensor, code, "vmap(grad)")
-    # Random numbers have no oracle in PyTorch, and only the table's run on the GPU changes device.
-    assert sorted(each.name for each in all_primitives() - WITHOUT_RULES - reached) == [
-        "random_bits",
-        "transfer",
-    ]
+    # Attention is a composite under a transform. Random numbers have no oracle in PyTorch. Only the
+    # table's run on the GPU changes device.
+    missed = {each.name for each in all_primitives() - WITHOUT_RULES} - reached
+    assert missed == {"attention", "random_bits", "transfer"}
