@@ -32,14 +32,18 @@ def test_training(pyodide):
 
 def test_notebook(pyodide):
     script = """
+        await until(() => text(".jp-NotebookPanel-toolbar").includes("Idle"));
+        // JupyterLab enables commands for what has had the focus, which a headless window never gets.
+        find(".jp-NotebookPanel").dispatchEvent(new FocusEvent("focus"));
         await until(() => text("body").includes("Python (Pyodide) | Idle"));
-        const runAll = '[data-command="notebook:restart-run-all"]';
-        await until(() => find(runAll));
-        find(runAll).click();
-        await until(() => find(".jp-Dialog .jp-mod-accept"));
-        find(".jp-Dialog .jp-mod-accept").click();
-        const failed = "[data-mime-type$='.error'], [data-mime-type$='.stderr']";
-        await until(() => find(failed) || find(".jp-CodeCell:last-child .jp-OutputArea-output"));
+        const runCell = find('[data-command="notebook:run-cell-and-select-next"]');
+        for (const cell of find(".jp-Notebook").querySelectorAll(".jp-Cell")) {
+            await until(() => cell.classList.contains("jp-mod-active"));
+            // A toolbar button heeds one of the two, by its settings.
+            runCell.dispatchEvent(new MouseEvent("mousedown", { bubbles: true }));
+            runCell.click();
+        }
+        await until(() => /does not compile|Traceback/.test(text(".jp-Notebook")));
         return text(".jp-Notebook");
     """
     shown = pyodide.drive_page("lite/lab/index.html?path=kernel.ipynb", script)

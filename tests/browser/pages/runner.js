@@ -32,6 +32,7 @@ async function drivePage({ page, code }) {
   const find = (selector) => frame.contentDocument.querySelector(selector);
   const text = (selector) => find(selector)?.textContent ?? "";
   async function until(condition) {
+    unsent += `waiting for ${condition}\n`;
     while (!condition()) {
       if (find("#failure:not([hidden])")) throw new Error(text("#failure"));
       await new Promise((resolve) => setTimeout(resolve, 100));
