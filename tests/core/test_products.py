@@ -68,7 +68,7 @@ KERNELS = [
     ),
     # Few outputs and a long k, which is split.
     *(
-        Case("(a @ b.t() + 1).relu()", a=(m, k), b=(n, k), grad=False)
+        Case("(a @ b.t() + 1).abs()", a=(m, k), b=(n, k), grad=False)
         for m, k, n in [(1, 2051, 5), (6, 1500, 7), (50, 1024, 52), (2, 40_000, 2)]
     ),
     *(
