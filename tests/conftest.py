@@ -60,7 +60,7 @@ def device(request):
 @pytest.fixture(params=["software", "hardware"])
 def kernel_variants(request, gpu):
     """Runs a test with the kernels meant for software drivers and with those meant for GPUs."""
-    software = tuning.LAVAPIPE if gpu.tuning.cooperative else gpu.tuning
+    software = replace(tuning.LAVAPIPE if gpu.tuning.cooperative else gpu.tuning, large_product=0)
     with reconfigured(gpu, tuning.GPU if request.param == "hardware" else software):
         yield request.param
 

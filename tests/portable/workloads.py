@@ -4,6 +4,7 @@ A workload takes `make(*shape)`, which gives seeded data of one dtype on one dev
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,12 @@ INTEGERS = (torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8)
 NUMBERS = (*FLOATS, *INTEGERS)
 ORDERED = (*NUMBERS, torch.bool)
 DTYPES = (*ORDERED, torch.complex64)
-TUNINGS = {"gpu": tuning.GPU, "lavapipe": tuning.LAVAPIPE, "swiftshader": tuning.SWIFTSHADER}
+TUNINGS = {
+    "gpu": tuning.GPU,
+    # Small products then take the largest tile too.
+    "lavapipe": replace(tuning.LAVAPIPE, large_product=0),
+    "swiftshader": replace(tuning.SWIFTSHADER, large_product=0),
+}
 
 
 class Maker:

@@ -35,7 +35,7 @@ def _lies_along(layout: Layout, dim: int, other: int) -> bool:
     return abs(layout.strides[dim]) <= abs(layout.strides[other]) or layout.strides[other] == 0
 
 
-def _choose(batch: int, m: int, n: int, a_along_k: bool, b_along_k: bool, tuning: Tuning) -> _Variant:
+def _choose(batch: int, m: int, n: int, k: int, a_along_k: bool, b_along_k: bool, tuning: Tuning) -> _Variant:
     if tuning.cooperative and m <= _GEMV_ROWS and b_along_k:
         rows = next_power_of_two(m)
         return _Variant("gemv", {"ROWS": rows, "THREADS": 128, "LANES": 32}, rows, 16, 128, 4, True)
@@ -47,11 +47,13 @@ def _choose(batch: int, m: int, n: int, a_along_k: bool, b_along_k: bool, tuning
 
     rows, quads = tuning.register_tile
     down, across = tuning.register_threads
-    # Three sizes of tile only: each is another shader to compile.
+    # Four sizes of tile only: each is another shader to compile.
     if m <= _GEMV_ROWS:
         rows, quads, down, across = (1 if m == 1 else 4), 1, 1, down * across
     elif n <= 4 * across or m * n < 4096:
         rows, quads = 4, 1
+    elif batch * m * n * k < tuning.large_product:
+        rows, quads = min(rows, 8), 1
     a_along_k = a_along_k or rows < 4
     constants = {
         "ROWS": rows,
@@ -83,7 +85,7 @@ def lower(group: Group, tuning: Tuning) -> list[Launch]:
     n = anchor.size // (batch * m)
     has_patches = anchor.primitive is PATCH_MATMUL
     b_along_k = not has_patches and _lies_along(b.layout, -2, -1)
-    variant = _choose(batch, m, n, _lies_along(a.layout, -1, -2), b_along_k, tuning)
+    variant = _choose(batch, m, n, k, _lies_along(a.layout, -1, -2), b_along_k, tuning)
     tiles = batch * ceil_div(m, variant.rows) * ceil_div(n, variant.columns)
     piece = _piece_length(k, tiles * variant.threads, anchor.size, tuning)
     pieces = ceil_div(k, piece)

@@ -21,6 +21,7 @@ class Tuning:
     register_tile: tuple[int, int]  # a matmul thread's rows, and quads of columns
     register_threads: tuple[int, int]  # down, across
     attention_threads: int
+    large_product: int = 1 << 26  # with fewer multiplications, the largest tile is not worth compiling
     scratch_bytes: int = 16 << 20  # the most that splitting a job may spend on partial results
 
 
