@@ -76,9 +76,9 @@ def as_operand(given: Any) -> Any:
         from .creation import tensor
 
         return tensor(given)
-    for python_type in (int, float, complex):
+    for python_type in OF_PYTHON:  # a subclass, such as an IntEnum
         if isinstance(given, python_type):
-            return python_type(given)
+            return python_type(given)  # type: ignore[call-arg]
     raise TypeError(f"expected a Tensor or a number, but got {type(given).__name__}")
 
 
