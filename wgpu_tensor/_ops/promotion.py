@@ -78,7 +78,7 @@ def as_operand(given: Any) -> Any:
         return tensor(given)
     for python_type in OF_PYTHON:  # a subclass, such as an IntEnum
         if isinstance(given, python_type):
-            return python_type(given)  # type: ignore[call-arg]
+            return python_type(given)
     raise TypeError(f"expected a Tensor or a number, but got {type(given).__name__}")
 
 
