@@ -57,6 +57,7 @@ class TensorState:
     _tangent: Tensor | None = None
     _base_seen: object = None  # the base's history or tangent, when this view's own was derived from it
     _grad: Tensor | None = None
+    _after_accumulate: dict[object, Callable[[Tensor], None]] | None = None
 
 
 _tensor_class: Any = None

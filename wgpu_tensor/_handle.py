@@ -293,7 +293,7 @@ class Handle(_core.TensorState):
         return made
 
 
-_PRIVATE_ATTRIBUTES = {"_grad", "_inner", "_tangent", "_base_seen"}
+_PRIVATE_ATTRIBUTES = {"_after_accumulate", "_grad", "_inner", "_tangent", "_base_seen"}
 
 
 def _unpickle_v1(cls: type[Any], stored: host.Array, dtype: str, device: str, requires_grad: bool) -> Any:

@@ -70,6 +70,7 @@ class Tensor(ElementwiseMethods):
         entry_points.backward(self, gradient, retain_graph, create_graph, inputs)
 
     register_hook = entry_points.register_hook
+    register_post_accumulate_grad_hook = entry_points.register_post_accumulate_grad_hook
     retain_grad = entry_points.retain_grad
 
     @property

@@ -262,3 +262,13 @@ def test_tensors_die_without_the_cycle_collector(device):
         assert [each() is None for each in references] == [True] * 3
     finally:
         gc.enable()
+
+
+@like_torch
+def test_a_post_accumulate_hook_sees_the_summed_gradient(torch):
+    x, seen = torch.ones(2, requires_grad=True), []
+    with x.register_post_accumulate_grad_hook(lambda leaf: seen.append(leaf.grad.clone())):
+        (x * 2 + x * 3).sum().backward()
+        (x * 4).sum().backward()
+    x.sum().backward()
+    return seen, torch.detach(x)[torch.newaxis]

@@ -140,6 +140,7 @@ def test_numpy_values_and_other_containers(writer, protocol):
 def test_a_file_from_the_first_release_still_loads():
     for reader in (wgpu_tensor, torch):
         assert_same(reader.load(FIXTURE, map_location="cpu"), everything(torch), 0, 0)
+    assert wgpu_tensor.load(FIXTURE)["dtypes"]["float32"].is_cuda
 
 
 def test_torch_can_map_our_files(tmp_path, device):

@@ -33,8 +33,7 @@ def run_backward(
     def visit(entry: Entry) -> None:
         grads = [waiting.pop((entry, result), None) for result in range(entry.results)]
         for result, hook in list((entry.hooks or {}).values()):
-            if (trace := MODE.get().trace) is not None:
-                trace.abandon("runs a backward hook")
+            _note_hook()
             if (grad := grads[result]) is not None and (replacement := hook(grad)) is not None:
                 grads[result] = replacement
         arrived = [(result, grad) for result, grad in enumerate(grads) if grad is not None]
@@ -97,6 +96,15 @@ def _accumulate(tensor: Tensor | None, grad: Tensor, create_graph: bool) -> None
         overwrite(fresh, alias(grad))
     else:
         previous.add_(grad)
+    for hook in list((tensor._after_accumulate or {}).values()):
+        _note_hook()
+        hook(tensor)
+
+
+def _note_hook() -> None:
+    trace = MODE.get().trace
+    if trace is not None:
+        trace.abandon("runs a backward hook")
 
 
 def note_grad_access(tensor: Tensor) -> None:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias
 from .._core import TensorState, live
 from .._devices import opened
 from .._mode import MODE
+from .._trace import note_rebinding
 from . import tape
 from .engine import run_backward
 from .tape import Edge
@@ -127,7 +128,18 @@ def register_hook(self: Tensor, hook: Callable[[Tensor], Tensor | None]) -> Hook
     """Calls `hook` with this tensor's gradient, which its result replaces unless that is None."""
     entry, result = _edge(self, "A tensor that is to get a hook")
     entry.hooks = {} if entry.hooks is None else entry.hooks
+    note_rebinding(self)
     return HookHandle(entry.hooks, (result, hook))
+
+
+def register_post_accumulate_grad_hook(self: Tensor, hook: Callable[[Tensor], None]) -> HookHandle:
+    """Calls `hook` with this leaf each time that `backward` has updated its `.grad`."""
+    if _edge(self, "A tensor that is to get a hook")[0].edges:
+        raise RuntimeError("post accumulate grad hooks cannot be registered on non-leaf tensors")
+    if self._after_accumulate is None:
+        self._after_accumulate = {}
+    note_rebinding(self)
+    return HookHandle(self._after_accumulate, hook)
 
 
 def retain_grad(self: Tensor) -> None:

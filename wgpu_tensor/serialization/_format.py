@@ -8,8 +8,8 @@ from .._graph import dtypes
 
 PICKLE_RECORD = "data.pkl"
 # Ours alone. The pickle says "cpu" for every storage, so that PyTorch loads it on any machine, and this
-# JSON object says which of them were on a GPU.
-DEVICES_RECORD = ".data/webgpu_devices"
+# JSON object says which of them were on a GPU. Its name ends in the version of that format.
+DEVICES_RECORD = ".data/webgpu_devices.v1"
 
 STORAGE_CLASSES = {
     dtypes.bool_: "BoolStorage",
