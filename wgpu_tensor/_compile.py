@@ -31,7 +31,7 @@ class _History:
     """What the calls with one signature have done."""
 
     confirmed: deque[Recording] = field(default_factory=lambda: deque(maxlen=_GRAPHS_KEPT))
-    seen: deque[Recording] = field(default_factory=lambda: deque(maxlen=_GRAPHS_KEPT))
+    latest: dict[Hashable, Recording] = field(default_factory=dict)  # by the gradients that it found
     mismatches: int = 0
     leaks: int = 0
     is_eager: bool = False
@@ -152,18 +152,17 @@ class _Compiled:
         elif history.mismatches > _MOST_MISMATCHES:
             self._give_up(history, "does something different on each call")
         elif not leaks:
-            earlier = next(filter(recording.confirms, history.seen), None)
-            if earlier is not None:
-                history.seen.remove(earlier)
+            found = recording.found_grads()
+            if found in history.latest and recording.confirms(history.latest[found]):
                 history.confirmed.appendleft(recording)
                 history.mismatches = 0
-            history.seen.appendleft(recording)
+            history.latest[found] = recording
 
     def _give_up(self, history: _History | None, reason: str) -> Any:
         if history is not None:
             history.is_eager = True
             history.confirmed.clear()
-            history.seen.clear()
+            history.latest.clear()
         if not self._has_warned:
             self._has_warned = True
             name = getattr(self._function, "__name__", type(self._function).__name__)
@@ -196,8 +195,8 @@ def compile(
 def compile(model: Any = None, *, disable: bool = False, **hints: Any) -> Any:
     """Gives the same results as `model`, but replays its kernels without running its Python.
 
-    Calls run as usual until two with the same shapes and Python arguments record the same graph. Tensors
-    that the function captures are read afresh at each replay, but other captured values are frozen.
+    Calls run as usual until two in a row with the same shapes and Python arguments record the same graph.
+    Tensors that the function captures are read afresh at each replay, but other captured values are frozen.
     PyTorch's `mode`, `backend`, `fullgraph`, `dynamic` and `options` are accepted, and change nothing.
     """
     if unknown := hints.keys() - {"mode", "backend", "fullgraph", "dynamic", "options"}:

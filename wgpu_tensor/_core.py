@@ -289,6 +289,13 @@ def supplied(supply: Callable[[], Any]) -> Supplied:
     return trace.supplied[-1]
 
 
+def run_eagerly(reason: str) -> None:
+    """Tells `compile` that this call cannot be replayed. The reason follows the word "it"."""
+    trace = MODE.get().trace
+    if trace is not None:
+        trace.abandon(reason)
+
+
 def on_host(effect: Callable[[], Any]) -> None:
     """Runs Python that `compile` must run again at each replay, in order with the supplied scalars."""
     supplied(effect)
@@ -366,7 +373,7 @@ def _readable(tensor: Tensor) -> Tensor:
         tensor = tensor._level.readable(tensor)
     node, layout, trace = tensor._cell.node, tensor._layout, MODE.get().trace
     if trace is not None and node not in trace.constants:
-        trace.abandon("reads a tensor back")
+        run_eagerly("reads a tensor back")
     is_sparse = layout.span > 2 * layout.numel + 4096
     if is_sparse and not isinstance(node.data, np.ndarray):
         with changed_mode(level=None):

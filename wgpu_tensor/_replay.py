@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 from . import _pytree, _trace
@@ -133,6 +133,10 @@ class Recording:
         place = self._aliasing[argument]
         handles = [each for each in self._results if type(each) is _Handle]
         return all(place != each[0] for each in (*self._stores, *handles))
+
+    def found_grads(self) -> Hashable:
+        """Which gradients were there already. Calls that differ in that may each have their own graph."""
+        return tuple(before for before, _ in self._grads)
 
     def _parameters(self, values: Sequence[Any]) -> tuple[list[int], list[float]]:
         integers, floats = self._integers.copy(), self._floats.copy()

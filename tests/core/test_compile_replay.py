@@ -300,3 +300,30 @@ def test_it_decorates_and_takes_pytorchs_options():
         return x * 2
 
     assert [double(torch.ones(())).item() for _ in range(CALLS)] == [2] * CALLS
+
+
+@pytest.mark.parametrize("own_generator", [False, True])
+def test_seeding_inside_is_repeated(own_generator):
+    def noisy(x):
+        generator = torch.Generator().manual_seed(3) if own_generator else torch.manual_seed(3)
+        return x + torch.rand(3, 4, generator=generator)
+
+    check_against_eager(lambda: (noisy, []))
+
+
+def test_a_branch_that_alternates_is_never_replayed():
+    turns = iter(range(100))
+    compiled = torch.compile(lambda x: x + 1 if next(turns) % 2 else x * 3)
+    assert [compiled(torch.ones(())).item() for _ in range(8)] == [3, 2] * 4
+
+
+def test_a_slice_that_only_some_calls_write_is_written():
+    def bump(part, writes):
+        return (part.add_(1) if writes else part).sum()
+
+    compiled, data = torch.compile(bump), resident(torch.zeros(8))
+    for start in range(4):
+        compiled(data[start : start + 2], False)
+    for _ in range(CALLS):
+        compiled(data[6:], True)
+    assert data.tolist() == [0] * 6 + [CALLS] * 2

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from operator import attrgetter
 from typing import TYPE_CHECKING
 
-from .._core import alias, allocate, overwrite
+from .._core import alias, allocate, overwrite, run_eagerly
 from .._graph.layout import contiguous
 from .._mode import MODE, changed_mode
 from .tape import Edge, Entry
@@ -33,7 +33,7 @@ def run_backward(
     def visit(entry: Entry) -> None:
         grads = [waiting.pop((entry, result), None) for result in range(entry.results)]
         for result, hook in list((entry.hooks or {}).values()):
-            _note_hook()
+            run_eagerly("runs a backward hook")
             if (grad := grads[result]) is not None and (replacement := hook(grad)) is not None:
                 grads[result] = replacement
         arrived = [(result, grad) for result, grad in enumerate(grads) if grad is not None]
@@ -97,14 +97,8 @@ def _accumulate(tensor: Tensor | None, grad: Tensor, create_graph: bool) -> None
     else:
         previous.add_(grad)
     for hook in list((tensor._after_accumulate or {}).values()):
-        _note_hook()
+        run_eagerly("runs a backward hook")
         hook(tensor)
-
-
-def _note_hook() -> None:
-    trace = MODE.get().trace
-    if trace is not None:
-        trace.abandon("runs a backward hook")
 
 
 def note_grad_access(tensor: Tensor) -> None:

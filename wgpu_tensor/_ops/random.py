@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 import numpy as np
 
 from .._autograd.levels import running_levels
-from .._core import apply, supplied
+from .._core import apply, on_host, run_eagerly, supplied
 from .._devices import DeviceLike
 from .._graph import dtypes
 from .._graph.device import device as Device
@@ -22,7 +22,6 @@ from .._graph.dtypes import Category, dtype
 from .._graph.executor import Executor
 from .._graph.layout import Shape, memory_format, preserve_format
 from .._graph.primitives import Cost
-from .._mode import MODE
 from .arguments import new_shape
 from .arithmetic import complex_
 from .creation import Options, counting, generated, order_like, tensor
@@ -69,11 +68,15 @@ class Generator:
     def manual_seed(self, seed: int) -> Self:
         if not -(1 << 63) <= int(seed) < 1 << 64:
             raise ValueError(f"the seed {seed} does not fit in 64 bits")
-        self._seed, self._draws = int(seed) % (1 << 64), 0
+        on_host(lambda: self._restart(int(seed) % (1 << 64)))
         return self
+
+    def _restart(self, seed: int) -> None:
+        self._seed, self._draws = seed, 0
 
     def seed(self) -> int:
         """Seeds from the operating system, and returns the seed."""
+        run_eagerly("seeds a generator from the operating system")
         return self.manual_seed(secrets.randbits(63))._seed
 
     def initial_seed(self) -> int:
@@ -81,9 +84,11 @@ class Generator:
 
     def get_state(self) -> Tensor:
         """24 bytes: a format version, the seed and the number of draws, each in 64 little-endian bits."""
+        run_eagerly("reads a generator's state")
         return tensor(np.array([_STATE_VERSION, self._seed, self._draws], "<u8").view(np.uint8), device="cpu")
 
     def set_state(self, new_state: Tensor) -> Self:
+        run_eagerly("sets a generator's state")
         words = np.ascontiguousarray(new_state.numpy()).tobytes()
         if len(words) != 24 or int.from_bytes(words[:8], "little") != _STATE_VERSION:
             raise RuntimeError(
@@ -256,9 +261,7 @@ def randint_like(
 
 def randperm(n: int, *, generator: Generator | None = None, **options: Unpack[Options]) -> Tensor:
     """0 to n - 1 in random order. It is drawn on the host, where samplers read it."""
-    trace = MODE.get().trace
-    if trace is not None:
-        trace.abandon("calls randperm")
+    run_eagerly("calls randperm")
     if any(level.batches and level.randomness != "same" for level in running_levels()):
         raise RuntimeError("vmap: randperm needs randomness='same'.")
     with np.errstate(over="ignore"):

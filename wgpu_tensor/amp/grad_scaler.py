@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 
 from .._autograd.grad_mode import no_grad
-from .._core import supplied
+from .._core import run_eagerly, supplied
 from .._graph import dtypes
 from .._graph.device import device as _device
 from .._tensor import Tensor
-from ..optim._watched import run_eagerly
 from ..optim.optimizer import Optimizer
 
 _LARGEST_SCALE = float(np.finfo(np.float32).max)

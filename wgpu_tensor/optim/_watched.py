@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from typing import Any, Self
 
+from .._core import run_eagerly
 from .._mode import MODE
 from .._tensor import Tensor
 from .._trace import note_rebinding
@@ -25,13 +26,6 @@ _SWITCHES = frozenset(
         "weight_decay",
     }
 )
-
-
-def run_eagerly(reason: str) -> None:
-    """Keeps `compile` from replaying the call in progress, if there is one. `reason` follows "it"."""
-    trace = MODE.get().trace
-    if trace is not None:
-        trace.abandon(reason)
 
 
 class Watched(dict[Any, Any]):

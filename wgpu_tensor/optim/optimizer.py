@@ -9,11 +9,12 @@ from collections.abc import Callable, Iterable
 from typing import Any, ClassVar, Self, TypeAlias
 
 from .._autograd.grad_mode import no_grad
+from .._core import run_eagerly
 from .._devices import opened
 from .._mode import MODE
 from .._tensor import Tensor
 from .._trace import note_rebinding
-from ._watched import Group, States, Watched, run_eagerly
+from ._watched import Group, States, Watched
 
 ParamsT: TypeAlias = Iterable[Tensor] | Iterable[dict[str, Any]] | Iterable[tuple[str, Tensor]]
 StateDict: TypeAlias = dict[str, Any]

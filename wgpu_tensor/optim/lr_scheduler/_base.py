@@ -8,10 +8,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..._autograd.grad_mode import no_grad
-from ..._core import on_host
+from ..._core import on_host, run_eagerly
 from ..._mode import MODE
 from ..._tensor import Tensor
-from .._watched import run_eagerly
 from ..optimizer import Optimizer
 
 
