@@ -75,7 +75,7 @@ class _Compiled:
             return self._function(*args, **kwargs)
         self._notice_rebound_names()
         tensors = [each for each in leaves if isinstance(each, Tensor)]
-        for recording in history.confirmed:
+        for recording in tuple(history.confirmed):  # other threads may add to it
             if recording.rebindings == _trace.rebindings and (replayed := recording.replay(tensors)):
                 history.mismatches = 0
                 return replayed[0]
@@ -117,7 +117,7 @@ class _Compiled:
         named = [weakref.ref(each._cell) for each in values if isinstance(each, Tensor)]
         if named != self._named:
             self._named = named
-            for history in self._histories.values():
+            for history in tuple(self._histories.values()):
                 history.confirmed.clear()
 
     def _trace(self, history: _History, executor: GpuExecutor, leaves: list[Any], tree: _pytree.Tree) -> Any:
@@ -153,7 +153,8 @@ class _Compiled:
             self._give_up(history, "does something different on each call")
         elif not leaks:
             found = recording.found_grads()
-            if found in history.latest and recording.confirms(history.latest[found]):
+            earlier = history.latest.get(found)
+            if earlier is not None and recording.confirms(earlier):
                 history.confirmed.appendleft(recording)
                 history.mismatches = 0
             history.latest[found] = recording
