@@ -4,21 +4,23 @@
 const F32_PI = 3.141592653589793f;
 const F32_HALF_PI = 1.5707963267948966f;
 
-// The binary expansion of 2 / pi, starting with the word before the point.
-const TWO_OVER_PI_WORDS = array<u32, 8>(
-    0u, 0xa2f9836eu, 0x4e441529u, 0xfc2757d1u, 0xf534ddc0u, 0xdb629599u, 0x3c439041u, 0xfe5163abu,
-);
+// Four words of the binary expansion of 2 / pi; word 0 is the one before the point. They are chosen by
+// `select` because an array in memory makes this function several times slower to compile.
+fn two_over_pi_words(first: u32) -> vec4<u32> {
+    let low = vec4(0u, 0xa2f9836eu, 0x4e441529u, 0xfc2757d1u);
+    let high = vec4(0xf534ddc0u, 0xdb629599u, 0x3c439041u, 0xfe5163abu);
+    let early = select(low, vec4(low.yzw, high.x), first == 1u);
+    let late = select(vec4(low.zw, high.xy), vec4(low.w, high.xyz), first == 3u);
+    return select(select(early, late, first >= 2u), high, first == 4u);
+}
 
 // Payne and Hanek's reduction. Earlier bits of 2 / pi add only whole turns to the product, and later
 // ones are too small to matter, so a window of 96 bits is enough.
 fn quarter_turns_of_large(a: f32) -> vec2<f32> {
-    var words = TWO_OVER_PI_WORDS;
     let start = u32(last_place_f32(a) + 30);
-    let first = start >> 5u;
+    let words = two_over_pi_words(start >> 5u);
     let shift = start & 31u;
-    let leading = vec3(words[first], words[first + 1u], words[first + 2u]);
-    let trailing = vec3(leading.yz, words[first + 3u]);
-    let window = (leading << vec3(shift)) | ((trailing >> vec3(1u)) >> vec3(31u - shift));
+    let window = (words.xyz << vec3(shift)) | ((words.yzw >> vec3(1u)) >> vec3(31u - shift));
     let significand = significand_f32(a);
     let outer = vec2(wide_product_u32(significand, window.z).y, significand * window.x);
     let turns = add_i64(outer, wide_product_u32(significand, window.y)); // in units of 2^-64 turns

@@ -2,16 +2,27 @@
 
 from __future__ import annotations
 
+from .._graph.primitives import Cost, Pointwise
 from . import stores
 from .expression import Index
 from .ir import Group, Launch
 from .shader import Shader
 from .tuning import Tuning, ceil_div
 
+_MOST_HEAVY_IN_QUADS = 3
+
+
+def _is_worth_quads(group: Group) -> bool:
+    """A long formula is not bound by memory, and four copies of it are four times as slow to compile."""
+    heavy = sum(
+        isinstance(each.primitive, Pointwise) and each.primitive.cost is Cost.HEAVY for each in group.members
+    )
+    return heavy <= _MOST_HEAVY_IN_QUADS or any(each.dtype.itemsize < 4 for each in group.outputs)
+
 
 def lower(group: Group, tuning: Tuning) -> list[Launch]:
     size = stores.element_count(group.outputs[0])
-    index = Index.quad("i") if stores.can_store_quads(group) else Index(("i",))
+    index = Index.quad("i") if stores.can_store_quads(group) and _is_worth_quads(group) else Index(("i",))
     width = len(index.lanes)
 
     shader = Shader(group, "elementwise")
