@@ -137,3 +137,25 @@ def test_gradients_of_the_wrong_number_or_shape(torch):
     for gradients in [(torch.ones(3),), (torch.ones(2), None)]:
         with pytest.raises(RuntimeError):
             Wrong.apply(noise(torch, 3, requires_grad=True), gradients).sum().backward()
+
+
+@like_torch
+def test_outputs_without_a_gradient_get_zeros_unless_told_otherwise(torch):
+    seen = []
+
+    class Three(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x, materialize):
+            used, unused, constant = x * 2, x * 3, x * 4
+            ctx.mark_non_differentiable(constant)
+            ctx.set_materialize_grads(materialize)
+            return used, unused, constant
+
+        @staticmethod
+        def backward(ctx, used, unused, constant):
+            seen.append((unused, constant))
+            return used * 2, None
+
+    for materialize in (True, False):
+        Three.apply(torch.ones(2, requires_grad=True), materialize)[0].sum().backward()
+    return seen

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from .._autograd.rules import OPERAND_NAMES, Rule
 from .._core import TensorState, apply
@@ -19,11 +19,7 @@ if TYPE_CHECKING:
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 Unary = Callable[["Tensor"], "Tensor"]
 Binary = Callable[[Operand, Operand], "Tensor"]
-
-
-class Kinds(Protocol):
-    def __contains__(self, category: object, /) -> bool: ...
-
+Kinds = tuple[Category, ...]
 
 BITS = (Category.BOOL, Category.INTEGER)
 FLOATS = (Category.FLOAT,)
