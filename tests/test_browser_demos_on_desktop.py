@@ -58,6 +58,7 @@ def test_the_kernel_notebook():
     assert pictures == 2
 
 
+@pytest.mark.long
 def test_the_oscillator_matches_its_exact_solution():
     printed, _ = run_notebook("oscillator.ipynb")
     assert float(printed.removeprefix("largest error:")) < 0.01

@@ -71,6 +71,7 @@ def text(tmp_path):
     return path
 
 
+@pytest.mark.long
 def test_digits_resumes_after_a_kill_and_passes_97_percent(run, tmp_path):
     run_and_kill("digits.py", "--output", tmp_path)
     printed = run("digits.py", "--output", tmp_path)
@@ -82,6 +83,7 @@ def test_digits_resumes_after_a_kill_and_passes_97_percent(run, tmp_path):
         run("digits.py", "--output", tmp_path, "--epochs=1")
 
 
+@pytest.mark.long
 def test_gpt_learns_and_a_killed_run_ends_where_a_whole_one_does(run, text, tmp_path):
     arguments = text, *TINY_GPT, "--sample=25", "--output"
     whole = run("gpt.py", *arguments, tmp_path / "whole")
