@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
@@ -20,6 +21,9 @@ _SMALL_READ_BYTES = 4096
 
 
 def find_adapters(with_opengl: bool) -> list[Adapter]:
+    if not os.environ.keys() & {"XDG_RUNTIME_DIR", "MESA_VK_DEVICE_SELECT", "DRI_PRIME"}:
+        # Mesa's layer that orders adapters asks the desktop, and prints errors where there is none.
+        os.environ.setdefault("NODEVICE_SELECT", "1")
     if not with_opengl:
         # Probing OpenGL is slow and noisy. The call fails if another library started wgpu first.
         with suppress(RuntimeError):
