@@ -74,3 +74,9 @@ def get_default_device() -> device:
 
 def opened() -> list[GpuExecutor]:
     return list(_opened.values())
+
+
+def flush_all() -> None:
+    """Starts the pending work of every GPU."""
+    for executor in opened():
+        executor.flush()

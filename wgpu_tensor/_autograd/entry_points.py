@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 from .._core import TensorState, live
-from .._devices import opened
+from .._devices import flush_all
 from .._mode import MODE
 from .._trace import note_rebinding
 from . import tape
@@ -54,12 +54,6 @@ def _seeds(outputs: Tensors, gradients: Any) -> list[tuple[Edge, Tensor]]:
     ]
 
 
-def _start_work() -> None:
-    if MODE.get().trace is None:
-        for executor in opened():
-            executor.flush()
-
-
 def backward(
     tensors: Tensors,
     grad_tensors: Tensor | Sequence[Tensor | None] | None = None,
@@ -77,7 +71,8 @@ def backward(
             tape.retain(tape.taped(each))
     keep = create_graph if retain_graph is None else retain_graph
     run_backward(_seeds(tensors, grad_tensors), targets, True, keep, create_graph)
-    _start_work()
+    if MODE.get().trace is None:
+        flush_all()
 
 
 def grad(

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._graph import dtypes
-from .expression import Index
 from .ir import Group, Launch, Value, View
 from .shader import Shader
 from .tuning import MOST_TURNS, Tuning, ceil_div, round_up
@@ -110,10 +109,9 @@ def _describe(shader: Shader, name: str, view: View) -> None:
 
 
 def _define_mask_bias(shader: Shader, mask: View | None) -> None:
-    body = shader.body()
     bias = "0.0"
     if mask is not None:
-        (bias,) = body.value(mask.value, Index((body.let(shader.with_offset(mask, "i")),)), mask.window)
-        if mask.value.dtype is dtypes.bool_:
-            bias = f"select(-infinity_f32(), 0.0, {bias})"
-    shader.function("mask_bias(i: u32) -> f32", bias, body)
+        shader.load_at("load_mask", mask)
+        is_bool = mask.value.dtype is dtypes.bool_
+        bias = "select(-infinity_f32(), 0.0, load_mask(i))" if is_bool else "load_mask(i)"
+    shader.function("mask_bias(i: u32) -> f32", bias)

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Self, TypeAlias
 
 from .._autograd.grad_mode import no_grad
 from .._core import run_eagerly
-from .._devices import opened
+from .._devices import flush_all
 from .._mode import MODE
 from .._tensor import Tensor
 from .._trace import note_rebinding
@@ -291,8 +291,7 @@ def _as_step(update: Callable[..., Any]) -> Callable[..., Any]:
             hook(optimizer, args, kwargs)
         if MODE.get().trace is not None and hasattr(optimizer, "state"):
             optimizer._note_capture()
-        for executor in opened():
-            executor.flush()
+        flush_all()
         return loss
 
     return step
