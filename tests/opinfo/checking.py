@@ -1,0 +1,125 @@
+"""Compares one OpInfo entry with PyTorch, on PyTorch's own samples."""
+
+import random
+import warnings
+
+import numpy as np
+import torch
+from core.oracle import TOLERANCES, Snapshot, snapshot
+from opinfo.calling import call, function_of, gradients, leaves_of
+from opinfo.scope import ENTRIES, GRADIENTS, dtype_of
+
+import wgpu_tensor
+
+_ABSENT_DTYPES = {torch.float64, torch.complex128, torch.complex32}
+_TORCH_ERROR_FACTOR = 8
+
+
+def samples_of(name, column):
+    torch.manual_seed(0)
+    random.seed(0)
+    np.random.seed(0)
+    return list(ENTRIES[name].sample_inputs("cpu", dtype_of(column), requires_grad=column == GRADIENTS))
+
+
+def _needs_absent_dtype(*values):
+    found = [getattr(leaf, "dtype", leaf) for leaf in leaves_of(values)]
+    return any(isinstance(each, torch.dtype) and each in _ABSENT_DTYPES for each in found)
+
+
+def _wide(values):
+    return values.astype(np.promote_types(values.dtype, np.float64))
+
+
+def _assert_accurate(got, want, exact):
+    """Within the dtype's tolerance of PyTorch, or about as near to its float64 result as it is itself."""
+    assert (got.values.shape, got.dtype) == (want.values.shape, want.dtype), "shape and dtype"
+    tolerance = TOLERANCES.get(want.dtype)
+    if tolerance is None:
+        np.testing.assert_array_equal(got.values, want.values)
+        return
+    ours, theirs = _wide(got.values), _wide(want.values)
+    if np.allclose(ours, theirs, tolerance, tolerance, equal_nan=True):
+        return
+    truth = _wide(exact().values)
+    finite = np.isfinite(truth) & np.isfinite(theirs)
+    rounding = np.abs(theirs[finite] - truth[finite]).max(initial=0)
+    allowed = tolerance + _TORCH_ERROR_FACTOR * rounding
+    np.testing.assert_allclose(ours, np.where(finite, truth, theirs), tolerance, allowed)
+
+
+def assert_same_results(ours, theirs, compute_exact):
+    ours, theirs = leaves_of(snapshot(ours)), leaves_of(snapshot(theirs))
+    assert len(ours) == len(theirs), "number of results"
+    for number, (got, want) in enumerate(zip(ours, theirs, strict=True)):
+        assert type(got) is type(want), f"type of result {number}"
+        if isinstance(want, Snapshot):
+            _assert_accurate(got, want, lambda at=number: leaves_of(snapshot(compute_exact()))[at])
+        else:
+            assert got == want, f"result {number}"
+
+
+def _other_forms(info, sample, expected):
+    """The call as a method, in place and with `out=`, for whichever of them PyTorch can carry out."""
+
+    def method(name):
+        return lambda lib: call(getattr(lib.Tensor, name), sample, lib)
+
+    def with_out(lib):
+        outs = [lib.empty(0, dtype=getattr(lib, str(each.dtype)[6:])) for each in leaves_of(expected)]
+        call(function_of(info, lib), sample, lib, out=outs[0] if torch.is_tensor(expected) else tuple(outs))
+        return outs
+
+    forms = {"method": method(info.name), "in place": method(f"{info.name}_")}
+    if info.supports_out and not info.name.startswith("nn."):  # where `out=` is not documented
+        forms["out="] = with_out
+    for label, form in forms.items():
+        try:
+            yield label, form, form(torch)
+        except (AttributeError, RuntimeError, TypeError, ValueError, IndexError):
+            continue
+
+
+def check_sample(name, column, sample, with_other_forms=False):
+    """Raises on a difference. Returns False if PyTorch gives nothing that a GPU could be compared with."""
+    info = ENTRIES[name]
+
+    def run(lib, widen=False):
+        if column == GRADIENTS:
+            return gradients(info, sample, lib, widen)
+        return call(function_of(info, lib), sample, lib, widen=widen)
+
+    try:
+        expected = run(torch)
+    except RuntimeError:
+        return False
+    if _needs_absent_dtype(sample.input, sample.args, sample.kwargs, expected):
+        return False
+    assert_same_results(run(wgpu_tensor), expected, lambda: run(torch, widen=True))
+    if with_other_forms and column != GRADIENTS:
+        for label, form, result in _other_forms(info, sample, expected):
+            try:
+                assert_same_results(form(wgpu_tensor), result, lambda: run(torch, widen=True))
+            except Exception as error:
+                error.add_note(f"({label})")
+                raise
+    return True
+
+
+def check_entry(name, column, most_samples=None):
+    """Checks all the samples, or a seeded choice of them, and returns how many it compared."""
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.simplefilter("ignore")  # many samples use deprecated arguments
+        samples = list(enumerate(samples_of(name, column)))
+        if most_samples is not None:
+            random.Random(name + column).shuffle(samples)
+        compared = 0
+        for number, sample in samples:
+            if compared == most_samples:
+                break
+            try:
+                compared += check_sample(name, column, sample, with_other_forms=not compared)
+            except Exception as error:
+                error.add_note(f"Sample {number} of {name} in {column}: {sample.summary()}")
+                raise
+        return compared
