@@ -35,6 +35,7 @@ from ._ops import (
     random,
     reducing_scatter,
     reduction,
+    reinterpreting,
     sampling,
     scans,
     selecting,
@@ -149,6 +150,7 @@ class Tensor(ElementwiseMethods):
     unsqueeze_ = arranging.view_in_place(shape.unsqueeze)
     view = shape.view
     view_as = shape.view_as
+    _reinterpreted = reinterpreting.reinterpreted
 
     dsplit = arranging.dsplit
     fliplr = arranging.fliplr

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 from .._autograd.tape import record_pieces
 from .._core import apply
+from .._graph import dtypes
 from .._graph import layout as layouts
-from .._graph.dtypes import dtype
 from .._graph.layout import CACHED_LAYOUTS, Selection, Shape, Size
 from .._graph.primitives import CONCAT, COPY, EXPAND, PERMUTE, RESHAPE, SELECT
 from .arguments import Dims, integers, with_size, wrap_dim, wrap_dims
@@ -39,10 +39,12 @@ def reshape(input: Tensor, *sizes: Any, shape: Sequence[int] | None = None) -> T
     return apply(RESHAPE, input, attrs=wanted)
 
 
-def view(self: Tensor, *sizes: Any, size: Sequence[int] | None = None) -> Tensor:
-    """`reshape`, but never a copy."""
-    if sizes and isinstance(sizes[0], dtype):
-        raise NotImplementedError("view(dtype), which reinterprets a tensor's bits, is not implemented")
+def view(
+    self: Tensor, *sizes: Any, size: Sequence[int] | None = None, dtype: dtypes.dtype | None = None
+) -> Tensor:
+    """`reshape`, but never a copy. Given a dtype, a read-only copy of the bits as elements of that."""
+    if dtype is not None or (sizes and isinstance(sizes[0], dtypes.dtype)):
+        return self._reinterpreted(dtype or sizes[0])
     wanted = _inferred(integers(sizes, size), self._layout.numel)
     if layouts.reshaped(self._layout, wanted) is None:
         raise RuntimeError(

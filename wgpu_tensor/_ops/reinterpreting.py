@@ -1,0 +1,116 @@
+"""`view(dtype)`: a tensor's bits as elements of another dtype.
+
+Storage has one dtype, so the result is a copy. It refuses writes, which PyTorch would pass to the original.
+"""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from .._autograd.tape import detach
+from .._core import adopted, apply, holding, read, wrap
+from .._graph import dtypes
+from .._graph.dtypes import dtype
+from .._graph.layout import Layout, contiguous, layout_of
+from .._graph.primitives import Custom
+from .._kernels.shader import grid_of
+from .._kernels.tuning import ceil_div
+from .._kernels.wgsl import read_shader
+from .._mode import MODE, changed_mode
+from .arithmetic import complex_, read_only
+from .join import stack
+
+if TYPE_CHECKING:
+    from .._tensor import Tensor
+
+_THREADS = 64
+_WORD_BYTES = 4
+
+
+def reinterpreted(self: Tensor, of: dtype) -> Tensor:
+    if of is self.dtype:
+        return self.view(self.shape)
+    if not self.ndim and of.itemsize != self.itemsize:
+        raise RuntimeError(f"view: a 0-dim tensor of {self.dtype} has no dim to hold the elements of {of}")
+    return _below_transforms(detach(self), of, is_outermost=True)
+
+
+def _below_transforms(tensor: Tensor, of: dtype, is_outermost: bool = False) -> Tensor:
+    if tensor._level is not None:
+        return tensor._level.wrap(_below_transforms(tensor._inner, of))
+    with changed_mode(level=None):
+        result = read_only(_converted(tensor, of))
+    return adopted(result) if is_outermost else result
+
+
+def _converted(tensor: Tensor, of: dtype) -> Tensor:
+    layout = _rescaled(tensor, of)
+    if not layout.numel:
+        return tensor.new_empty(layout.shape, dtype=of)
+    if tensor.dtype is dtypes.bool_:
+        return _converted(tensor.byte(), of)
+    if of is dtypes.bool_:
+        return _converted(tensor, dtypes.uint8).bool()
+    if not tensor.is_cuda or (MODE.get().trace is None and isinstance(tensor._cell.node.data, np.ndarray)):
+        span = read(_flat(tensor, tensor._offset, tensor._layout.span)).view(of._storage)
+        copy = holding(span, contiguous(span.shape), of, tensor._executor)
+        return wrap(copy._cell, layout, 0, of, tensor._executor)
+    if 8 not in (tensor.itemsize, of.itemsize):
+        return _copied_words(tensor, layout, of)
+    if tensor.itemsize == of.itemsize:
+        return _converted(_halves(tensor), of).squeeze(-1)
+    if tensor.itemsize == 8:
+        return _converted(_halves(tensor).flatten(-2), of)
+    words = _converted(tensor, dtypes.float32 if of.is_complex else dtypes.int32)
+    low, high = words[..., ::2], words[..., 1::2]
+    return complex_(low, high) if of.is_complex else (high.long() << 32) | (low.long() & 0xFFFFFFFF)
+
+
+def _halves(tensor: Tensor) -> Tensor:
+    """The two words of each 64-bit element, along a new last dim."""
+    return stack(
+        [tensor.real, tensor.imag] if tensor.is_complex() else [tensor.int(), (tensor >> 32).int()], -1
+    )
+
+
+def _rescaled(tensor: Tensor, of: dtype) -> Layout:
+    """The layout of the same bytes, in elements of another size."""
+    layout, own = tensor._layout, tensor.itemsize
+    if own == of.itemsize:
+        return layout
+    counts = (tensor._offset, *layout.strides[:-1], layout.shape[-1])
+    if layout.strides[-1] != 1 or any(count * own % of.itemsize for count in counts):
+        raise RuntimeError(
+            f"view: to read {tensor.dtype} as {of}, the last stride must be 1, and the last size, the other "
+            f"strides and the offset must hold whole elements. They are {layout.shape}, {layout.strides} "
+            f"and {tensor._offset}."
+        )
+    _, *strides, size = (count * own // of.itemsize for count in counts)
+    return layout_of((*layout.shape[:-1], size), (*strides, 1))
+
+
+def _flat(tensor: Tensor, start: int, count: int) -> Tensor:
+    return wrap(tensor._cell, contiguous((count,)), start, tensor.dtype, tensor._executor)
+
+
+@cache
+def _word_copy(kind: str, per_word: int) -> Custom:
+    prelude = f"alias Word = {kind};\nconst THREADS = {_THREADS}u;\nconst WIDTH = {per_word}u;"
+    source = "\n".join([read_shader("reinterpret"), read_shader("elementwise"), prelude])
+    return Custom("view(dtype)", source, ("source", "first_word"))
+
+
+def _copied_words(tensor: Tensor, layout: Layout, of: dtype) -> Tensor:
+    if tensor._cell.node.size * tensor.itemsize > tensor._executor.window_bytes:
+        tensor = tensor.clone()  # the kernel binds the whole storage
+        layout = _rescaled(tensor, of)
+    first_word, skipped_bytes = divmod(tensor._offset * tensor.itemsize, _WORD_BYTES)
+    offset, per_word = skipped_bytes // of.itemsize, _WORD_BYTES // of.itemsize
+    count = offset + layout.span
+    attrs = (count,), of, grid_of(ceil_div(count, per_word * _THREADS))
+    storage = _flat(tensor, 0, tensor._cell.node.size)
+    copy = apply(_word_copy(of._kind, per_word), storage, first_word, attrs=attrs)
+    return wrap(copy._cell, layout, offset, of, tensor._executor)
