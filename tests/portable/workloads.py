@@ -10,7 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 import wgpu_tensor as torch
+from wgpu_tensor._graph.block_formats import FORMATS
 from wgpu_tensor._kernels import tuning
+from wgpu_tensor._ops.quantized import dequantize, quantized_linear
 from wgpu_tensor.nn import functional as F
 
 FLOATS = (torch.float32, torch.float16, torch.bfloat16)
@@ -74,6 +76,17 @@ def convolution_gradients(make):
     return torch.cat([each.flatten() for each in torch.autograd.grad(out, (image, weight), make(*out.shape))])
 
 
+def quantized_product(make, name, rows, columns, depth):
+    """The result and its gradient."""
+    format = FORMATS[name]
+    # Bytes below 32 make small, finite scales wherever they fall.
+    blocks = make.indices(32, columns, depth // format.weights * format.bytes).byte()
+    x = make(rows, depth).requires_grad_()
+    y = quantized_linear(x, blocks, format)
+    (slope,) = torch.autograd.grad(y, x, make(rows, columns))
+    return torch.cat([y.detach(), slope, dequantize(blocks[:rows], format).to(x.dtype)], 1)
+
+
 def write_columns(make):
     table = make(6, 9)
     table[1:, ::2] = make(5, 5)
@@ -124,6 +137,8 @@ WORKLOADS = [
     Workload("tiles", FLOATS, lambda make: (make(72, 32) @ make(32, 68)).relu()),
     Workload("tiles, transposed and ragged", FLOATS, lambda make: make(19, 67).T @ make(65, 19).T),
     Workload("split depth", FLOATS, lambda make: make(6, 1024) @ make(1024, 8) / 32),
+    Workload("quantized row", FLOATS, lambda make: quantized_product(make, "Q4_0", 1, 9, 64)),
+    Workload("view bits", NUMBERS, lambda make: make(5, 8).clone()[1:].view(torch.uint8)),
     Workload("convolution", FLOATS, lambda make: F.conv2d(make(1, 2, 9, 9), make(48, 2, 3, 3), padding=1)),
     Workload("convolution gradients", FLOATS, convolution_gradients),
     Workload("causal prefill", FLOATS, lambda make: attend(make, 20, 20, 8, is_causal=True)),

@@ -26,6 +26,7 @@ _LONGEST_HOT_EPILOGUE = 8
 class Reads(IntEnum):
     """How often a kernel reads each element of an operand."""
 
+    NEVER = -1  # what a step bears if no reader may compute it
     ONCE = 0
     REPEATEDLY = 1
     IN_INNER_LOOP = 2
@@ -74,7 +75,12 @@ class _Use(NamedTuple):
     reads: Reads
 
 
-_BEARS = {Cost.FREE: Reads.IN_INNER_LOOP, Cost.LIGHT: Reads.REPEATEDLY, Cost.HEAVY: Reads.ONCE}
+_BEARS = {
+    Cost.FREE: Reads.IN_INNER_LOOP,
+    Cost.LIGHT: Reads.REPEATEDLY,
+    Cost.HEAVY: Reads.ONCE,
+    Cost.LOOPING: Reads.NEVER,
+}
 _ANCHORS = {
     primitives.SUM: (Role.ANCHOR, Reads.ONCE),
     primitives.PROD: (Role.ANCHOR, Reads.ONCE),
@@ -85,6 +91,8 @@ _ANCHORS = {
     primitives.NORMALIZE: (Role.ANCHOR, Reads.REPEATEDLY),
     primitives.MATMUL: (Role.HOT_ANCHOR, Reads.IN_INNER_LOOP),
     primitives.PATCH_MATMUL: (Role.HOT_ANCHOR, Reads.IN_INNER_LOOP),
+    primitives.QUANTIZED_MATMUL: (Role.HOT_ANCHOR, Reads.IN_INNER_LOOP),
+    primitives.DEQUANTIZE: (Role.ANCHOR, Reads.FROM_MEMORY),
     primitives.ATTENTION: (Role.HOT_ANCHOR, Reads.IN_INNER_LOOP),
     primitives.WRITE: (Role.UPDATE, Reads.ONCE),
     primitives.SCATTER: (Role.UPDATE, Reads.ONCE),
@@ -123,7 +131,8 @@ def _outline(value: Value, held: bool, step_of: dict[Value, int]) -> _Outline:
     links = []
     for position, view in enumerate(views):
         name, how = view.offset, reads
-        if view.window is not None or (role is Role.UPDATE and position == 0):
+        is_packed = primitive is primitives.QUANTIZED_MATMUL and position == 1
+        if view.window is not None or is_packed or (role is Role.UPDATE and position == 0):
             how = Reads.FROM_MEMORY
         elif primitive is primitives.GATHER and position == 0:
             name, how = _THROUGH_ANCHOR - 1 - step_of[value], Reads.REPEATEDLY

@@ -11,6 +11,8 @@ from .._graph import primitives
 from .._graph.host import Array
 from .._graph.node import Node
 from .._graph.primitives import Check, Pointwise, Primitive
+from . import factorization
+from .blocks import dequantize
 
 
 def compute(node: Node, operands: list[Any]) -> Any:
@@ -102,6 +104,11 @@ def _patch_matmul(node: Node, left: Array, right: Array) -> Array:
     return (left @ right.reshape(*left.shape[:-2], left.shape[-1], -1)).reshape(node.shape)
 
 
+def _quantized_matmul(node: Node, left: Array, blocks: Array) -> Array:
+    weights = dequantize(blocks, node.attrs.format)
+    return left @ (weights.T if node.attrs.transposed else weights)
+
+
 FUNCTIONS: dict[Primitive | None, Callable[..., Any]] = {
     primitives.FILL: lambda node, value: np.array(value, np.int64 if type(value) is int else None),
     primitives.IOTA: lambda node: np.arange(node.size, dtype=np.int64).reshape(node.shape),
@@ -116,6 +123,9 @@ FUNCTIONS: dict[Primitive | None, Callable[..., Any]] = {
     primitives.NORMALIZE: _normalize,
     primitives.MATMUL: lambda node, left, right: left @ right,
     primitives.PATCH_MATMUL: _patch_matmul,
+    primitives.QUANTIZED_MATMUL: _quantized_matmul,
+    primitives.DEQUANTIZE: lambda node, blocks: dequantize(blocks, node.attrs),
     primitives.ATTENTION: _attention,
     primitives.ORDER: _order,
+    **factorization.FUNCTIONS,
 }

@@ -7,6 +7,7 @@ from enum import Enum
 from typing import Any, Literal, NamedTuple
 
 from . import layout as layouts
+from .block_formats import BlockFormat
 from .dtypes import dtype, float32, int32
 from .layout import Layout, Shape, broadcast_shapes, contiguous, expanded, layout_of, permuted
 
@@ -63,6 +64,7 @@ class Cost(Enum):
     FREE = 0
     LIGHT = 1
     HEAVY = 2
+    LOOPING = 3  # up to `MOST_TURNS` for each element, so a thread may run only one such step
 
 
 class Check(Enum):
@@ -197,6 +199,36 @@ class PatchMatmul(Primitive):
         return Signature(contiguous(shape), shape, [expanded(left, batch + left.shape[-2:]), right], attrs)
 
 
+class Dequantize(Primitive):
+    """Rows of blocks to rows of weights. attrs: their `BlockFormat`."""
+
+    def signature(self, operands: Operands, attrs: BlockFormat) -> Signature:
+        rows, row_bytes = operands[0].shape
+        shape = (rows, attrs.columns(row_bytes))
+        return Signature(contiguous(shape), shape, operands, attrs)
+
+    def result_dtype(self, first: dtype, last: dtype, attrs: BlockFormat) -> dtype:
+        return float32
+
+
+class Packing(NamedTuple):
+    """How rows of blocks stand for the right side of a product."""
+
+    format: BlockFormat
+    transposed: bool
+
+    def result_columns(self, stored: Shape) -> int:
+        return stored[0] if self.transposed else self.format.columns(stored[1])
+
+
+class QuantizedMatmul(Primitive):
+    """A matrix times rows of blocks. attrs: a `Packing`."""
+
+    def signature(self, operands: Operands, attrs: Packing) -> Signature:
+        shape = (operands[0].shape[0], attrs.result_columns(operands[1].shape))
+        return Signature(contiguous(shape), shape, operands, attrs)
+
+
 class Sweep(NamedTuple):
     """One pass of attention's backward; see shaders/attention_sweep.wgsl."""
 
@@ -257,6 +289,8 @@ ORDER = Order("order")
 MATMUL = Batched("matmul", columns_from=1)
 ATTENTION = Batched("attention", columns_from=2)  # (query, key, value, scale[, mask]); attrs: whether causal
 
+DEQUANTIZE = Dequantize("dequantize")
+QUANTIZED_MATMUL = QuantizedMatmul("quantized_matmul")
 
 # These two run only inside composites and rules, below the tape and the transforms, and so have no rules.
 PATCH_MATMUL = PatchMatmul("patch_matmul")

@@ -6,8 +6,10 @@ import math
 from typing import NamedTuple
 
 from .._graph import dtypes
+from .._graph.block_formats import RUN
 from .._graph.layout import Layout, layout_of
-from .._graph.primitives import PATCH_MATMUL
+from .._graph.primitives import MATMUL, PATCH_MATMUL, QUANTIZED_MATMUL
+from .blocks import read_blocks
 from .ir import Group, Launch, Value, View
 from .reduce import Extent, reduce
 from .shader import Shader
@@ -16,10 +18,15 @@ from .tuning import MOST_TURNS, Tuning, ceil_div, next_power_of_two, round_up
 _GEMV_ROWS = 4
 _SHORTEST_PIECE = 256
 _MOST_PIECES = 64
+_FILES_FOR_B = {
+    MATMUL: ["matmul_strided"],
+    PATCH_MATMUL: ["matmul_patches"],
+    QUANTIZED_MATMUL: ["matmul_blocks", "blocks"],
+}
 
 
 class _Variant(NamedTuple):
-    file: str
+    files: list[str]
     constants: dict[str, int]
     rows: int  # of a workgroup's tile
     columns: int
@@ -38,11 +45,11 @@ def _lies_along(layout: Layout, dim: int, other: int) -> bool:
 def _choose(batch: int, m: int, n: int, k: int, a_along_k: bool, b_along_k: bool, tuning: Tuning) -> _Variant:
     if tuning.cooperative and m <= _GEMV_ROWS and b_along_k:
         rows = next_power_of_two(m)
-        return _Variant("gemv", {"ROWS": rows, "THREADS": 128, "LANES": 32}, rows, 16, 128, 4, True)
+        return _Variant(["gemv"], {"ROWS": rows, "THREADS": 128, "LANES": 32}, rows, 16, 128, 4, True)
     if tuning.cooperative and m >= 48 and n >= 48:
         rows = 8 if batch * m * n >= 32 * tuning.busy_threads else 4
         return _Variant(
-            "matmul_staged", {"ROWS": rows, "A_TURNS": rows // 4}, 16 * rows, 64, 256, 16, a_along_k
+            ["matmul_staged"], {"ROWS": rows, "A_TURNS": rows // 4}, 16 * rows, 64, 256, 16, a_along_k
         )
 
     rows, quads = tuning.register_tile
@@ -65,42 +72,56 @@ def _choose(batch: int, m: int, n: int, k: int, a_along_k: bool, b_along_k: bool
         "BLOCKS_ALONG_M": 0 if a_along_k else rows // 4,
     }
     return _Variant(
-        "matmul_registers", constants, down * rows, across * 4 * quads, down * across, 4, a_along_k
+        ["matmul_registers"], constants, down * rows, across * 4 * quads, down * across, 4, a_along_k
     )
+
+
+def _gemv_of_blocks(m: int, k: int, tuning: Tuning) -> _Variant:
+    rows = next_power_of_two(m)
+    threads, lanes = (128, 32 if k >= 64 * RUN else 8) if tuning.cooperative else (8, 1)
+    constants = {"ROWS": rows, "THREADS": threads, "LANES": lanes, "COOPERATIVE": tuning.cooperative}
+    return _Variant(["gemv_blocks", "team"], constants, rows, 4 * threads // lanes, threads, RUN, True)
 
 
 def _piece_length(k: int, threads: int, results: int, tuning: Tuning) -> int:
     """Splits k when there are too few tiles to fill the device, or too many turns for one thread."""
     wanted = min(tuning.busy_threads // (4 * threads), k // _SHORTEST_PIECE, _MOST_PIECES)
     pieces = min(wanted, tuning.scratch_bytes // (4 * results))
-    return min(round_up(ceil_div(k, max(pieces, 1)), 16), 4 * MOST_TURNS)
+    return min(round_up(ceil_div(k, max(pieces, 1)), RUN), 4 * MOST_TURNS)
 
 
 def lower(group: Group, tuning: Tuning) -> list[Launch]:
     anchor = group.anchor
-    assert anchor is not None
+    assert anchor is not None and anchor.primitive is not None
     a, b = anchor.operands
     m, k = a.layout.shape[-2:]
     batch = math.prod(a.layout.shape[:-2])
     n = anchor.size // (batch * m)
-    has_patches = anchor.primitive is PATCH_MATMUL
-    b_along_k = not has_patches and _lies_along(b.layout, -2, -1)
-    variant = _choose(batch, m, n, k, _lies_along(a.layout, -1, -2), b_along_k, tuning)
+    is_packed = anchor.primitive is QUANTIZED_MATMUL
+    if is_packed:
+        b_along_k = anchor.attrs.transposed
+    else:
+        b_along_k = anchor.primitive is MATMUL and _lies_along(b.layout, -2, -1)
+    if is_packed and b_along_k and m <= _GEMV_ROWS:
+        variant = _gemv_of_blocks(m, k, tuning)
+    else:
+        variant = _choose(batch, m, n, k, _lies_along(a.layout, -1, -2), b_along_k, tuning)
     tiles = batch * ceil_div(m, variant.rows) * ceil_div(n, variant.columns)
     piece = _piece_length(k, tiles * variant.threads, anchor.size, tuning)
     pieces = ceil_div(k, piece)
     partials = Value(dtypes.float32, (pieces, anchor.size)) if pieces > 1 else None
 
-    shader = Shader(
-        group, variant.file, "matmul_operands", "matmul_patches" if has_patches else "matmul_strided"
-    )
+    shader = Shader(group, *variant.files, "matmul_operands", *_FILES_FOR_B[anchor.primitive])
     shader.constants(A_ALONG_K=variant.a_along_k, B_ALONG_K=b_along_k, RAGGED_K=k % variant.depth != 0)
     shader.constants(**variant.constants)
     shader.params(m=m, n=n, k=k, batch=batch, piece=piece, groups=tiles * pieces)
     shader.params(a_row_stride=a.layout.strides[-2], a_k_stride=a.layout.strides[-1])
     shader.matrix_starts("a_matrix", a.layout)
     shader.load_strided("load_a", a, along=-1 if variant.a_along_k else -2)
-    if has_patches:
+    if is_packed:
+        shader.params(lanes=variant.constants.get("LANES", 1))
+        read_blocks(shader, b, anchor.attrs.format)
+    elif anchor.primitive is PATCH_MATMUL:
         _read_patches(shader, b, a.layout.ndim - 2, anchor.attrs)
     else:
         shader.params(b_k_stride=b.layout.strides[-2], b_column_stride=b.layout.strides[-1])

@@ -157,6 +157,19 @@ def patch_matmul(out: Tensor, operands: Sequence[Any], k_dims: int) -> Tensor:
     return _fill(primitives.PATCH_MATMUL, [out, left, right], names, k_dims, join)
 
 
+def quantized_matmul(out: Tensor, operands: Sequence[Any], packing: primitives.Packing) -> Tensor:
+    def join(*halves: list[Any]) -> Tensor:
+        first, second = (
+            apply(primitives.QUANTIZED_MATMUL, widened(left), rows, attrs=packing) for left, rows in halves
+        )
+        return first + second
+
+    by_columns: list[Names] = [["m", "n"], ["m", None], ["n", None]]
+    by_terms: list[Names] = [["m", None], ["m", _ACROSS], [_ACROSS, None]]
+    names = by_columns if packing.transposed else by_terms
+    return _fill(primitives.QUANTIZED_MATMUL, [out, *operands], names, packing, join)
+
+
 def whole_matrices(primitive: Primitive) -> InWindows:
     def rule(out: Tensor, operands: Sequence[Any], attrs: Any) -> Tensor:
         tensors = [out, *operands]

@@ -1,0 +1,35 @@
+"""The formats of quantized weights. shaders/blocks.wgsl gives the layout of each."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+RUN = 32  # weights; every block is a whole number of runs
+
+
+class BlockFormat(NamedTuple):
+    name: str
+    weights: int
+    bytes: int
+
+    def columns(self, row_bytes: int) -> int:
+        return row_bytes // self.bytes * self.weights
+
+
+# GGUF's, by its names for them.
+FORMATS = {
+    each.name: each
+    for each in (
+        BlockFormat("Q4_0", 32, 18),
+        BlockFormat("Q4_1", 32, 20),
+        BlockFormat("Q5_0", 32, 22),
+        BlockFormat("Q5_1", 32, 24),
+        BlockFormat("Q8_0", 32, 34),
+        BlockFormat("Q4_K", 256, 144),
+        BlockFormat("Q5_K", 256, 176),
+        BlockFormat("Q6_K", 256, 210),
+    )
+}
+# For ONNX, whose scales do not fit a float16. These exist only in memory.
+WIDE_4 = BlockFormat("WIDE_4", 32, 24)
+WIDE_8 = BlockFormat("WIDE_8", 32, 40)

@@ -1,0 +1,84 @@
+"""Weights that stay packed: uint8 rows of whole blocks, in one of `_graph/block_formats.py`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from .._autograd.rules import Rule
+from .._core import apply, on_one_device
+from .._graph import dtypes
+from .._graph.block_formats import BlockFormat
+from .._graph.primitives import DEQUANTIZE, QUANTIZED_MATMUL, Packing
+from . import windows
+from .promotion import autocasted, unsupported
+
+if TYPE_CHECKING:
+    from .._tensor import Tensor
+
+
+def _rows_of(blocks: Tensor, format: BlockFormat) -> Tensor:
+    """A matrix whose rows the kernels can read by words."""
+    if blocks.dtype is not dtypes.uint8 or not blocks.ndim or blocks.shape[-1] % format.bytes:
+        raise RuntimeError(
+            f"{format.name} weights are uint8 rows of {format.bytes}-byte blocks, but got shape "
+            f"{tuple(blocks.shape)} of {blocks.dtype}"
+        )
+    rows = blocks.reshape(math.prod(blocks.shape[:-1]), blocks.shape[-1])
+    alignment = math.gcd(format.bytes, 4)
+    is_aligned = rows.storage_offset() % alignment == rows.stride(0) % alignment == 0
+    return rows if is_aligned and rows.stride(1) == 1 else rows.flatten().clone().view(rows.shape)
+
+
+def dequantize(blocks: Tensor, format: BlockFormat) -> Tensor:
+    """`(..., bytes)` to float32 `(..., weights)`."""
+    weights = apply(DEQUANTIZE, _rows_of(blocks, format), attrs=format)
+    return weights.view(*blocks.shape[:-1], weights.shape[-1])
+
+
+def quantized_linear(input: Tensor, blocks: Tensor, format: BlockFormat) -> Tensor:
+    """`input @ dequantize(blocks).T`, with the weights never expanded in memory."""
+    input, blocks = autocasted(*on_one_device((input, blocks)))
+    rows = _rows_of(blocks, format)
+    columns = format.columns(rows.shape[1])
+    if blocks.ndim != 2 or input.shape[-1:] != (columns,):
+        raise RuntimeError(
+            f"linear: an input of shape {tuple(input.shape)} does not fit {format.name} weights of shape "
+            f"{(*blocks.shape[:-1], columns)}"
+        )
+    if not input.dtype.is_floating_point:
+        raise unsupported("a quantized linear layer", input.dtype)
+    return _product(input, rows, Packing(format, transposed=True))
+
+
+def _product(left: Tensor, rows: Tensor, packing: Packing) -> Tensor:
+    *batch, inner = left.shape
+    if not rows.numel():
+        return left @ left.new_zeros(inner, packing.result_columns(rows.shape))
+    result = apply(QUANTIZED_MATMUL, left.reshape(math.prod(batch), inner), rows, attrs=packing)
+    return result.view(*batch, result.shape[-1])
+
+
+def _batch_product(
+    size: int, operands: Sequence[Tensor], batched: Sequence[bool], packing: Packing
+) -> Tensor:
+    left, rows = operands
+    if not batched[1]:
+        return _product(left, rows, packing)
+    weights = dequantize(rows, packing.format).to(left.dtype)
+    return left @ (weights.mT if packing.transposed else weights)
+
+
+QUANTIZED_MATMUL.vjp = (
+    Rule(lambda g, y, attrs: _product(g, y, attrs._replace(transposed=not attrs.transposed))),
+    None,
+)
+QUANTIZED_MATMUL.jvp = lambda operands, tangents, out, attrs: _product(tangents[0], operands[1], attrs)
+QUANTIZED_MATMUL.batch = _batch_product
+QUANTIZED_MATMUL.in_windows = windows.quantized_matmul
+
+DEQUANTIZE.vjp = (None,)
+DEQUANTIZE.jvp = lambda operands, tangents, out, attrs: None
+DEQUANTIZE.batch = lambda size, operands, batched, format: dequantize(operands[0], format)
+DEQUANTIZE.in_windows = windows.rows(DEQUANTIZE)
