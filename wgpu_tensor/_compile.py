@@ -14,6 +14,7 @@ from typing import Any, TypeVar, overload
 from . import _pytree, _trace
 from ._compiler.executor import GpuExecutor
 from ._devices import executor_for
+from ._graph.executor import Executor
 from ._mode import MODE, changed_mode
 from ._replay import NotReplayable, Recording, outline
 from ._tensor import Tensor
@@ -46,9 +47,10 @@ def _contents(variable: CellType) -> Any:
 
 
 class _Compiled:
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any], executor: Executor | None = None) -> None:
         functools.update_wrapper(self, function, updated=())
         self._function = function
+        self._executor = executor  # for calls that pass no tensor
         self._histories: dict[Hashable, _History] = {}
         self._read_only: set[int] = set()  # the leaves of the arguments that no traced call has written
         self._written: set[int] = set()
@@ -62,7 +64,7 @@ class _Compiled:
         mode = MODE.get()
         leaves, tree = _pytree.flatten((args, kwargs))
         devices = (each._executor for each in leaves if isinstance(each, Tensor))
-        executor = next(devices, None) or executor_for(None)
+        executor = next(devices, None) or self._executor or executor_for(None)
         if mode.trace is not None or mode.level is not None or not isinstance(executor, GpuExecutor):
             return self._function(*args, **kwargs)
 
@@ -168,6 +170,13 @@ class _Compiled:
             self._has_warned = True
             name = getattr(self._function, "__name__", type(self._function).__name__)
             warnings.warn(f"compile: {name} runs eagerly, because it {reason}.", RuntimeWarning, stacklevel=4)
+
+
+def replayed_if_possible(function: _Function, executor: Executor) -> _Function:
+    """`compile` with no warning, for functions that the user did not write and cannot change."""
+    compiled: Any = _Compiled(function, executor)
+    compiled._has_warned = True
+    return compiled
 
 
 class _CompiledModule(Module):

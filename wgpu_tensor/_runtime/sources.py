@@ -58,7 +58,37 @@ def wait_for_writes(gpu: Gpu) -> None:
     read.wait()
 
 
-class FileSource:
+class _HostSource:
+    """A source whose uploads pass through `read`, a piece at a time."""
+
+    name: str
+    size: int
+
+    def read(self, offset: int, length: int) -> bytes:
+        raise NotImplementedError
+
+    def upload(self, gpu: Gpu, buffer: Buffer, offset: int, length: int) -> None:
+        check_upload(self, buffer, offset, length)
+        for start, size, catch_up in pieces(length):
+            data = memoryview(self.read(offset + start, size))
+            with gpu.lock:
+                gpu.upload(buffer, data, start)
+            if catch_up:
+                wait_for_writes(gpu)
+
+
+class MemorySource(_HostSource):
+    def __init__(self, data: bytes, name: str) -> None:
+        self.name = name
+        self._data = bytes(data)
+        self.size = len(self._data)
+
+    def read(self, offset: int, length: int) -> bytes:
+        check_range(self, offset, length)
+        return self._data[offset : offset + length]
+
+
+class FileSource(_HostSource):
     """Opens the file for each call, so that it needs no closing and threads can share it."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
@@ -75,15 +105,6 @@ class FileSource:
         if len(data) < length:
             raise ValueError(f"{self.name} became shorter while it was being read.")
         return data
-
-    def upload(self, gpu: Gpu, buffer: Buffer, offset: int, length: int) -> None:
-        check_upload(self, buffer, offset, length)
-        for start, size, catch_up in pieces(length):
-            data = memoryview(self.read(offset + start, size))
-            with gpu.lock:
-                gpu.upload(buffer, data, start)
-            if catch_up:
-                wait_for_writes(gpu)
 
 
 def is_url(where: object) -> bool:

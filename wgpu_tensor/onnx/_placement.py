@@ -1,0 +1,91 @@
+"""Keeps shapes, axes and what is computed from them on the host, so that nothing has to be read back.
+
+A value on the host is a CPU tensor. Work on it is hidden from `compile`, for which it is a constant.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any
+
+from .._core import adopted, holding, is_tensor, no_double_precision, read
+from .._graph.executor import Executor
+from .._graph.layout import contiguous
+from .._mode import changed_mode
+from .._tensor import Tensor
+from ._constants import Stored
+from ._graph import Graph
+from ._registry import Runs, Use, find
+
+MOST_HOST_ELEMENTS = 1024
+_AS_PYTHON = {Use.NUMBER, Use.NUMBERS}
+
+
+def uses_in(graph: Graph) -> dict[str, set[Use]]:
+    """How each value is used in the end. What only feeds a shape, say, is used as that shape is."""
+    uses: dict[str, set[Use]] = defaultdict(set)
+    for declared in graph.outputs:
+        uses[declared.name].add(Use.DATA)
+    for node in reversed(graph.nodes):
+        found = find(node)
+        assert found is not None
+        onward = set().union(*(uses[name] for name in node.outputs if name))
+        if found.runs is not Runs.WHERE_ITS_INPUTS_ARE:
+            onward = {Use.DATA}
+        for (_, use), name in zip(found.inputs(len(node.inputs)), node.inputs, strict=False):
+            uses[name] |= onward - {Use.LIKE} if use in (Use.DATA, Use.OPERAND) else {use}
+        for subgraph in node.subgraphs():
+            inner = uses_in(subgraph)
+            for name in subgraph.captures():
+                uses[name] |= inner[name]
+    return uses
+
+
+def only_steers(uses: set[Use]) -> bool:
+    """Whether a value reaches no result, except as a shape, an axis or the like."""
+    return bool(uses & _AS_PYTHON) and uses <= {*_AS_PYTHON, Use.LIKE}
+
+
+def stays_on_host(constant: Stored, uses: set[Use]) -> bool:
+    is_weight = constant.dtype.is_floating_point and constant.dtype._kind and constant.shape
+    return constant.count <= MOST_HOST_ELEMENTS and (not is_weight or only_steers(uses))
+
+
+def unobserved() -> AbstractContextManager[None]:
+    return changed_mode(trace=None, level=None, autocast=None)
+
+
+def each_tensor(function: Callable[[Tensor], Any], value: Any) -> Any:
+    """Maps a tensor, a sequence of them, or an empty optional."""
+    if isinstance(value, list):
+        return [each_tensor(function, item) for item in value]
+    return function(value) if is_tensor(value) else value
+
+
+def is_on_host(value: Any) -> bool:
+    if isinstance(value, list):
+        return all(map(is_on_host, value))
+    return not is_tensor(value) or not value._executor.is_gpu
+
+
+def as_python(value: Tensor) -> Any:
+    """From the device this is a read-back, which `compile` must see."""
+    if not is_on_host(value):
+        return value.tolist()
+    with changed_mode(trace=None):
+        return value.tolist()
+
+
+def uploaded(value: Tensor, executor: Executor) -> Tensor:
+    if value._executor is executor:
+        return value
+    if not value.dtype._kind:
+        raise no_double_precision(value.dtype)
+    with unobserved():
+        distinct = value[tuple(slice(None if stride else 1) for stride in value.stride())]
+        bits = read(distinct).ravel()
+    return adopted(holding(bits, contiguous(tuple(distinct.shape)), value.dtype, executor)).expand(
+        value.shape
+    )

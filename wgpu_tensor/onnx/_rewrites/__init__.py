@@ -1,0 +1,28 @@
+"""Replaces what exporters spell out in many nodes with the operators that have kernels of their own."""
+
+from __future__ import annotations
+
+from .._graph import Graph, Node
+from . import attention, norms
+from .matching import Matcher
+
+# Each is tried on every node. It returns a node with the same outputs, or None, and may add constants.
+_RULES = [attention.fuse_attention, norms.fuse_layer_norm, norms.fuse_rms_norm]
+
+
+def rewrite(graph: Graph) -> None:
+    matcher = Matcher(graph)
+    for at, node in enumerate(graph.nodes):
+        graph.nodes[at] = next(filter(None, (rule(node, matcher) for rule in _RULES)), node)
+    _drop_unused(graph)
+
+
+def _drop_unused(graph: Graph) -> None:
+    needed = {each.name for each in (*graph.inputs, *graph.outputs)}
+    kept: list[Node] = []
+    for node in reversed(graph.nodes):
+        if not needed.isdisjoint(node.outputs):
+            needed.update(node.reads())
+            kept.append(node)
+    graph.nodes = kept[::-1]
+    graph.constants = {name: each for name, each in graph.constants.items() if name in needed}

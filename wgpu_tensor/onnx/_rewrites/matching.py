@@ -1,0 +1,65 @@
+"""Finds small trees of nodes.
+
+A pattern is a variable, which stands for the same value wherever it appears; a number, for a constant with
+that value; `("Op", *patterns)`, for a node and its first inputs; or a list of alternatives. With
+`"Op:name"`, the match also holds the node under that name.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeAlias
+
+from .._constants import plain_value
+from .._graph import Graph, Node
+
+Match: TypeAlias = dict[str, Any]
+_COMMUTATIVE = ("Add", "Mul")
+_MOST_ELEMENTS = 8
+
+
+class Matcher:
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self._makers = {name: node for node in graph.nodes for name in node.outputs if name}
+        self._overridable = {each.name for each in graph.inputs}
+
+    def is_constant(self, name: str) -> bool:
+        return name in self.graph.constants and name not in self._overridable
+
+    def numbers(self, name: str) -> list[Any] | None:
+        """The elements of a small constant."""
+        if not self.is_constant(name) or self.graph.constants[name].count > _MOST_ELEMENTS:
+            return None
+        return plain_value(self.graph.constants[name]).ravel().tolist()
+
+    def scalar(self, name: str) -> float | None:
+        """The value of a constant that cannot change the shape of any vector that it meets."""
+        numbers = self.numbers(name)
+        return numbers[0] if numbers and self.graph.constants[name].shape in ((), (1,)) else None
+
+    def matches(self, pattern: Any, name: str, known: Match) -> Iterator[Match]:
+        if isinstance(pattern, list):
+            for alternative in pattern:
+                yield from self.matches(alternative, name, known)
+        elif isinstance(pattern, str):
+            if known.get(pattern, name) == name:
+                yield {**known, pattern: name}
+        elif not isinstance(pattern, tuple):
+            if self.scalar(name) == pattern:
+                yield known
+        elif (node := self._makers.get(name)) and node.outputs[0] == name:
+            op, _, label = pattern[0].partition(":")
+            if node.op == op and len(node.inputs) >= len(pattern) - 1:
+                for inputs in (node.inputs, node.inputs[::-1])[: 1 + (op in _COMMUTATIVE)]:
+                    yield from self._all(pattern[1:], inputs, {**known, label: node})
+
+    def _all(self, patterns: Sequence[Any], names: Sequence[str], known: Match) -> Iterator[Match]:
+        if not patterns:
+            yield known
+            return
+        for match in self.matches(patterns[0], names[0], known):
+            yield from self._all(patterns[1:], names[1:], match)
+
+    def ending_at(self, node: Node, pattern: Any) -> Iterator[Match]:
+        return self.matches(pattern, node.outputs[0], {}) if node.outputs else iter(())

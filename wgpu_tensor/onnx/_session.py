@@ -1,0 +1,214 @@
+"""`InferenceSession`: checks a call's inputs, and replays the kernels that it has for their shapes."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from .._compile import replayed_if_possible
+from .._core import is_tensor, read, read_async
+from .._devices import DeviceLike, executor_for
+from .._graph import dtypes
+from .._graph.executor import Executor
+from .._graph.host import Array
+from .._mode import changed_mode
+from .._ops.creation import tensor
+from .._runtime.sources import Progress
+from .._tensor import Tensor
+from ._graph import Declaration
+from ._loading import load, load_async
+from ._parsing import ParsedModel
+from ._placement import each_tensor, only_steers, unobserved, uploaded
+from ._program import Program
+from ._types import DTYPES, name_of
+
+_SIGNATURES_KEPT = 64
+
+
+@dataclass(frozen=True)
+class NodeArg:
+    """An input or output. A size in `shape` is a number, a name, or None."""
+
+    name: str
+    type: str
+    shape: list[int | str | None]
+
+
+@dataclass(frozen=True)
+class ModelMetadata:
+    producer_name: str
+    graph_name: str
+    domain: str
+    description: str
+    graph_description: str
+    version: int
+    custom_metadata_map: dict[str, str]
+
+
+def _described(declared: Declaration) -> NodeArg:
+    text = f"tensor({name_of(declared.code)})"
+    for container in reversed(declared.containers):
+        text = f"{container}({text})"
+    return NodeArg(declared.name, text, list(declared.shape or []))
+
+
+def check_input(declared: Declaration, value: Tensor) -> None:
+    expected = DTYPES.get(declared.code, value.dtype)
+    if value.dtype is not expected:
+        raise TypeError(f"The input {declared.name!r} must be {expected._name}, not {value.dtype._name}.")
+    sizes = declared.shape
+    if sizes is None or "seq" in declared.containers:
+        return
+    pairs = zip(sizes, value.shape, strict=False)
+    if len(sizes) != value.ndim or any(isinstance(want, int) and want != got for want, got in pairs):
+        raise ValueError(f"The input {declared.name!r} must have shape {sizes}, not {list(value.shape)}.")
+
+
+def _as_tensors(declared: Declaration, value: Any, containers: Sequence[str]) -> Any:
+    if containers and containers[0] == "optional":
+        return None if value is None else _as_tensors(declared, value, containers[1:])
+    if containers:
+        return [_as_tensors(declared, item, containers[1:]) for item in value]
+    if is_tensor(value):
+        found = value.detach()
+    elif isinstance(value, list | tuple | int | float):
+        found = tensor(value, dtype=DTYPES.get(declared.code), device="cpu")
+    elif (array := np.asarray(value)).dtype.name == "bfloat16":  # from ml_dtypes
+        found = tensor(array.astype(np.float32), dtype=dtypes.bfloat16, device="cpu")
+    else:
+        found = tensor(array, device="cpu")
+    check_input(declared, found)
+    return found
+
+
+def _as_array(bits: Array, of: dtypes.dtype) -> Array:
+    if of is not dtypes.bfloat16:
+        return np.require(bits, requirements="C")
+    from ml_dtypes import bfloat16  # NumPy has no such type of its own
+
+    return np.require(bits, requirements="C").view(bfloat16)
+
+
+def _outline(value: Any) -> Any:
+    if isinstance(value, list):
+        return tuple(map(_outline, value))
+    return None if value is None else (value.shape, value.dtype)
+
+
+class InferenceSession:
+    """Runs an ONNX model, with ONNX Runtime's methods.
+
+    `path_or_bytes` may also be a URL or a JavaScript File in the browser. `device` picks the adapter. ONNX
+    Runtime's options and providers are accepted, and change nothing. A model that needs anything
+    unsupported raises one NotImplementedError that lists it all.
+    """
+
+    def __init__(
+        self,
+        path_or_bytes: str | os.PathLike[str] | bytes | Any,
+        sess_options: object = None,
+        providers: object = None,
+        provider_options: object = None,
+        *,
+        device: DeviceLike = None,
+    ) -> None:
+        executor = executor_for(device)
+        self._start(load(path_or_bytes, executor.is_gpu), executor)
+
+    @classmethod
+    async def create_async(
+        cls, model: Any, *, device: DeviceLike = None, on_progress: Progress | None = None
+    ) -> Self:
+        """For browsers that cannot block on a download. `on_progress` gets bytes so far, and the total."""
+        session, executor = cls.__new__(cls), executor_for(device)
+        session._start(await load_async(model, executor.is_gpu, on_progress), executor)
+        return session
+
+    def _start(self, model: ParsedModel, executor: Executor) -> None:
+        self._executor = executor
+        self._metadata = ModelMetadata(**model.metadata)
+        self._graph = model.graph
+        program = Program(model.graph)
+        weights = {each: each.load(executor.device) for each in program.device_constants()}
+        self._steering = {each.name for each in model.graph.inputs if only_steers(program.uses[each.name])}
+
+        def run(steering: dict[str, Any], inputs: dict[str, Any]) -> list[Any]:
+            results = program.run(steering | inputs, weights, executor, {})
+            return each_tensor(lambda each: uploaded(each, executor), results)
+
+        # Each signature has a slot for its function, so that old ones make way for new.
+        self._run = run
+        self._slot: Callable[[Hashable], list[Any]] = functools.lru_cache(_SIGNATURES_KEPT)(lambda key: [])
+
+    def get_inputs(self) -> list[NodeArg]:
+        return [_described(each) for each in self._graph.inputs if each.name not in self._graph.constants]
+
+    def get_overridable_initializers(self) -> list[NodeArg]:
+        """The inputs that have a value in the file."""
+        return [_described(each) for each in self._graph.inputs if each.name in self._graph.constants]
+
+    def get_outputs(self) -> list[NodeArg]:
+        return list(map(_described, self._graph.outputs))
+
+    def get_modelmeta(self) -> ModelMetadata:
+        return self._metadata
+
+    def get_providers(self) -> list[str]:
+        return ["WebGpuExecutionProvider" if self._executor.is_gpu else "CPUExecutionProvider"]
+
+    def run(
+        self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: object = None
+    ) -> list[Any]:
+        """The named outputs, or all of them, as NumPy arrays. Inputs are arrays or tensors."""
+        results = self._compute(output_names, input_feed)
+        return each_tensor(lambda each: _as_array(read(each), each.dtype), results)
+
+    async def run_async(self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any]) -> list[Any]:
+        """`run` for browsers that cannot block, and for models whose shapes do not depend on their data."""
+
+        async def fetched(value: Any) -> Any:
+            if isinstance(value, list):
+                return [await fetched(item) for item in value]
+            return None if value is None else _as_array(await read_async(value), value.dtype)
+
+        return await fetched(self._compute(output_names, input_feed))
+
+    def _compute(self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any]) -> list[Any]:
+        names = [each.name for each in self._graph.outputs]
+        if unknown := [name for name in output_names or () if name not in names]:
+            raise ValueError(f"The model has no output {unknown[0]!r}. Its outputs are {names}.")
+        with unobserved(), changed_mode(grad_enabled=False):
+            given = self._checked(input_feed)
+            steering = {
+                name: each_tensor(Tensor.cpu, given[name]) for name in given if name in self._steering
+            }
+            inputs = {
+                name: each_tensor(lambda each: each.to(self._executor.device), value)
+                for name, value in given.items()
+                if name not in steering
+            }
+            outlines = tuple((name, _outline(value)) for name, value in given.items())
+            slot = self._slot((outlines, repr(each_tensor(Tensor.tolist, list(steering.values())))))
+            if not slot:
+                slot.append(replayed_if_possible(functools.partial(self._run, steering), self._executor))
+            results = dict(zip(names, slot[0](inputs), strict=True))
+        return [results[name] for name in output_names or names]
+
+    def _checked(self, input_feed: Mapping[str, Any]) -> dict[str, Any]:
+        declared = {each.name: each for each in self._graph.inputs}
+        if unknown := [name for name in input_feed if name not in declared]:
+            raise ValueError(f"The model has no input {unknown[0]!r}. Its inputs are {list(declared)}.")
+        optional = {name: None for name, each in declared.items() if each.containers[:1] == ("optional",)}
+        given = optional | dict(input_feed)
+        if missing := [name for name in declared if name not in given and name not in self._graph.constants]:
+            raise ValueError(f"The inputs {missing} are missing.")
+        return {
+            name: _as_tensors(each, given[name], each.containers)
+            for name, each in declared.items()
+            if name in given
+        }
