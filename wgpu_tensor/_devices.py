@@ -19,6 +19,7 @@ CPU = CpuExecutor()
 _opened: dict[int, GpuExecutor] = {}
 _opening = threading.RLock()
 _default: Executor | None = None
+_current: int | None = None  # the GPU that "webgpu" with no index means, if not the best one
 
 
 def executor_for(where: DeviceLike) -> Executor:
@@ -30,7 +31,7 @@ def executor_for(where: DeviceLike) -> Executor:
 
 def gpu_executor(index: int | None = None) -> GpuExecutor:
     if index is None:
-        index = adapters.chosen_index()
+        index = adapters.chosen_index() if _current is None else _current
     if index in _opened:
         return _opened[index]
     found = adapters.usable_adapters()
@@ -64,8 +65,19 @@ def _choose_default() -> Executor:
 
 def set_default_device(device: DeviceLike) -> None:
     """Sets where new tensors go. None goes back to the best adapter."""
-    global _default
+    global _current, _default
     _default = None if device is None else executor_for(device)
+    if _default is not CPU:
+        _current = None if _default is None else _default.device.index
+
+
+def set_current_gpu(index: int | None) -> None:
+    """Sets which GPU "webgpu" means. New tensors go there too, unless they go to the CPU."""
+    global _current, _default
+    executor = gpu_executor(index)
+    _current = executor.device.index
+    if _default is not CPU:
+        _default = executor
 
 
 def get_default_device() -> device:

@@ -52,7 +52,7 @@ class DeviceProperties:
 
 def _index(device: DeviceLike) -> int | None:
     if device is None:
-        return _devices.executor_for(None).device.index if is_available() else None
+        return None
     named = _Device(device)
     if named.type == "cpu":
         raise ValueError("Expected a webgpu device, but got: cpu")

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from operator import attrgetter
 from typing import TYPE_CHECKING
 
@@ -13,6 +15,30 @@ from .tape import Edge, Entry
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
+
+_callbacks: ContextVar[dict[Callable[[], None], None] | None] = ContextVar("after_backward", default=None)
+
+
+def when_backward_ends(callback: Callable[[], None]) -> None:
+    """For hooks: calls `callback` once, when the outermost backward pass has filled every `.grad`."""
+    callbacks = _callbacks.get()
+    assert callbacks is not None
+    callbacks[callback] = None
+
+
+@contextmanager
+def _calling_back() -> Iterator[None]:
+    if _callbacks.get() is not None:  # a backward pass inside another
+        yield
+        return
+    callbacks: dict[Callable[[], None], None] = {}
+    token = _callbacks.set(callbacks)
+    try:
+        yield
+    finally:
+        _callbacks.reset(token)
+    for callback in callbacks:
+        callback()
 
 
 def run_backward(
@@ -53,7 +79,7 @@ def run_backward(
             if not retain_graph:
                 entry.release()
 
-    with changed_mode(grad_enabled=create_graph, autocast=None):
+    with _calling_back(), changed_mode(grad_enabled=create_graph, autocast=None):
         for edge, grad in seeds:
             send(edge, grad)
         for entry in reversed(entries):

@@ -195,6 +195,8 @@ _ALLOWED: dict[str, Any] = {
     "collections.OrderedDict": _from_items(_ordered_dict, list),
     "collections.Counter": _from_items(Counter, dict),
     "collections.deque": lambda items=(), most=None: deque(_of_type(items, tuple, list), most),
+    "torch.torch_version.TorchVersion": _from_items(str, str),
+    "builtins.str": _from_items(str, str),
     "builtins.set": _from_items(set, list),
     "builtins.frozenset": _from_items(frozenset, list),
     "builtins.bytes": _from_items(bytes, bytes),
