@@ -1,0 +1,16 @@
+"""Sends a wrapped module's inputs to its device."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ... import _pytree
+from ..._devices import DeviceLike
+from ..._tensor import Tensor
+
+
+def moved_to(device: DeviceLike, value: Any) -> Any:
+    """`value`, with the tensors in its tuples, lists and dicts on `device`. None leaves them be."""
+    if device is None:
+        return value
+    return _pytree.mapped(lambda leaf: leaf.to(device) if isinstance(leaf, Tensor) else leaf, value)
