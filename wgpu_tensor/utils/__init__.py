@@ -1,5 +1,5 @@
-"""Data loading and activation checkpointing."""
+"""Data loading, activation checkpointing, and exchange with other array libraries."""
 
-from . import checkpoint, data
+from . import checkpoint, data, dlpack
 
-__all__ = ["checkpoint", "data"]
+__all__ = ["checkpoint", "data", "dlpack"]
