@@ -1,6 +1,13 @@
 """`webgpu` under the name that PyTorch scripts use, so that `"cuda" if cuda.is_available()` picks the GPU."""
 
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from .. import _missing
+from .._devices import DeviceLike
 from .._ops.random import default_generator as _generator
+from .._tensor import Tensor
 from ..webgpu import (
     OutOfMemoryError,
     current_device,
@@ -16,15 +23,22 @@ from ..webgpu import (
     synchronize,
 )
 from . import amp
+from ._current import device, set_device
+from ._events import Event
 
 __all__ = [
+    "Event",
     "OutOfMemoryError",
     "amp",
     "current_device",
+    "device",
     "device_count",
     "empty_cache",
+    "get_device_capability",
     "get_device_name",
     "get_device_properties",
+    "get_rng_state",
+    "get_rng_state_all",
     "is_available",
     "is_bf16_supported",
     "manual_seed",
@@ -33,6 +47,9 @@ __all__ = [
     "memory_allocated",
     "memory_reserved",
     "reset_peak_memory_stats",
+    "set_device",
+    "set_rng_state",
+    "set_rng_state_all",
     "synchronize",
 ]
 
@@ -41,9 +58,35 @@ def is_bf16_supported(including_emulation: bool = True) -> bool:
     return True
 
 
+def get_device_capability(device: DeviceLike = None) -> tuple[int, int]:
+    """(0, 0), so that a script which tests for a generation of NVIDIA's GPUs takes its plain path."""
+    get_device_properties(device)  # raises unless there is such a GPU
+    return 0, 0
+
+
 def manual_seed(seed: int) -> None:
     """Seeds the one stream that all devices share."""
     _generator.manual_seed(seed)
 
 
 manual_seed_all = manual_seed
+
+
+def get_rng_state(device: DeviceLike = "cuda") -> Tensor:
+    return _generator.get_state()
+
+
+def set_rng_state(new_state: Tensor, device: DeviceLike = "cuda") -> None:
+    _generator.set_state(new_state)
+
+
+def get_rng_state_all() -> list[Tensor]:
+    return [get_rng_state() for _ in range(device_count())]
+
+
+def set_rng_state_all(new_states: Iterable[Tensor]) -> None:
+    for state in new_states:
+        set_rng_state(state)
+
+
+_missing.explain_in(globals())

@@ -1,0 +1,15 @@
+"""`cuda` under the name that scripts for Apple's GPUs use."""
+
+from .cuda import device_count, empty_cache, is_available, manual_seed, synchronize
+from .cuda import memory_allocated as current_allocated_memory
+from .cuda import memory_reserved as driver_allocated_memory
+
+__all__ = [
+    "current_allocated_memory",
+    "device_count",
+    "driver_allocated_memory",
+    "empty_cache",
+    "is_available",
+    "manual_seed",
+    "synchronize",
+]
