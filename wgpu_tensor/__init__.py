@@ -6,8 +6,9 @@
 from math import e, inf, nan, pi
 
 from . import (
-    _keywords, _missing, amp, autograd, backends, cuda, distributions, fft, func, linalg, nn, optim,
-    serialization, special, utils, webgpu,
+    _einops, _keywords, _missing, accelerator, amp, autograd, backends, compiler, cuda, distributed,
+    distributions, fft, func, jit, linalg, mps, multiprocessing, nn, optim, quantized, random, serialization,
+    signal, special, testing, utils, version, webgpu,
 )  # fmt: skip
 from ._autograd.grad_mode import enable_grad, inference_mode, is_grad_enabled, no_grad, set_grad_enabled
 from ._autograd.tape import detach
@@ -20,6 +21,7 @@ from ._graph.dtypes import (
 )  # fmt: skip
 from ._graph.dtypes import bool_ as bool
 from ._graph.layout import Size, contiguous_format, layout, memory_format, preserve_format
+from ._interchange import from_dlpack
 from ._ops.arithmetic import (
     abs, add, addcdiv, addcmul, angle, ceil, conj, copysign, div, floor, floor_divide, fmod, frac, imag, lerp,
     mul, neg, polar, pow, real, reciprocal, remainder, round, rsub, sgn, sign, square, sub, true_divide,
@@ -37,24 +39,29 @@ from ._ops.comparison import (
     clamp, clamp_max, clamp_min, eq, equal, ge, gt, isclose, isfinite, isinf, isnan, le, logical_and,
     logical_not, logical_or, logical_xor, lt, masked_fill, maximum, minimum, nan_to_num, ne, signbit, where,
 )  # fmt: skip
-from ._ops.conversion import clone
+from ._ops.conversion import clone, fill, fill_, zero_
 from ._ops.convolution import conv1d, conv2d, conv3d, conv_transpose1d, conv_transpose2d, conv_transpose3d
-from ._ops.counting import bincount, histc, histogram, unique, unique_consecutive
+from ._ops.counting import bincount, histc, histogram, histogramdd, unique, unique_consecutive
 from ._ops.creation import (
-    arange, as_tensor, empty, empty_like, eye, from_numpy, full, full_like, linspace, logspace, ones,
-    ones_like, tensor, zeros, zeros_like,
+    arange, as_tensor, asarray, empty, empty_like, eye, from_numpy, frombuffer, full, full_like, linspace,
+    logspace, ones, ones_like, scalar_tensor, tensor, zeros, zeros_like,
 )  # fmt: skip
 from ._ops.determinism import are_deterministic_algorithms_enabled, use_deterministic_algorithms
 from ._ops.distances import cdist, dist, renorm
+from ._ops.divisors import gcd, lcm
 from ._ops.einsum import einsum, tensordot
 from ._ops.elementwise import (
-    fmax, fmin, heaviside, isneginf, isposinf, isreal, ldexp, logaddexp2, positive, resolve_conj, sinc,
+    float_power, fmax, fmin, heaviside, isneginf, isposinf, isreal, ldexp, logaddexp2, positive, resolve_conj,
+    sinc,
 )  # fmt: skip
 from ._ops.error_function import erfinv
 from ._ops.gamma import digamma, lgamma, mvlgamma, polygamma
-from ._ops.gathering import gather, index_add, index_copy, index_select, nonzero, scatter, scatter_add
+from ._ops.gathering import (
+    gather, index_add, index_copy, index_select, nonzero, nonzero_static, scatter, scatter_add,
+)  # fmt: skip
+from ._ops.incomplete_gamma import igamma, igammac
 from ._ops.indexing import index_fill, index_put, index_put_, masked_select
-from ._ops.inspection import get_device, is_conj, is_nonzero, is_same_size, is_signed
+from ._ops.inspection import get_device, is_conj, is_inference, is_neg, is_nonzero, is_same_size, is_signed
 from ._ops.join import (
     cat, hstack, meshgrid, roll, stack, tile, tril, triu, view_as_complex, view_as_real, vstack,
 )  # fmt: skip
@@ -62,6 +69,15 @@ from ._ops.legacy import (
     BFloat16Tensor, BoolTensor, ByteTensor, CharTensor, DoubleTensor, FloatTensor, HalfTensor, IntTensor,
     LongTensor, ShortTensor,
 )  # fmt: skip
+from ._ops.linalg.cholesky import cholesky_inverse, cholesky_solve
+from ._ops.linalg.determinants import logdet
+from ._ops.linalg.exponential import matrix_exp
+from ._ops.linalg.legacy import (
+    chain_matmul, cholesky, det, inverse, lu, lu_solve, orgqr, pinverse, qr, slogdet, svd, triangular_solve,
+)  # fmt: skip
+from ._ops.linalg.low_rank import pca_lowrank, svd_lowrank
+from ._ops.linalg.lu import lu_unpack
+from ._ops.linalg.qr import geqrf, ormqr
 from ._ops.matrices import adjoint, block_diag, diag, diag_embed, diagflat, trace, tril_indices, triu_indices
 from ._ops.neural import layer_norm, log_softmax, relu, rms_norm, softmax
 from ._ops.order_statistics import median, mode, nanmedian, nanquantile, quantile
@@ -76,6 +92,8 @@ from ._ops.reduction import (
     all, amax, amin, any, argmax, argmin, count_nonzero, cumsum, logsumexp, max, mean, min, norm, prod, std,
     std_mean, sum, var, var_mean,
 )  # fmt: skip
+from ._ops.representation import frexp, nextafter
+from ._ops.restriding import as_strided, as_strided_, as_strided_scatter, empty_strided, resize_as_
 from ._ops.sampling import multinomial, poisson
 from ._ops.scans import cummax, cummin, cumprod, logcumsumexp
 from ._ops.searching import bucketize, isin, searchsorted
@@ -107,7 +125,13 @@ from ._tensor import Tensor
 from ._transforms import vmap
 from .amp import GradScaler, autocast, get_autocast_dtype, is_autocast_enabled
 from .nn.functional import (
-    cosine_similarity, pairwise_distance, pdist, pixel_shuffle, pixel_unshuffle, relu_, selu,
+    adaptive_avg_pool1d, avg_pool1d, bilinear, celu, celu_, channel_shuffle, cosine_similarity, hardshrink,
+    max_pool1d, max_pool1d_with_indices, max_pool2d, max_pool3d, pairwise_distance, pdist, pixel_shuffle,
+    pixel_unshuffle, prelu, relu_, rrelu, rrelu_, selu, selu_, threshold, threshold_,
+)  # fmt: skip
+from .nn.functional._native import (
+    batch_norm, constant_pad_nd, convolution, dropout, embedding, grid_sampler, group_norm, native_batch_norm,
+    native_group_norm, native_layer_norm,
 )  # fmt: skip
 from .serialization import load, save
 
@@ -143,6 +167,68 @@ ger = outer
 conj_physical = conj
 trapz = trapezoid
 resolve_neg = resolve_conj
+unsafe_chunk = chunk
+unsafe_split = split
+unsafe_split_with_sizes = split_with_sizes
+grid_sampler_2d = grid_sampler
+grid_sampler_3d = grid_sampler
+abs_ = Tensor.abs_
+acos_ = Tensor.acos_
+acosh_ = Tensor.acosh_
+arccos_ = Tensor.arccos_
+arccosh_ = Tensor.arccosh_
+arcsin_ = Tensor.arcsin_
+arcsinh_ = Tensor.arcsinh_
+arctan_ = Tensor.arctan_
+arctanh_ = Tensor.arctanh_
+asin_ = Tensor.asin_
+asinh_ = Tensor.asinh_
+atan_ = Tensor.atan_
+atanh_ = Tensor.atanh_
+ceil_ = Tensor.ceil_
+clamp_ = Tensor.clamp_
+clamp_max_ = Tensor.clamp_max_
+clamp_min_ = Tensor.clamp_min_
+clip_ = Tensor.clip_
+conj_physical_ = Tensor.conj_physical_
+cos_ = Tensor.cos_
+cosh_ = Tensor.cosh_
+deg2rad_ = Tensor.deg2rad_
+detach_ = Tensor.detach_
+erf_ = Tensor.erf_
+erfc_ = Tensor.erfc_
+exp2_ = Tensor.exp2_
+exp_ = Tensor.exp_
+expm1_ = Tensor.expm1_
+fix_ = Tensor.fix_
+floor_ = Tensor.floor_
+frac_ = Tensor.frac_
+gcd_ = Tensor.gcd_
+i0_ = Tensor.i0_
+lcm_ = Tensor.lcm_
+ldexp_ = Tensor.ldexp_
+log10_ = Tensor.log10_
+log1p_ = Tensor.log1p_
+log2_ = Tensor.log2_
+log_ = Tensor.log_
+logit_ = Tensor.logit_
+nan_to_num_ = Tensor.nan_to_num_
+neg_ = Tensor.neg_
+negative_ = Tensor.negative_
+rad2deg_ = Tensor.rad2deg_
+reciprocal_ = Tensor.reciprocal_
+round_ = Tensor.round_
+rsqrt_ = Tensor.rsqrt_
+sigmoid_ = Tensor.sigmoid_
+sin_ = Tensor.sin_
+sinc_ = Tensor.sinc_
+sinh_ = Tensor.sinh_
+sqrt_ = Tensor.sqrt_
+square_ = Tensor.square_
+tan_ = Tensor.tan_
+tanh_ = Tensor.tanh_
+trunc_ = Tensor.trunc_
+xlogy_ = Tensor.xlogy_
 cfloat = complex64
 cdouble = complex128
 double = float64
@@ -156,63 +242,81 @@ channels_last_3d = memory_format.channels_last_3d
 strided = layout.strided
 
 _keywords.extend_namespace(globals())
-_missing.explain_in(globals())
+_missing.explain_in_imported_modules()
+_einops.register()
 
 # fmt: off
 __all__ = [
     "BFloat16Tensor", "BoolTensor", "ByteTensor", "CharTensor", "DoubleTensor", "FloatTensor", "Generator",
     "GradScaler", "HalfTensor", "IntTensor", "LongTensor", "OutOfMemoryError", "ShortTensor", "Size",
-    "Tensor", "abs", "absolute", "acos", "acosh", "add", "addbmm", "addcdiv", "addcmul", "addmm", "addmv",
-    "addr", "adjoint", "all", "allclose", "amax", "amin", "aminmax", "amp", "angle", "any", "arange",
-    "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh",
-    "are_deterministic_algorithms_enabled", "argmax", "argmin", "argsort", "argwhere", "as_tensor", "asin",
-    "asinh", "atan", "atan2", "atanh", "atleast_1d", "atleast_2d", "atleast_3d", "autocast", "autograd",
-    "backends", "baddbmm", "bartlett_window", "bernoulli", "bfloat16", "bincount", "bitwise_and",
-    "bitwise_left_shift", "bitwise_not", "bitwise_or", "bitwise_right_shift", "bitwise_xor",
-    "blackman_window", "block_diag", "bmm", "bool", "broadcast_shapes", "broadcast_tensors", "broadcast_to",
-    "bucketize", "can_cast", "cartesian_prod", "cat", "cdist", "cdouble", "ceil", "cfloat", "channels_last",
-    "channels_last_3d", "chunk", "clamp", "clamp_max", "clamp_min", "clip", "clone", "column_stack",
-    "combinations", "compile", "complex", "complex128", "complex64", "concat", "concatenate", "conj",
-    "conj_physical", "contiguous_format", "conv1d", "conv2d", "conv3d", "conv_transpose1d",
-    "conv_transpose2d", "conv_transpose3d", "copysign", "corrcoef", "cos", "cosh", "cosine_similarity",
-    "count_nonzero", "cov", "cross", "cuda", "cummax", "cummin", "cumprod", "cumsum", "cumulative_trapezoid",
-    "default_generator", "deg2rad", "detach", "device", "diag", "diag_embed", "diagflat", "diagonal",
-    "diagonal_scatter", "diff", "digamma", "dist", "distributions", "div", "divide", "dot", "double",
-    "dsplit", "dstack", "dtype", "e", "einsum", "empty", "empty_like", "enable_grad", "eq", "equal", "erf",
-    "erfc", "erfinv", "exp", "exp2", "expm1", "eye", "fft", "finfo", "fix", "flatten", "flip", "fliplr",
-    "flipud", "float", "float16", "float32", "float64", "floor", "floor_divide", "fmax", "fmin", "fmod",
-    "frac", "from_numpy", "full", "full_like", "func", "gather", "ge", "ger", "get_autocast_dtype",
-    "get_default_device", "get_default_dtype", "get_device", "get_float32_matmul_precision",
-    "get_num_threads", "get_rng_state", "gradient", "greater", "greater_equal", "gt", "half",
-    "hamming_window", "hann_window", "heaviside", "histc", "histogram", "hsplit", "hstack", "hypot", "i0",
-    "iinfo", "imag", "index_add", "index_copy", "index_fill", "index_put", "index_put_", "index_reduce",
-    "index_select", "inf", "inference_mode", "initial_seed", "inner", "int", "int16", "int32", "int64",
-    "int8", "is_autocast_enabled", "is_complex", "is_conj", "is_floating_point", "is_grad_enabled",
-    "is_nonzero", "is_same_size", "is_signed", "is_tensor", "isclose", "isfinite", "isin", "isinf", "isnan",
-    "isneginf", "isposinf", "isreal", "istft", "kaiser_window", "kron", "kthvalue", "layer_norm", "layout",
-    "ldexp", "le", "lerp", "less", "less_equal", "lgamma", "linalg", "linspace", "load", "log", "log10",
-    "log1p", "log2", "log_softmax", "logaddexp", "logaddexp2", "logcumsumexp", "logical_and", "logical_not",
-    "logical_or", "logical_xor", "logit", "logspace", "logsumexp", "long", "lt", "manual_seed", "masked_fill",
-    "masked_scatter", "masked_select", "matmul", "matrix_power", "max", "maximum", "mean", "median",
-    "memory_format", "meshgrid", "min", "minimum", "mm", "mode", "moveaxis", "movedim", "msort", "mul",
-    "multinomial", "multiply", "mv", "mvlgamma", "nan", "nan_to_num", "nanmean", "nanmedian", "nanquantile",
-    "nansum", "narrow", "ne", "neg", "negative", "newaxis", "nn", "no_grad", "nonzero", "norm", "normal",
-    "not_equal", "numel", "ones", "ones_like", "optim", "outer", "pairwise_distance", "pdist", "permute",
-    "pi", "pixel_shuffle", "pixel_unshuffle", "poisson", "polar", "polygamma", "positive", "pow",
-    "preserve_format", "prod", "promote_types", "put", "quantile", "rad2deg", "rand", "rand_like", "randint",
-    "randint_like", "randn", "randn_like", "randperm", "ravel", "real", "reciprocal", "relu", "relu_",
-    "remainder", "renorm", "repeat_interleave", "reshape", "resolve_conj", "resolve_neg", "result_type",
-    "rms_norm", "roll", "rot90", "round", "row_stack", "rsqrt", "rsub", "save", "scatter", "scatter_add",
-    "scatter_reduce", "searchsorted", "seed", "select", "select_scatter", "selu", "serialization",
-    "set_default_device", "set_default_dtype", "set_float32_matmul_precision", "set_grad_enabled",
-    "set_num_threads", "set_printoptions", "set_rng_state", "sgn", "short", "sigmoid", "sign", "signbit",
-    "sin", "sinc", "sinh", "slice_scatter", "softmax", "sort", "special", "split", "split_with_sizes", "sqrt",
-    "square", "squeeze", "stack", "std", "std_mean", "stft", "strided", "sub", "subtract", "sum", "swapaxes",
-    "swapdims", "t", "take", "take_along_dim", "tan", "tanh", "tensor", "tensor_split", "tensordot", "tile",
-    "topk", "trace", "transpose", "trapezoid", "trapz", "tril", "tril_indices", "triu", "triu_indices",
-    "true_divide", "trunc", "uint8", "unbind", "unflatten", "unique", "unique_consecutive", "unravel_index",
-    "unsqueeze", "use_deterministic_algorithms", "utils", "vander", "var", "var_mean", "vdot",
-    "view_as_complex", "view_as_real", "vmap", "vsplit", "vstack", "webgpu", "where", "xlogy", "zeros",
-    "zeros_like",
+    "Tensor", "abs", "abs_", "absolute", "accelerator", "acos", "acos_", "acosh", "acosh_",
+    "adaptive_avg_pool1d", "add", "addbmm", "addcdiv", "addcmul", "addmm", "addmv", "addr", "adjoint", "all",
+    "allclose", "amax", "amin", "aminmax", "amp", "angle", "any", "arange", "arccos", "arccos_", "arccosh",
+    "arccosh_", "arcsin", "arcsin_", "arcsinh", "arcsinh_", "arctan", "arctan2", "arctan_", "arctanh",
+    "arctanh_", "are_deterministic_algorithms_enabled", "argmax", "argmin", "argsort", "argwhere",
+    "as_strided", "as_strided_", "as_strided_scatter", "as_tensor", "asarray", "asin", "asin_", "asinh",
+    "asinh_", "atan", "atan2", "atan_", "atanh", "atanh_", "atleast_1d", "atleast_2d", "atleast_3d",
+    "autocast", "autograd", "avg_pool1d", "backends", "baddbmm", "bartlett_window", "batch_norm", "bernoulli",
+    "bfloat16", "bilinear", "bincount", "bitwise_and", "bitwise_left_shift", "bitwise_not", "bitwise_or",
+    "bitwise_right_shift", "bitwise_xor", "blackman_window", "block_diag", "bmm", "bool", "broadcast_shapes",
+    "broadcast_tensors", "broadcast_to", "bucketize", "can_cast", "cartesian_prod", "cat", "cdist", "cdouble",
+    "ceil", "ceil_", "celu", "celu_", "cfloat", "chain_matmul", "channel_shuffle", "channels_last",
+    "channels_last_3d", "cholesky", "cholesky_inverse", "cholesky_solve", "chunk", "clamp", "clamp_",
+    "clamp_max", "clamp_max_", "clamp_min", "clamp_min_", "clip", "clip_", "clone", "column_stack",
+    "combinations", "compile", "compiler", "complex", "complex128", "complex64", "concat", "concatenate",
+    "conj", "conj_physical", "conj_physical_", "constant_pad_nd", "contiguous_format", "conv1d", "conv2d",
+    "conv3d", "conv_transpose1d", "conv_transpose2d", "conv_transpose3d", "convolution", "copysign",
+    "corrcoef", "cos", "cos_", "cosh", "cosh_", "cosine_similarity", "count_nonzero", "cov", "cross", "cuda",
+    "cummax", "cummin", "cumprod", "cumsum", "cumulative_trapezoid", "default_generator", "deg2rad",
+    "deg2rad_", "det", "detach", "detach_", "device", "diag", "diag_embed", "diagflat", "diagonal",
+    "diagonal_scatter", "diff", "digamma", "dist", "distributed", "distributions", "div", "divide", "dot",
+    "double", "dropout", "dsplit", "dstack", "dtype", "e", "einsum", "embedding", "empty", "empty_like",
+    "empty_strided", "enable_grad", "eq", "equal", "erf", "erf_", "erfc", "erfc_", "erfinv", "exp", "exp2",
+    "exp2_", "exp_", "expm1", "expm1_", "eye", "fft", "fill", "fill_", "finfo", "fix", "fix_", "flatten",
+    "flip", "fliplr", "flipud", "float", "float16", "float32", "float64", "float_power", "floor", "floor_",
+    "floor_divide", "fmax", "fmin", "fmod", "frac", "frac_", "frexp", "from_dlpack", "from_numpy",
+    "frombuffer", "full", "full_like", "func", "gather", "gcd", "gcd_", "ge", "geqrf", "ger",
+    "get_autocast_dtype", "get_default_device", "get_default_dtype", "get_device",
+    "get_float32_matmul_precision", "get_num_threads", "get_rng_state", "gradient", "greater",
+    "greater_equal", "grid_sampler", "grid_sampler_2d", "grid_sampler_3d", "group_norm", "gt", "half",
+    "hamming_window", "hann_window", "hardshrink", "heaviside", "histc", "histogram", "histogramdd", "hsplit",
+    "hstack", "hypot", "i0", "i0_", "igamma", "igammac", "iinfo", "imag", "index_add", "index_copy",
+    "index_fill", "index_put", "index_put_", "index_reduce", "index_select", "inf", "inference_mode",
+    "initial_seed", "inner", "int", "int16", "int32", "int64", "int8", "inverse", "is_autocast_enabled",
+    "is_complex", "is_conj", "is_floating_point", "is_grad_enabled", "is_inference", "is_neg", "is_nonzero",
+    "is_same_size", "is_signed", "is_tensor", "isclose", "isfinite", "isin", "isinf", "isnan", "isneginf",
+    "isposinf", "isreal", "istft", "jit", "kaiser_window", "kron", "kthvalue", "layer_norm", "layout", "lcm",
+    "lcm_", "ldexp", "ldexp_", "le", "lerp", "less", "less_equal", "lgamma", "linalg", "linspace", "load",
+    "log", "log10", "log10_", "log1p", "log1p_", "log2", "log2_", "log_", "log_softmax", "logaddexp",
+    "logaddexp2", "logcumsumexp", "logdet", "logical_and", "logical_not", "logical_or", "logical_xor",
+    "logit", "logit_", "logspace", "logsumexp", "long", "lt", "lu", "lu_solve", "lu_unpack", "manual_seed",
+    "masked_fill", "masked_scatter", "masked_select", "matmul", "matrix_exp", "matrix_power", "max",
+    "max_pool1d", "max_pool1d_with_indices", "max_pool2d", "max_pool3d", "maximum", "mean", "median",
+    "memory_format", "meshgrid", "min", "minimum", "mm", "mode", "moveaxis", "movedim", "mps", "msort", "mul",
+    "multinomial", "multiply", "multiprocessing", "mv", "mvlgamma", "nan", "nan_to_num", "nan_to_num_",
+    "nanmean", "nanmedian", "nanquantile", "nansum", "narrow", "native_batch_norm", "native_group_norm",
+    "native_layer_norm", "ne", "neg", "neg_", "negative", "negative_", "newaxis", "nextafter", "nn",
+    "no_grad", "nonzero", "nonzero_static", "norm", "normal", "not_equal", "numel", "ones", "ones_like",
+    "optim", "orgqr", "ormqr", "outer", "pairwise_distance", "pca_lowrank", "pdist", "permute", "pi",
+    "pinverse", "pixel_shuffle", "pixel_unshuffle", "poisson", "polar", "polygamma", "positive", "pow",
+    "prelu", "preserve_format", "prod", "promote_types", "put", "qr", "quantile", "quantized", "rad2deg",
+    "rad2deg_", "rand", "rand_like", "randint", "randint_like", "randn", "randn_like", "random", "randperm",
+    "ravel", "real", "reciprocal", "reciprocal_", "relu", "relu_", "remainder", "renorm", "repeat_interleave",
+    "reshape", "resize_as_", "resolve_conj", "resolve_neg", "result_type", "rms_norm", "roll", "rot90",
+    "round", "round_", "row_stack", "rrelu", "rrelu_", "rsqrt", "rsqrt_", "rsub", "save", "scalar_tensor",
+    "scatter", "scatter_add", "scatter_reduce", "searchsorted", "seed", "select", "select_scatter", "selu",
+    "selu_", "serialization", "set_default_device", "set_default_dtype", "set_float32_matmul_precision",
+    "set_grad_enabled", "set_num_threads", "set_printoptions", "set_rng_state", "sgn", "short", "sigmoid",
+    "sigmoid_", "sign", "signal", "signbit", "sin", "sin_", "sinc", "sinc_", "sinh", "sinh_", "slice_scatter",
+    "slogdet", "softmax", "sort", "special", "split", "split_with_sizes", "sqrt", "sqrt_", "square",
+    "square_", "squeeze", "stack", "std", "std_mean", "stft", "strided", "sub", "subtract", "sum", "svd",
+    "svd_lowrank", "swapaxes", "swapdims", "t", "take", "take_along_dim", "tan", "tan_", "tanh", "tanh_",
+    "tensor", "tensor_split", "tensordot", "testing", "threshold", "threshold_", "tile", "topk", "trace",
+    "transpose", "trapezoid", "trapz", "triangular_solve", "tril", "tril_indices", "triu", "triu_indices",
+    "true_divide", "trunc", "trunc_", "uint8", "unbind", "unflatten", "unique", "unique_consecutive",
+    "unravel_index", "unsafe_chunk", "unsafe_split", "unsafe_split_with_sizes", "unsqueeze",
+    "use_deterministic_algorithms", "utils", "vander", "var", "var_mean", "vdot", "version",
+    "view_as_complex", "view_as_real", "vmap", "vsplit", "vstack", "webgpu", "where", "xlogy", "xlogy_",
+    "zero_", "zeros", "zeros_like",
 ]
 # fmt: on

@@ -29,7 +29,8 @@ class Handle(_core.TensorState):
     __slots__ = ()
 
     layout = layouts.layout.strided
-    is_sparse = False
+    is_meta = is_mkldnn = is_nested = is_quantized = is_sparse = is_sparse_csr = False
+    is_mps = is_xla = is_xpu = False
 
     @property
     def _tensor(self) -> Tensor:
@@ -43,6 +44,13 @@ class Handle(_core.TensorState):
             setattr(made, name, getattr(source, name))
         made.__dict__.update(source.__dict__)
         return made.requires_grad_() if requires_grad else made
+
+    def as_subclass(self, cls: type[Any]) -> Any:
+        """A view of another class. Results of operations on it are plain tensors."""
+        view = self._tensor.view(self.shape)
+        made = self._make_subclass(cls, view)
+        made._history, made._base, made._base_seen = view._history, view._base, view._base_seen
+        return made
 
     # Attributes
 
@@ -91,6 +99,10 @@ class Handle(_core.TensorState):
     def storage_offset(self) -> int:
         return self._offset
 
+    def dim_order(self) -> tuple[int, ...]:
+        """The dims from outermost to innermost in memory."""
+        return layouts.memory_order(self._layout)
+
     def dim(self) -> int:
         return self._layout.ndim
 
@@ -111,6 +123,12 @@ class Handle(_core.TensorState):
         return (id(self._cell) << 32) + self._offset * self.dtype.itemsize
 
     def pin_memory(self) -> Self:
+        return self
+
+    def record_stream(self, stream: object) -> None:
+        """Has nothing to do: a device runs all its work in one order."""
+
+    def to_dense(self) -> Self:
         return self
 
     ndimension = dim

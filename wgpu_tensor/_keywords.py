@@ -16,6 +16,7 @@ from ._graph.dtypes import can_cast
 from ._mode import MODE
 
 _NUMPY_NAMES = {"axis": "dim", "keepdims": "keepdim"}
+_HOMES_OF_OPS = (f"{__package__}._ops.", f"{__package__}.nn.functional._native")
 _KEYWORDS = frozenset(["out", *_NUMPY_NAMES])
 
 
@@ -71,7 +72,7 @@ def extend_namespace(namespace: dict[str, Any]) -> None:
         is_exported = not name.startswith("_") and name in namespace.get("__all__", namespace)
         if not is_exported or type(function) is not FunctionType or not _returns_tensors(function):
             continue
-        if function.__module__ == module or function.__module__.startswith(f"{__package__}._ops."):
+        if function.__module__ == module or function.__module__.startswith(_HOMES_OF_OPS):
             if function not in made:
                 made[function] = _extended(function, module, name, takes_out=True)
             namespace[name] = made[function]

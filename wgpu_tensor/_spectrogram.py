@@ -115,3 +115,6 @@ def istft(
         "istft: the windows leave a sample uncovered. Use center=True, a shorter hop or another window.",
     )
     return result if length is None else resized(result, result.ndim - 1, length)
+
+
+Tensor.stft, Tensor.istft = stft, istft

@@ -6,13 +6,15 @@ Its attributes are in `_handle.py`, and its elementwise methods and operators in
 from __future__ import annotations
 
 import builtins
-from typing import Any
+from collections.abc import Callable
+from typing import Any, ClassVar
 
-from . import _core, _keywords
+from . import _core, _interchange, _keywords, _missing
 from ._autograd import entry_points, tape
 from ._devices import DeviceLike
 from ._elementwise_methods import ElementwiseMethods
 from ._graph import dtypes
+from ._graph.layout import memory_format, preserve_format
 from ._ops import (
     arithmetic,
     arranging,
@@ -22,7 +24,6 @@ from ._ops import (
     counting,
     creation,
     distances,
-    gamma,
     gathering,
     indexing,
     inspection,
@@ -36,6 +37,7 @@ from ._ops import (
     reducing_scatter,
     reduction,
     reinterpreting,
+    restriding,
     sampling,
     scans,
     selecting,
@@ -45,6 +47,10 @@ from ._ops import (
     vector_products,
 )
 from ._ops.conversion import in_place
+from ._ops.linalg import cholesky as cholesky_family
+from ._ops.linalg import determinants, exponential
+from ._ops.linalg import legacy as legacy_linalg
+from ._ops.linalg import qr as qr_family
 
 
 class Tensor(ElementwiseMethods):
@@ -104,20 +110,22 @@ class Tensor(ElementwiseMethods):
     def imag(self) -> Tensor:
         return arithmetic.imag(self)
 
-    def cpu(self) -> Tensor:
-        return self.to("cpu")
+    def cpu(self, memory_format: memory_format = preserve_format) -> Tensor:
+        return self.to("cpu", memory_format=memory_format)
 
-    def cuda(self, device: DeviceLike = None, non_blocking: builtins.bool = False) -> Tensor:
-        return self if device is None and self.is_cuda else self.to("webgpu" if device is None else device)
+    def cuda(
+        self,
+        device: DeviceLike = None,
+        non_blocking: builtins.bool = False,
+        memory_format: memory_format = preserve_format,
+    ) -> Tensor:
+        return self.to("webgpu" if device is None else device, memory_format=memory_format)
 
     def type_as(self, other: Tensor) -> Tensor:
         return self.to(other)
 
     def where(self, condition: Tensor, other: Any) -> Tensor:
         return comparison.where(condition, self, other)
-
-    def polygamma(self, n: builtins.int) -> Tensor:
-        return gamma.polygamma(n, self)
 
     def __pos__(self) -> Tensor:
         return self
@@ -152,6 +160,15 @@ class Tensor(ElementwiseMethods):
     view_as = shape.view_as
     _reinterpreted = reinterpreting.reinterpreted
 
+    as_strided = restriding.as_strided
+    as_strided_ = restriding.as_strided_
+    as_strided_scatter = restriding.as_strided_scatter
+    is_set_to = restriding.is_set_to
+    new_empty_strided = restriding.new_empty_strided
+    resize_ = restriding.resize_
+    resize_as_ = restriding.resize_as_
+    set_ = restriding.set_
+
     dsplit = arranging.dsplit
     fliplr = arranging.fliplr
     flipud = arranging.flipud
@@ -183,6 +200,7 @@ class Tensor(ElementwiseMethods):
     index_copy_ = gathering.index_copy_
     index_select = gathering.index_select
     nonzero = gathering.nonzero
+    nonzero_static = gathering.nonzero_static
     scatter = gathering.scatter
     scatter_ = gathering.scatter_
     scatter_add = gathering.scatter_add
@@ -286,6 +304,25 @@ class Tensor(ElementwiseMethods):
     matrix_power = vector_products.matrix_power
     vdot = vector_products.vdot
 
+    cholesky_inverse = cholesky_family.cholesky_inverse
+    cholesky_solve = cholesky_family.cholesky_solve
+    geqrf = qr_family.geqrf
+    logdet = determinants.logdet
+    matrix_exp = exponential.matrix_exp
+    ormqr = qr_family.ormqr
+
+    cholesky = legacy_linalg.cholesky
+    det = legacy_linalg.det
+    inverse = legacy_linalg.inverse
+    lu = legacy_linalg.lu
+    lu_solve = legacy_linalg.lu_solve
+    orgqr = legacy_linalg.orgqr
+    pinverse = legacy_linalg.pinverse
+    qr = legacy_linalg.qr
+    slogdet = legacy_linalg.slogdet
+    svd = legacy_linalg.svd
+    triangular_solve = legacy_linalg.triangular_solve
+
     dist = distances.dist
     renorm = distances.renorm
     renorm_ = in_place(distances.renorm)
@@ -316,6 +353,7 @@ class Tensor(ElementwiseMethods):
     log_normal_ = sampling.log_normal_
     multinomial = sampling.multinomial
 
+    apply_ = conversion.apply_
     clone = conversion.clone
     contiguous = conversion.contiguous
     copy_ = conversion.copy_
@@ -330,6 +368,8 @@ class Tensor(ElementwiseMethods):
 
     get_device = inspection.get_device
     is_conj = inspection.is_conj
+    is_inference = inspection.is_inference
+    is_neg = inspection.is_neg
     is_nonzero = inspection.is_nonzero
     is_pinned = inspection.is_pinned
     is_same_size = inspection.is_same_size
@@ -341,7 +381,15 @@ class Tensor(ElementwiseMethods):
     swapaxes_ = transpose_
     swapdims = transpose
     swapdims_ = transpose_
+    unsafe_chunk = chunk
+    unsafe_split = split
+    unsafe_split_with_sizes = split_with_sizes
 
+    # These rest on `fft` and `nn`, so `_spectrogram.py` binds them.
+    stft: ClassVar[Callable[..., Tensor]]
+    istft: ClassVar[Callable[..., Tensor]]
+
+    __dlpack__, __dlpack_device__ = _interchange.dlpack, _interchange.dlpack_device
     __getitem__, __setitem__ = indexing.getitem, indexing.setitem
 
     bfloat16 = conversion.converter(dtypes.bfloat16)
@@ -359,4 +407,5 @@ class Tensor(ElementwiseMethods):
 
 
 _keywords.extend_methods(Tensor)
+_missing.explain_on(Tensor)
 _core.register(Tensor, tape.record)

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Literal, TypeAlias, Unpack
 
-from . import _keywords, _missing
+from . import _keywords
 from ._graph import dtypes
 from ._ops.arguments import Dims, integers, new_shape, wrap_dims
 from ._ops.creation import Options, arange, resolved
@@ -229,4 +229,3 @@ def ifftshift(input: Tensor, dim: Dims = None) -> Tensor:
 
 
 _keywords.extend_namespace(globals())
-_missing.explain_in(globals())

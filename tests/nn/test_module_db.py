@@ -6,6 +6,7 @@ or all of them with WGPU_TENSOR_ALL_SAMPLES=1.
 
 import random
 import re
+from dataclasses import asdict
 from functools import partial
 
 import numpy as np
@@ -20,10 +21,7 @@ import wgpu_tensor
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")  # some samples use deprecated arguments
 
 GPU_SAMPLES = None if ALL_SAMPLES else 1
-NOT_IMPLEMENTED = {"LinearCrossEntropyLoss"}
-LAYERS = {
-    info.module_cls.__name__: info for info in module_db if info.module_cls.__name__ not in NOT_IMPLEMENTED
-}
+LAYERS = {info.module_cls.__name__: info for info in module_db}
 MODES = [
     (name, mode) for name in LAYERS for mode in ("train", "eval")[: 1 + LAYERS[name].train_and_eval_differ]
 ]
@@ -50,6 +48,8 @@ def translated(value, lib, leaves, floats=None):
         return getattr(lib, str(value).removeprefix("torch."))
     if isinstance(value, torch.nn.TransformerEncoderLayer):
         return encoder_layer_like(value, lib)
+    if isinstance(value, torch.nn.LinearCrossEntropyOptions):
+        return lib.nn.LinearCrossEntropyOptions(**translated(asdict(value), lib, leaves, floats))
     if callable(value):
         return getattr(lib.nn.functional, value.__name__)
     return value
@@ -180,7 +180,3 @@ def test_repr_matches_torch(name):
     for sample in samples_of(name, "train")[:8]:
         expected = repr(build(name, sample, torch)).replace("NonDynamicallyQuantizable", "")
         assert repr(build(name, sample, wgpu_tensor)) == expected
-
-
-def test_the_list_of_missing_layers_is_current():
-    assert not [name for name in NOT_IMPLEMENTED if hasattr(wgpu_tensor.nn, name)]

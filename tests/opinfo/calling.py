@@ -1,5 +1,6 @@
 """Makes the same OpInfo call in either library."""
 
+import dataclasses
 import functools
 import types
 
@@ -20,17 +21,33 @@ def _unseeded(function, *args, **kwargs):
     return function(*args, **kwargs)
 
 
-def _ours(function):
-    """One of OpInfo's small wrappers, with `torch` in it meaning wgpu_tensor."""
-    names = {**function.__globals__, "torch": wgpu_tensor, "wrapper_set_seed": _unseeded}
+@functools.cache
+def _rebound(function, lib):
+    """One of OpInfo's small wrappers, with `torch` in it meaning `lib`, and without its slow seeding."""
+    names = {**function.__globals__, "torch": lib, "wrapper_set_seed": _unseeded}
     return types.FunctionType(function.__code__, names, None, function.__defaults__, function.__closure__)
 
 
+def _slice(input, dim=0, start=None, end=None, step=1):
+    return input[(slice(None),) * (dim % input.ndim) + (slice(start, end, step),)]
+
+
+def _max_pool2d_backward(input, return_indices=False, **options):
+    pool = wgpu_tensor.nn.functional.max_pool2d
+    return wgpu_tensor.func.grad(lambda image: pool(image, **options).sum())(input)
+
+
+# These entries call ATen's kernels. Here they are spelled as the public calls that reach those kernels.
+_PUBLIC_SPELLINGS = {"slice": _slice, "max_pool2d_with_indices_backward": _max_pool2d_backward}
+
+
 def function_of(info, lib):
+    if lib is not torch and info.name in _PUBLIC_SPELLINGS:
+        return _PUBLIC_SPELLINGS[info.name]
+    if getattr(info.op, "__module__", "").startswith("torch.testing"):
+        return _rebound(info.op, lib)
     if lib is torch:
         return info.op
-    if getattr(info.op, "__module__", "").startswith("torch.testing"):
-        return _ours(info.op)
     root = lib.Tensor if info.op is getattr(torch.Tensor, info.name, None) else lib
     return functools.reduce(getattr, info.name.split("."), root)
 
@@ -65,6 +82,8 @@ def translated(value, lib, leaves=None, widen=False):
         return lib.device(value.type)
     if isinstance(value, torch.nn.Module):
         return getattr(lib.nn, type(value).__name__)()
+    if isinstance(value, torch.nn.LinearCrossEntropyOptions):
+        return lib.nn.LinearCrossEntropyOptions(**translated(dataclasses.asdict(value), lib, widen=widen))
     return value
 
 
@@ -79,6 +98,13 @@ def leaves_of(value):
 def call(function, sample, lib, leaves=None, widen=False, **extra):
     args, kwargs = translated(((sample.input, *sample.args), sample.kwargs), lib, leaves, widen)
     return function(*args, **kwargs, **extra)
+
+
+def _in_memory(grad, leaf, lib):
+    """PyTorch has ways to hold a gradient without storing its zeros."""
+    if grad is None or (lib is torch and grad._is_zerotensor()):
+        return lib.zeros_like(leaf)
+    return grad.to_dense()
 
 
 def gradients(info, sample, lib, widen=False):
@@ -96,4 +122,4 @@ def gradients(info, sample, lib, widen=False):
         for number, each in enumerate(outputs)
     ]
     found = lib.autograd.grad(outputs, leaves, seeds, allow_unused=True)
-    return [lib.zeros_like(leaf) if grad is None else grad for leaf, grad in zip(leaves, found, strict=True)]
+    return [_in_memory(grad, leaf, lib) for leaf, grad in zip(leaves, found, strict=True)]

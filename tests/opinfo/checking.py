@@ -8,18 +8,28 @@ import torch
 from core.oracle import TOLERANCES, Snapshot, snapshot
 from opinfo.calling import call, function_of, gradients, leaves_of
 from opinfo.scope import ENTRIES, GRADIENTS, dtype_of
+from opinfo.unspecified import without_dropout, without_tie_order
+from torch.testing._internal.common_utils import SEED
 
 import wgpu_tensor
 
 _ABSENT_DTYPES = {torch.float64, torch.complex128, torch.complex32}
-_TORCH_ERROR_FACTOR = 8
+TORCH_ERROR_FACTOR = 8
+
+
+def _seed():
+    torch.default_generator.manual_seed(SEED)
+    random.seed(SEED)
+    np.random.seed(SEED)
 
 
 def samples_of(name, column):
-    torch.manual_seed(0)
-    random.seed(0)
-    np.random.seed(0)
-    return list(ENTRIES[name].sample_inputs("cpu", dtype_of(column), requires_grad=column == GRADIENTS))
+    """Those of `sample_inputs`, without the walks of the stack that take most of its time."""
+    info = ENTRIES[name]
+    _seed()
+    for sample in info.sample_inputs_func(info, "cpu", dtype_of(column), column == GRADIENTS):
+        yield sample
+        _seed()
 
 
 def _needs_absent_dtype(*values):
@@ -36,7 +46,8 @@ def _assert_accurate(got, want, exact):
     assert (got.values.shape, got.dtype) == (want.values.shape, want.dtype), "shape and dtype"
     tolerance = TOLERANCES.get(want.dtype)
     if tolerance is None:
-        np.testing.assert_array_equal(got.values, want.values)
+        if not np.array_equal(got.values, want.values):  # far quicker than the assertion
+            np.testing.assert_array_equal(got.values, want.values)
         return
     ours, theirs = _wide(got.values), _wide(want.values)
     if np.allclose(ours, theirs, tolerance, tolerance, equal_nan=True):
@@ -44,19 +55,25 @@ def _assert_accurate(got, want, exact):
     truth = _wide(exact().values)
     finite = np.isfinite(truth) & np.isfinite(theirs)
     rounding = np.abs(theirs[finite] - truth[finite]).max(initial=0)
-    allowed = tolerance + _TORCH_ERROR_FACTOR * rounding
-    np.testing.assert_allclose(ours, np.where(finite, truth, theirs), tolerance, allowed)
+    allowed = tolerance + TORCH_ERROR_FACTOR * rounding
+    # PyTorch can overflow on the way to a finite result. Then either its own result or the true one will do.
+    comparable = finite | (np.isfinite(truth) & np.isfinite(ours))
+    np.testing.assert_allclose(ours, np.where(comparable, truth, theirs), tolerance, allowed)
 
 
 def assert_same_results(ours, theirs, compute_exact):
-    ours, theirs = leaves_of(snapshot(ours)), leaves_of(snapshot(theirs))
+    """For flat lists of snapshots and plain values."""
     assert len(ours) == len(theirs), "number of results"
     for number, (got, want) in enumerate(zip(ours, theirs, strict=True)):
         assert type(got) is type(want), f"type of result {number}"
         if isinstance(want, Snapshot):
-            _assert_accurate(got, want, lambda at=number: leaves_of(snapshot(compute_exact()))[at])
+            _assert_accurate(got, want, lambda at=number: compute_exact()[at])
         else:
             assert got == want, f"result {number}"
+
+
+def _shapes_and_dtypes(result):
+    return [each and (each.values.shape, each.dtype) for each in leaves_of(snapshot(result))]
 
 
 def _other_forms(info, sample, expected):
@@ -70,14 +87,18 @@ def _other_forms(info, sample, expected):
         call(function_of(info, lib), sample, lib, out=outs[0] if torch.is_tensor(expected) else tuple(outs))
         return outs
 
-    forms = {"method": method(info.name), "in place": method(f"{info.name}_")}
+    forms = {"method": method(info.name)}
+    if not sample.broadcasts_input:  # the rules of broadcasting forbid it, though PyTorch's addbmm_ resizes
+        forms["in place"] = method(f"{info.name}_")
     if info.supports_out and not info.name.startswith("nn."):  # where `out=` is not documented
         forms["out="] = with_out
     for label, form in forms.items():
         try:
-            yield label, form, form(torch)
+            result = form(torch)
         except (AttributeError, RuntimeError, TypeError, ValueError, IndexError):
             continue
+        # `out=` is defined as the plain result. PyTorch's own ihfftn leaves it unwritten for a single dim.
+        yield label, form, expected if label == "out=" else result
 
 
 def check_sample(name, column, sample, with_other_forms=False):
@@ -89,17 +110,27 @@ def check_sample(name, column, sample, with_other_forms=False):
             return gradients(info, sample, lib, widen)
         return call(function_of(info, lib), sample, lib, widen=widen)
 
+    def comparable(result):
+        results = leaves_of(snapshot(result))
+        return results if column == GRADIENTS else without_tie_order(name, sample, results)
+
+    def compare(ours, theirs):
+        assert_same_results(comparable(ours), comparable(theirs), lambda: comparable(run(torch, widen=True)))
+
     try:
         expected = run(torch)
     except RuntimeError:
         return False
     if _needs_absent_dtype(sample.input, sample.args, sample.kwargs, expected):
         return False
-    assert_same_results(run(wgpu_tensor), expected, lambda: run(torch, widen=True))
+    if certain := without_dropout(name, sample):
+        assert _shapes_and_dtypes(run(wgpu_tensor)) == _shapes_and_dtypes(expected)
+        return check_sample(name, column, certain, with_other_forms)
+    compare(run(wgpu_tensor), expected)
     if with_other_forms and column != GRADIENTS:
         for label, form, result in _other_forms(info, sample, expected):
             try:
-                assert_same_results(form(wgpu_tensor), result, lambda: run(torch, widen=True))
+                compare(form(wgpu_tensor), result)
             except Exception as error:
                 error.add_note(f"({label})")
                 raise

@@ -1,18 +1,16 @@
 """Runs every sample of every OpInfo entry in scope on the default device: `scripts/test --opinfo`."""
 
 import argparse
-import json
 import re
 import sys
 import traceback
-from pathlib import Path
 
 from opinfo.checking import check_entry
+from opinfo.recorded import record, tally
 from opinfo.scope import COLUMNS, ENTRIES, columns_of
+from opinfo.support_page import write_page
 
 import wgpu_tensor
-
-RESULTS = Path(__file__).with_name("results.json")
 
 
 def outcome_of(name, column, most_samples, verbose):
@@ -25,27 +23,13 @@ def outcome_of(name, column, most_samples, verbose):
         return False
 
 
-def tally(entries, column):
-    outcomes = [each[column] for each in entries.values() if column in each]
-    return sum(outcomes), len(outcomes)
-
-
-def _record(entries):
-    """Adds to the stored results, so that a sweep can run in parts."""
-    stored = json.loads(RESULTS.read_text())["entries"] if RESULTS.exists() else {}
-    merged = {name: {**stored.get(name, {}), **entries.get(name, {})} for name in ENTRIES}
-    rows = ",\n".join(f"{json.dumps(name)}: {json.dumps(row)}" for name, row in merged.items() if row)
-    adapter = json.dumps(wgpu_tensor.webgpu.get_device_properties().name)
-    RESULTS.write_text(f'{{"adapter": {adapter}, "entries": {{\n{rows}\n}}}}\n')
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pattern", nargs="?", default="", help="a regular expression for the entries' names")
     parser.add_argument("--columns", nargs="+", choices=COLUMNS, default=list(COLUMNS))
     parser.add_argument("--samples", type=int, help="at most this many of each entry")
     parser.add_argument("--verbose", action="store_true", help="print tracebacks")
-    parser.add_argument("--record", action="store_true", help=f"store the outcomes in {RESULTS.name}")
+    parser.add_argument("--record", action="store_true", help="update results.json and docs/support.md")
     options = parser.parse_args()
     if options.record and (options.samples or wgpu_tensor.get_default_device().type == "cpu"):
         parser.error("--record needs every sample, on a WebGPU device")
@@ -56,7 +40,8 @@ def main():
         outcomes = {each: outcome_of(name, each, options.samples, options.verbose) for each in columns}
         entries[name] = {column: passed for column, passed in outcomes.items() if passed is not None}
     if options.record:
-        _record(entries)
+        record(wgpu_tensor.webgpu.get_device_properties().name, entries)
+        write_page()
     tallies = {column: tally(entries, column) for column in options.columns}
     print(", ".join(f"{column} {passed}/{total}" for column, (passed, total) in tallies.items()))
     return any(passed < COLUMNS[column] * total for column, (passed, total) in tallies.items())

@@ -113,8 +113,20 @@ def fill_(self: Tensor, value: Any) -> Tensor:
     return copy_(self, value)
 
 
+def fill(input: Tensor, value: Any) -> Tensor:
+    """A copy with every element set to `value`."""
+    return fill_(input.clone(), value)
+
+
 def zero_(self: Tensor) -> Tensor:
     return fill_(self, 0)
+
+
+def apply_(self: Tensor, callable: Callable[[Any], Any]) -> Tensor:
+    """Replaces each element with a Python function of it, which reads the tensor back."""
+    if requires_grad(self):
+        raise RuntimeError("apply_ cannot change a tensor that requires grad. Use detach() first.")
+    return copy_(self, self.new_tensor([callable(each) for each in tolist(self.flatten())]).view(self.shape))
 
 
 def in_place(

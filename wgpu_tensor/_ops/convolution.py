@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from .._autograd.rules import Rule
 from .._core import apply, fits, on_one_device
+from .._graph import dtypes
 from .._graph.layout import Selection, Shape
 from .._graph.primitives import PATCH_MATMUL, SELECT, Primitive
 from . import windows
@@ -66,12 +67,19 @@ def _patches(x: Tensor, geometry: _Geometry) -> Tensor:
     return apply(SELECT, padded, attrs=Selection(shape, (0,) * x.ndim, tuple((step,) for step in steps)))
 
 
+def _times_patches(left: Tensor, patches: Tensor, summed_dims: int) -> Tensor:
+    if left.dtype.is_floating_point:
+        return apply(PATCH_MATMUL, left, patches, attrs=summed_dims)
+    # That kernel computes in floats, so for other dtypes the patches are copied into a matrix.
+    return left @ patches.reshape(*patches.shape[: left.ndim - 2], left.shape[-1], -1)
+
+
 def _forward(x: Tensor, weight: Tensor, attrs: _Geometry) -> Tensor:
     shape = (x.shape[0], weight.shape[0], *attrs.output)
     if not x.numel() or not weight.numel():
         return x.new_zeros(shape)
     filters = weight.reshape(1, attrs.groups, weight.shape[0] // attrs.groups, -1)
-    return apply(PATCH_MATMUL, filters, _patches(x, attrs), attrs=1 + len(attrs.kernel)).view(shape)
+    return _times_patches(filters, _patches(x, attrs), 1 + len(attrs.kernel)).view(shape)
 
 
 def _weight_gradient(x: Tensor, g: Tensor, attrs: _Geometry) -> Tensor:
@@ -88,7 +96,7 @@ def _weight_gradient(x: Tensor, g: Tensor, attrs: _Geometry) -> Tensor:
         products = widened(patches) * widened(g).reshape(len(g), -1, *(1,) * (1 + rank), *attrs.output)
         return cast(products.sum((0, *places)), x.dtype)
     rows = g.transpose(0, 1).reshape(attrs.groups, shape[0] // attrs.groups, -1)
-    return apply(PATCH_MATMUL, rows, patches.permute(1, 0, *places, 2, *taps), attrs=1 + rank).view(shape)
+    return _times_patches(rows, patches.permute(1, 0, *places, 2, *taps), 1 + rank).view(shape)
 
 
 def _input_gradient(g: Tensor, weight: Tensor, attrs: _Geometry) -> Tensor:
@@ -162,16 +170,16 @@ _BY_INPUT = _bilinear("convolution_transpose", _input_gradient, weight_at=1)
 _BY_WEIGHT = _bilinear("convolution_weight", _weight_gradient, weight_at=2)
 
 _FORWARD.vjp = (
-    Rule(lambda g, y, attrs: apply(_BY_INPUT, g, y, attrs=attrs)),
-    Rule(lambda g, x, attrs: apply(_BY_WEIGHT, x, g, attrs=attrs)),
+    Rule(lambda g, y, attrs: apply(_BY_INPUT, g, y.conj(), attrs=attrs)),
+    Rule(lambda g, x, attrs: apply(_BY_WEIGHT, x.conj(), g, attrs=attrs)),
 )
 _BY_INPUT.vjp = (
-    Rule(lambda g, y, attrs: apply(_FORWARD, g, y, attrs=attrs)),
-    Rule(lambda g, x, attrs: apply(_BY_WEIGHT, g, x, attrs=attrs)),
+    Rule(lambda g, y, attrs: apply(_FORWARD, g, y.conj(), attrs=attrs)),
+    Rule(lambda g, x, attrs: apply(_BY_WEIGHT, g, x.conj(), attrs=attrs)),
 )
 _BY_WEIGHT.vjp = (
-    Rule(lambda g, y, attrs: apply(_BY_INPUT, y, g, attrs=attrs)),
-    Rule(lambda g, x, attrs: apply(_FORWARD, x, g, attrs=attrs)),
+    Rule(lambda g, y, attrs: apply(_BY_INPUT, y.conj(), g, attrs=attrs)),
+    Rule(lambda g, x, attrs: apply(_FORWARD, x.conj(), g, attrs=attrs)),
 )
 
 PerDim = int | Sequence[int]
@@ -196,7 +204,7 @@ def _operands(rank: int, input: Tensor, weight: Tensor, groups: int, transposed:
         raise RuntimeError(f"convolution: with groups={groups}, the channels of {shapes} do not match")
     if input.dtype is not weight.dtype:
         raise RuntimeError(f"Input type ({input.dtype}) and weight type ({weight.dtype}) should be the same")
-    if not input.dtype.is_floating_point:
+    if input.dtype is dtypes.bool_:
         raise unsupported("convolution", input.dtype)
     return input, weight
 

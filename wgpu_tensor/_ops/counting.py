@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from .._core import TensorState
+from .._core import is_tensor
 from .._graph import dtypes
 from .arguments import wrap_dim
 from .checks import provided
@@ -125,25 +125,47 @@ def _limits(name: str, values: Tensor, bins: int, given: Sequence[float] | None)
     return low - margin, high + margin
 
 
-def _binned(
-    values: Tensor, places: Tensor, low: Tensor, high: Tensor, bins: int, weights: Tensor | None
-) -> Tensor:
-    # The last bin includes its upper edge. What lies outside goes to a spare bin.
-    inside = (values >= low) & (values <= high)
-    return _totals(where(inside, places.clamp_max(bins - 1), bins), weights, bins + 1)[:bins]
+def _binned(places: Tensor, inside: Tensor, bins: int, weights: Tensor | None) -> Tensor:
+    return _totals(where(inside, places, bins), weights, bins + 1)[:bins]  # the rest go to a spare bin
 
 
 def histc(input: Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Tensor:
     """Counts in equal bins from `min` to `max`. If those are equal, the bins span the data."""
     values = _values("histc", input)
     low, high = _limits("histc", values, bins, None if min == max and len(values) else (min, max))
-    places = ((values - low) * bins / (high - low)).int()
-    return cast(_binned(values, places, low, high, bins, None), input.dtype)
+    places = ((values - low) * bins / (high - low)).int().clamp_max(bins - 1)
+    return cast(_binned(places, (values >= low) & (values <= high), bins, None), input.dtype)
 
 
 class Histogram(NamedTuple):
     hist: Tensor
     bin_edges: Tensor
+
+
+def _edges(name: str, values: Tensor, bins: Any, limits: Sequence[float] | None) -> Tensor:
+    if not is_tensor(bins):
+        low, high = _limits(name, values, bins, limits)
+        return low.lerp(high, arange(bins + 1, dtype=values.dtype, device=values.device) / bins)
+    if bins.ndim != 1 or len(bins) < 2 or limits is not None:
+        raise RuntimeError(f"{name}: a tensor of bins must be a vector of edges, with no range beside it")
+    return cast(bins.detach(), values.dtype)
+
+
+def _tallied(
+    name: str, columns: Sequence[Tensor], edges: Sequence[Tensor], weight: Tensor | None, density: bool
+) -> Tensor:
+    """The histogram of the points whose coordinates are `columns`."""
+    places: Any = 0
+    inside: Any = True
+    volumes = edges[0].new_ones(())
+    for values, ends in zip(columns, edges, strict=True):
+        count = len(ends) - 1
+        places = places * count + (count_below(ends, values, True) - 1).clamp_max(count - 1)
+        inside = inside & (values >= ends[0]) & (values <= ends[-1])
+        volumes = volumes.unsqueeze(-1) * ends.diff()
+    weights = None if weight is None else _values(name, weight)
+    totals = cast(_binned(places, inside, volumes.numel(), weights), volumes.dtype).view(volumes.shape)
+    return totals / totals.sum() / volumes if density else totals
 
 
 def histogram(
@@ -158,18 +180,35 @@ def histogram(
     values = _values("histogram", input)
     if weight is not None and weight.shape != input.shape:
         raise RuntimeError(f"histogram: weight has shape {tuple(weight.shape)}, not {tuple(input.shape)}")
-    if not isinstance(bins, TensorState):
-        low, high = _limits("histogram", values, bins, range)
-        edges = low.lerp(high, arange(bins + 1, dtype=values.dtype, device=values.device) / bins)
-    else:
-        edges = _values("histogram", given := cast(bins, input.dtype))  # type: ignore[arg-type]
-        if given.ndim != 1 or len(edges) < 2 or range is not None:
-            raise RuntimeError(
-                "histogram: a tensor of bins must be a vector of edges, with no range beside it"
-            )
-    weights = None if weight is None else _values("histogram", weight)
-    places = count_below(edges, values, True) - 1
-    totals = cast(_binned(values, places, edges[0], edges[-1], len(edges) - 1, weights), values.dtype)
-    if density:
-        totals = totals / totals.sum() / (edges[1:] - edges[:-1])
+    edges = _edges("histogram", values, bins, range)
+    totals = _tallied("histogram", [values], [edges], weight, density)
     return Histogram(cast(totals, input.dtype), cast(edges, input.dtype))
+
+
+class HistogramInDims(NamedTuple):
+    hist: Tensor
+    bin_edges: tuple[Tensor, ...]
+
+
+def histogramdd(
+    input: Tensor,
+    bins: Any,
+    range: Sequence[float] | None = None,
+    weight: Tensor | None = None,
+    density: bool = False,
+) -> HistogramInDims:
+    """`histogram` of points whose coordinates are the last dim. `range` lists each one's low and high."""
+    if input.ndim < 2 or not input.shape[-1] or (weight is not None and weight.shape != input.shape[:-1]):
+        raise RuntimeError(
+            f"histogramdd takes points of shape (..., N) and a weight for each, but got {tuple(input.shape)}"
+        )
+    columns = [_values("histogramdd", each) for each in input.unbind(-1)]
+    bins = [bins] * len(columns) if isinstance(bins, int) else bins
+    if len(bins) != len(columns) or (range is not None and len(range) != 2 * len(columns)):
+        raise RuntimeError(f"histogramdd: bins and range must cover each of the {len(columns)} coordinates")
+    edges = [
+        _edges("histogramdd", values, bins[at], range and range[2 * at : 2 * at + 2])
+        for at, values in enumerate(columns)
+    ]
+    totals = _tallied("histogramdd", columns, edges, weight, density)
+    return HistogramInDims(cast(totals, input.dtype), tuple(cast(each, input.dtype) for each in edges))

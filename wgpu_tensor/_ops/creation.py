@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from array import array as PackedNumbers
 from collections.abc import Callable, Collection, Sequence
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
@@ -185,6 +186,11 @@ def full(size: Sequence[int], fill_value: Number | Tensor, **options: Unpack[Opt
     return generated(_constant(fill_value), new_shape(size), _dtype_of(fill_value), options)
 
 
+def scalar_tensor(s: Number, **options: Unpack[Options]) -> Tensor:
+    """A zero-dimensional tensor, of float32 whatever the number is unless given a dtype."""
+    return generated(_constant(s), (), dtypes.float32, options)
+
+
 def like(source: Source | None, input: Tensor, format: memory_format, options: Options) -> Tensor:
     return generated(source, input._layout.shape, input.dtype, options, input, order_like(input, format))
 
@@ -273,20 +279,23 @@ def arange(start: Any = 0, end: Any = None, step: Any = 1, **options: Unpack[Opt
     return generated(source, (count,), dtypes.int64 if whole else dtypes.float32, options)
 
 
-def linspace(start: Any, end: Any, steps: int, **options: Unpack[Options]) -> Tensor:
-    """`steps` evenly spaced values from `start` to `end`, both included."""
+def _evenly_spaced(start: Any, end: Any, steps: int, options: Options) -> host.Array:
     start, end = (each.item() if hasattr(each, "item") else each for each in (start, end))
     if _asks_for_integers(options):
         start, end = int(start), int(end)
-    values = np.linspace(start, end, new_shape([steps])[0])
+    return np.linspace(start, end, new_shape([steps])[0])
+
+
+def linspace(start: Any, end: Any, steps: int, **options: Unpack[Options]) -> Tensor:
+    """`steps` evenly spaced values from `start` to `end`, both included."""
+    values = _evenly_spaced(start, end, steps, options)
     return _from_array(values, dtypes.complex64 if values.dtype.kind == "c" else dtypes.float32, options)
 
 
 def logspace(start: Any, end: Any, steps: int, base: float = 10.0, **options: Unpack[Options]) -> Tensor:
     """`base ** linspace(start, end, steps)`."""
-    return _from_array(
-        np.logspace(float(start), float(end), new_shape([steps])[0], base=base), dtypes.float32, options
-    )
+    values = base ** _evenly_spaced(start, end, steps, options)
+    return _from_array(values, dtypes.complex64 if values.dtype.kind == "c" else dtypes.float32, options)
 
 
 def eye(n: int, m: int | None = None, **options: Unpack[Options]) -> Tensor:
@@ -362,6 +371,36 @@ def as_tensor(data: Any, dtype: dtype | None = None, device: DeviceLike = None) 
     if is_tensor(data):
         return data.to(device, dtype)
     return tensor(data, dtype=dtype, device=device)
+
+
+def asarray(
+    obj: Any,
+    *,
+    dtype: dtype | None = None,
+    device: DeviceLike = None,
+    copy: bool | None = None,
+    requires_grad: bool | None = None,
+) -> Tensor:
+    """`as_tensor`, which also reads raw buffers, and can be told always or never to copy."""
+    is_raw = isinstance(obj, bytes | bytearray | memoryview | PackedNumbers)
+    result = as_tensor(frombuffer(obj, dtype=dtype or dtypes.float32) if is_raw else obj, dtype, device)
+    if copy is False and result is not obj:
+        raise ValueError("asarray: copy=False needs a tensor of that dtype and device, as all else is copied")
+    result = result.clone() if copy and result is obj else result
+    if requires_grad in (None, result.requires_grad):
+        return result
+    return result.requires_grad_() if requires_grad else result.detach()
+
+
+def frombuffer(
+    buffer: Any, *, dtype: dtype, count: int = -1, offset: int = 0, requires_grad: bool = False
+) -> Tensor:
+    """Copies `count` elements from `offset` bytes on. Unlike PyTorch's, the two do not share memory."""
+    stored = np.frombuffer(buffer, dtype._storage, count, offset).copy()
+    if not stored.size:
+        raise ValueError("frombuffer: the buffer, or the part of it that is asked for, is empty")
+    fresh = holding(stored, contiguous(stored.shape), dtype, executor_for(None))
+    return adopted(fresh).requires_grad_(requires_grad)
 
 
 def from_numpy(ndarray: host.Array) -> Tensor:

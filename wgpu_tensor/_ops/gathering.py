@@ -10,6 +10,7 @@ from .._autograd.tape import is_tracked
 from .._autograd.writes import check_writable
 from .._core import apply, is_tensor, on_one_device
 from .._graph import dtypes, host
+from .._graph.layout import Shape
 from .._graph.primitives import GATHER, SCATTER
 from .arguments import with_size, wrap_dim
 from .conversion import moved
@@ -22,6 +23,10 @@ if TYPE_CHECKING:
     from .._tensor import Tensor
 
 
+class IndexOutOfRange(IndexError, RuntimeError):
+    """PyTorch raises one base from indexing, and the other from `gather` and `scatter`."""
+
+
 def check_indices(index: Tensor, dim: int, size: int, lowest: int = 0) -> None:
     """Checks now what is known on the host. Kernels check the rest."""
     if not index._layout.numel:
@@ -30,12 +35,14 @@ def check_indices(index: Tensor, dim: int, size: int, lowest: int = 0) -> None:
         raise RuntimeError(f"Expected dtype int32 or int64 for index, but got {index.dtype}")
     data = index._cell.node.data
     if not size:
-        raise IndexError(f"index is out of bounds for dimension {dim} with size 0")
+        raise IndexOutOfRange(f"index is out of bounds for dimension {dim} with size 0")
     if isinstance(data, np.ndarray) and index._level is None:
         known = host.strided(data, index._layout, index._offset)
         for extreme in (known.min(), known.max()):
             if not lowest <= extreme < size:
-                raise IndexError(f"index {extreme} is out of bounds for dimension {dim} with size {size}")
+                raise IndexOutOfRange(
+                    f"index {extreme} is out of bounds for dimension {dim} with size {size}"
+                )
 
 
 def _reached(name: str, input: Tensor, dim: int | None, index: Tensor) -> Tensor:
@@ -60,6 +67,8 @@ def gather(input: Tensor, dim: int, index: Tensor) -> Tensor:
     if not input.ndim or not index.ndim:
         return gather(_at_least_1d(input), dim, _at_least_1d(index)).view(index.shape)
     dim = wrap_dim(dim, input.ndim)
+    if not index._layout.numel:  # then neither its dtype nor its shape matters
+        return input.flatten()[:0].clone().view(index.shape)
     check_indices(index, dim, input.shape[dim])
     return apply(GATHER, _reached("gather", input, dim, index), index, attrs=dim)
 
@@ -116,7 +125,7 @@ def scattered(input: Tensor, dim: int, index: Tensor, src: Any, add: bool) -> Te
 
 def _adds(reduce: str | None) -> bool:
     if reduce not in (None, "add"):
-        raise NotImplementedError(f"scatter with reduce={reduce!r} is not implemented. Use scatter_reduce.")
+        raise RuntimeError(f"scatter: reduce must be 'add' or 'multiply', not {reduce!r}")
     return reduce == "add"
 
 
@@ -124,12 +133,19 @@ def scatter(
     input: Tensor, dim: int, index: Tensor, src: Any = None, *, value: Any = None, reduce: str | None = None
 ) -> Tensor:
     """The reverse of `gather`: `out[i, index[i, j]] = src[i, j]`. Of writes to one place, any may win."""
-    return scattered(input, dim, index, value if src is None else src, _adds(reduce))
+    src = value if src is None else src
+    if reduce == "multiply":
+        return input.scatter_reduce(
+            dim, index, src if is_tensor(src) else input.new_full(index.shape, src), "prod"
+        )
+    return scattered(input, dim, index, src, _adds(reduce))
 
 
 def scatter_(
     self: Tensor, dim: int, index: Tensor, src: Any = None, *, value: Any = None, reduce: str | None = None
 ) -> Tensor:
+    if reduce == "multiply":
+        return self.copy_(scatter(self, dim, index, src, value=value, reduce=reduce))
     return scatter_in_place(self, dim, index, value if src is None else src, _adds(reduce))
 
 
@@ -179,10 +195,23 @@ def flat_nonzero(input: Tensor) -> Tensor:
         return zeros(0, dtype=dtypes.int64, device="cpu").new_tensor(np.flatnonzero(chosen.numpy()))
     ranks = chosen.cumsum(0, dtype=dtypes.int32)
     count = int(ranks[-1]) if len(ranks) else 0
-    # Every element is written, and those not chosen all land in one spare place.
-    places = (ranks - 1).where(chosen, count)
-    positions = arange(len(chosen), device=input.device)
-    return positions.new_empty(count + 1).scatter_(0, places, positions)[:count]
+    return _compacted(chosen, ranks, ranks.new_empty(count + 1, dtype=dtypes.int64))
+
+
+def _compacted(chosen: Tensor, ranks: Tensor, room: Tensor) -> Tensor:
+    """Writes the chosen positions into `room` in order. The rest land in its last place, a spare."""
+    spare = len(room) - 1
+    places = (ranks - 1).where(chosen, spare).clamp_max(spare)
+    return room.scatter_(0, places, arange(len(chosen), device=chosen.device))[:spare]
+
+
+def _unravelled(positions: Tensor, shape: Shape) -> list[Tensor]:
+    columns = []
+    for size in reversed(shape[1:]):
+        narrow = positions.int()  # a 64-bit division is emulated, and slow
+        columns.append((narrow % max(size, 1)).long())
+        positions = (narrow // max(size, 1)).long()
+    return [positions, *reversed(columns)]
 
 
 @overload
@@ -191,13 +220,20 @@ def nonzero(input: Tensor, *, as_tuple: Literal[False] = ...) -> Tensor: ...
 def nonzero(input: Tensor, *, as_tuple: Literal[True]) -> tuple[Tensor, ...]: ...
 def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
     """The indices of the elements that are not zero, one to a row. Their number is read back."""
-    rest = flat_nonzero(input)
+    positions = flat_nonzero(input)
     if not input.ndim and not as_tuple:
-        return rest.new_empty(len(rest), 0)
-    columns = []
-    for size in reversed(input.shape[1:]):
-        narrow = rest.int()  # a 64-bit division is emulated, and slow
-        columns.append((narrow % max(size, 1)).long())
-        rest = (narrow // max(size, 1)).long()
-    columns = [rest, *reversed(columns)]
+        return positions.new_empty(len(positions), 0)
+    columns = _unravelled(positions, input.shape)
     return tuple(columns) if as_tuple else stack(columns).t()
+
+
+def nonzero_static(input: Tensor, *, size: int, fill_value: int = -1) -> Tensor:
+    """`nonzero`, cut or padded to `size` rows, so that nothing is read back."""
+    if size < 0:
+        raise RuntimeError(f"nonzero_static: size cannot be negative, but is {size}")
+    chosen = input.detach().bool().reshape(input.numel())
+    if not input.ndim:
+        return chosen.new_empty(size, 0, dtype=dtypes.int64)
+    room = chosen.new_full((size + 1,), -1, dtype=dtypes.int64)
+    positions = _compacted(chosen, chosen.cumsum(0, dtype=dtypes.int32), room)
+    return stack(_unravelled(positions, input.shape), 1).masked_fill(positions.unsqueeze(1) < 0, fill_value)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from .._autograd.tape import is_tracked
 from .._core import apply, is_tensor, on_one_device
 from .._graph import dtypes
 from .._graph import layout as layouts
@@ -236,7 +237,16 @@ def index_put(input: Tensor, indices: Sequence[Tensor], values: Tensor, accumula
 
 
 def index_fill_(self: Tensor, dim: int, index: Tensor, value: Any) -> Tensor:
-    setitem(self.movedim(dim, 0) if self.ndim else self.unsqueeze(0), index, value)
+    if index.ndim > 1 or index.dtype._category is not dtypes.Category.INTEGER:
+        raise IndexError(f"index_fill takes a vector of integers, not {index.dtype} of {tuple(index.shape)}")
+    if is_tensor(value) and value.ndim:
+        raise RuntimeError(f"index_fill takes a zero-dimensional value, but got shape {tuple(value.shape)}")
+    slices = self.movedim(dim, -1) if self.ndim else self.unsqueeze(0)
+    if is_tensor(value) and is_tracked(value):  # a slice that is named twice must count once in the gradient
+        named = index_fill_(self.new_zeros(slices.shape[-1], dtype=dtypes.bool_), 0, index, True)
+        slices.masked_fill_(named, value)
+    else:
+        setitem(slices.movedim(-1, 0), index, value)
     return self
 
 

@@ -31,6 +31,16 @@ def is_conj(input: Tensor) -> bool:
     return False
 
 
+def is_neg(input: Tensor) -> bool:
+    """False: no negation is ever pending."""
+    return False
+
+
+def is_inference(input: Tensor) -> bool:
+    """False: `inference_mode` is `no_grad`, and makes ordinary tensors."""
+    return False
+
+
 def is_pinned(self: Tensor) -> bool:
     """False: WebGPU has no pinned memory."""
     return False

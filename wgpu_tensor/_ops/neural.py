@@ -50,7 +50,7 @@ def _floats(name: str, input: Tensor) -> Tensor:
 
 def silu(input: Tensor, inplace: bool = False) -> Tensor:
     """Elementwise: input * sigmoid(input)."""
-    x = _floats("silu", input)
+    x = input if input.dtype.is_complex else _floats("silu", input)
     result = cast(x * x.sigmoid(), input.dtype)
     return input.copy_(result) if inplace else result
 
@@ -87,9 +87,10 @@ def embedding(
     scale_grad_by_freq: bool = False,
     sparse: bool = False,
 ) -> Tensor:
-    """The rows of `weight` that `input` names. The row `padding_idx` gets no gradient."""
-    if sparse:
-        raise NotImplementedError("embedding: sparse gradients are not implemented")
+    """The rows of `weight` that `input` names. The row `padding_idx` gets no gradient.
+
+    The gradient is a dense tensor, also with `sparse`.
+    """
     if weight.ndim != 2:
         raise RuntimeError(f"embedding: weight must be 2-D, but has shape {tuple(weight.shape)}")
     if padding_idx is not None and not -len(weight) <= padding_idx < len(weight):
@@ -226,8 +227,9 @@ def _normalize(
             f"{name}: the input's last dims, the weight and the bias must be {shape}, but are {shapes}"
         )
     input = in_full_precision(input)
-    rows = _floats(name, input).flatten(-len(shape))
-    if _has_kernel(rows):
+    is_complex = input.dtype.is_complex and not centred
+    rows = (input if is_complex else _floats(name, input)).flatten(-len(shape))
+    if _has_kernel(rows) and not is_complex:
         result = apply(NORMALIZE, _bindable(rows), float(eps), attrs=centred)
     else:
         result = _standardized(rows, eps, centred)[0]
@@ -255,5 +257,5 @@ def rms_norm(
     eps: float | None = None,
 ) -> Tensor:
     """input / sqrt(mean(input ** 2) + eps) * weight, over the last dims."""
-    eps = dtypes.finfo(_floats("rms_norm", input).dtype).eps if eps is None else eps
+    eps = dtypes.finfo(dtypes.promote_types(input.dtype, dtypes.float32)).eps if eps is None else eps
     return _normalize(input, normalized_shape, weight, None, eps, centred=False)

@@ -126,13 +126,14 @@ def sum_to_size(self: Tensor, *size: Any) -> Tensor:
     """Undoes a broadcast by summing."""
     own = self._layout.shape
     shape = own if size == (own,) else integers(size)  # the tape calls this for every gradient
-    if shape == own:
+    if shape == own and (own or self.dtype._category not in BITS):
         return self
     if broadcast_shapes(shape, own) != own:
         raise RuntimeError(f"size {shape} is not expandable to size {own}")
     padded = (1,) * (len(own) - len(shape)) + shape
     dims = tuple(dim for dim in range(len(own)) if padded[dim] != own[dim])
-    return (_fold(SUM, self, dims, True, identity=0) if dims else self).reshape(shape)
+    terms = cast(self, dtypes.int64) if self.dtype._category in BITS else self
+    return (_fold(SUM, terms, dims, True, identity=0) if dims else terms).reshape(shape)
 
 
 def _inexact(name: str, input: Tensor, of: dtypes.dtype | None = None) -> Tensor:
@@ -227,13 +228,17 @@ def norm(
     *,
     dtype: dtypes.dtype | None = None,
 ) -> Tensor:
-    """The vector p-norm over dims."""
+    """The vector p-norm over dims, or with "nuc" the sum of the singular values."""
     input = in_full_precision(_inexact("norm", input, dtype))
+    if p == "nuc":
+        from .linalg.norms import matrix_norm  # which is built on this module
+
+        return matrix_norm(input, p, tuple(range(input.ndim)) if dim is None else integers([dim]), keepdim)
     wide = widened(input)
     if p in ("fro", None, 2):
         result = _root(sum((wide * wide.conj()).real, dim, keepdim))
     elif isinstance(p, str) or p is None:
-        raise NotImplementedError(f"norm with p={p!r} is not implemented")
+        raise RuntimeError(f"norm: p must be a number, 'fro' or 'nuc', not {p!r}")
     elif math.isinf(p):
         result = (amax if p > 0 else amin)(wide.abs(), dim, keepdim)
     elif p in (0, 1):
@@ -249,11 +254,9 @@ def norm(
 
 def logsumexp(input: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
     """log(sum(exp(input))) over dims, without overflow."""
-    of = input.dtype if input.dtype.is_floating_point else dtypes.float32
-    if input.dtype.is_complex:
-        raise unsupported("logsumexp", input.dtype)
+    of = input.dtype if dtypes.is_differentiable(input.dtype) else dtypes.float32
     wide, dims = cast(input, dtypes.accumulator(of)), reduced_dims(input, dim)
-    highest = _fold(AMAX, wide.detach(), dims, True, identity=0)
+    highest = _fold(AMAX, wide.detach().real, dims, True, identity=0)
     shift = where(highest.isinf(), 0, highest)
     return cast(_dropped(sum((wide - shift).exp(), dims, True).log() + shift, dims, keepdim), of)
 

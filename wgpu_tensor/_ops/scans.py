@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -46,9 +47,20 @@ def cumprod(input: Tensor, dim: int, *, dtype: dtypes.dtype | None = None) -> Te
 
 def logcumsumexp(input: Tensor, dim: int) -> Tensor:
     """log(cumsum(exp(input))) along a dim, without overflow."""
-    if not input.dtype.is_floating_point:
+    if not dtypes.is_differentiable(input.dtype):
         raise unsupported("logcumsumexp", input.dtype)
-    return cast(scan(logaddexp, widened(input), dim), input.dtype)
+    result = cast(scan(logaddexp, widened(input), dim), input.dtype)
+    if not input.dtype.is_complex or not input.ndim or input.size(dim) < 2:
+        return result
+    return result + 2j * math.pi * _turns_off_branch(input.detach(), result.detach(), dim)
+
+
+def _turns_off_branch(terms: Tensor, logs: Tensor, dim: int) -> Tensor:
+    """Adding one term at a time, as PyTorch does, keeps each logarithm on the branch of the larger addend."""
+    before = cat([terms.narrow(dim, 0, 1), logs.narrow(dim, 0, logs.size(dim) - 1)], dim)
+    takes_over = terms.real >= before.real
+    steps = ((terms.where(takes_over, before) - logs).imag / (2 * math.pi)).round().nan_to_num()
+    return scan(lambda earlier, own: earlier + own, steps, dim, takes_over.cumsum(dim, dtype=dtypes.int32))
 
 
 def _running_extreme(better: Callable[[Tensor, Tensor], Tensor], input: Tensor, dim: int) -> ValuesAndIndices:

@@ -134,7 +134,7 @@ def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     return values.gather(0, ranks).view(mask.shape).where(mask, input)
 
 
-def _overwritten(name: str, region: Tensor, src: Tensor) -> None:
+def fill_region(name: str, region: Tensor, src: Tensor) -> None:
     if region.shape != src.shape:
         raise RuntimeError(f"{name}: src has shape {tuple(src.shape)}, but must fill {tuple(region.shape)}")
     region.copy_(src)
@@ -143,7 +143,7 @@ def _overwritten(name: str, region: Tensor, src: Tensor) -> None:
 def select_scatter(input: Tensor, src: Tensor, dim: int, index: int) -> Tensor:
     """A copy with `select(dim, index)` replaced by `src`."""
     result = input.clone()
-    _overwritten("select_scatter", result.select(dim, index), src)
+    fill_region("select_scatter", result.select(dim, index), src)
     return result
 
 
@@ -152,12 +152,12 @@ def slice_scatter(
 ) -> Tensor:
     """A copy with `start:end:step` along a dim replaced by `src`."""
     result, before = input.clone(), (slice(None),) * wrap_dim(dim, input.ndim)
-    _overwritten("slice_scatter", result[(*before, slice(start, end, step))], src)
+    fill_region("slice_scatter", result[(*before, slice(start, end, step))], src)
     return result
 
 
 def diagonal_scatter(input: Tensor, src: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
     """A copy with a diagonal replaced by `src`."""
     result = input.clone()
-    _overwritten("diagonal_scatter", result.diagonal(offset, dim1, dim2), src)
+    fill_region("diagonal_scatter", result.diagonal(offset, dim1, dim2), src)
     return result

@@ -58,6 +58,9 @@ def cov(
     if input.ndim > 2 or input.dtype is dtypes.bool_:
         raise RuntimeError(f"cov takes numbers in at most 2 dims, not {input.dtype} of {tuple(input.shape)}")
     of, (rows,) = all_tensors(input if input.ndim == 2 else input.reshape(1, input.numel()), to_float=True)
+    if aweights is not None and aweights.is_floating_point():
+        of = dtypes.promote_types(of, aweights.dtype)
+        rows = cast(rows, dtypes.accumulator(of))
     count = rows.shape[1]
     weights = importance = rows.new_ones(count, dtype=rows.dtype.to_real())
     if aweights is not None:

@@ -4,15 +4,20 @@ from .._autograd.entry_points import backward, grad
 from .._autograd.grad_mode import enable_grad, inference_mode, no_grad, set_grad_enabled
 from . import forward_ad, function, functional
 from .function import Function
+from .gradcheck import gradcheck, gradgradcheck
+from .variable import Variable
 
 __all__ = [
     "Function",
+    "Variable",
     "backward",
     "enable_grad",
     "forward_ad",
     "function",
     "functional",
     "grad",
+    "gradcheck",
+    "gradgradcheck",
     "inference_mode",
     "no_grad",
     "set_grad_enabled",

@@ -63,7 +63,7 @@ def multi_head_attention_forward(
     sources = k.shape[2]
     if bias_k is not None and bias_v is not None:
         k, v = (
-            cat([x, _heads(b, num_heads).expand(samples, -1, -1, -1)], 2)
+            cat([x, _heads(b.reshape(1, 1, -1), num_heads).expand(samples, -1, -1, -1)], 2)
             for x, b in ((k, bias_k), (v, bias_v))
         )
     if add_zero_attn:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
-from ..._graph.dtypes import int64, uint8
+from ..._graph.dtypes import dtype, int64, uint8
 from ..._mode import MODE
-from ..._ops.neural import surprise
+from ..._ops.neural import linear, surprise
 from ..._tensor import Tensor
 from ._activation import logsigmoid
 from ._reduction import chosen_reduction, loss, reduced
@@ -117,6 +118,62 @@ def cross_entropy(
     if weight is not None:
         target = target * per_channel(weight, target)
     return reduced(-(target * input.log_softmax(dim)).sum(dim), reduction)
+
+
+@dataclass
+class LinearCrossEntropyOptions:
+    """How PyTorch cuts `linear_cross_entropy` into chunks to save memory. None has an effect here."""
+
+    allow_retain_graph: bool = False
+    batch_chunk_size: int | None = None
+    chunking_method: str | None = "auto"
+    acc_policy: str = "auto"
+    acc_dtype: dtype | None = None
+
+
+def linear_cross_entropy(
+    input: Tensor,
+    linear_weight: Tensor,
+    target: Tensor,
+    *,
+    linear_bias: Tensor | None = None,
+    weight: Tensor | None = None,
+    reduction: str = "mean",
+    ignore_index: int | None = None,
+    label_smoothing: float = 0.0,
+    options: LinearCrossEntropyOptions | None = None,
+) -> Tensor:
+    """`cross_entropy` of a linear layer's output. `linear_weight` has shape (classes, ..., features).
+
+    All the logits are stored at once, whatever `options` says.
+    """
+    outputs = linear_weight.shape[:-1]
+    if (
+        input.ndim not in (1, 2)
+        or not outputs
+        or input.shape[-1] != linear_weight.shape[-1]
+        or (len(outputs) > 1 and input.ndim == 1)
+        or (linear_bias is not None and linear_bias.shape != outputs)
+    ):
+        raise RuntimeError(
+            f"linear_cross_entropy: an input of shape {tuple(input.shape)} does not suit a weight of shape "
+            f"{tuple(linear_weight.shape)}, or the bias does not"
+        )
+    if ignore_index is not None and target.is_floating_point():
+        raise RuntimeError(
+            "linear_cross_entropy: ignore_index applies to class indices, not to probabilities"
+        )
+    logits = linear(
+        input, linear_weight.flatten(0, -2), None if linear_bias is None else linear_bias.flatten()
+    )
+    return cross_entropy(
+        logits.unflatten(-1, outputs),
+        target,
+        weight,
+        ignore_index=-100 if ignore_index is None else ignore_index,
+        reduction=reduction,
+        label_smoothing=label_smoothing,
+    )
 
 
 def _check_binary_target(name: str, input: Tensor, target: Tensor) -> None:

@@ -120,6 +120,8 @@ def multilabel_margin_loss(
     check_rank("multilabel_margin_loss", input, 0, 1, 2)
     if input.ndim == 0:
         input, target = input.reshape(1), target.reshape(-1)
+    if not input.shape[-1]:
+        raise RuntimeError(f"multilabel_margin_loss: an input of shape {tuple(input.shape)} has no classes")
     if target.shape != input.shape:
         raise RuntimeError(
             f"multilabel_margin_loss: the target {tuple(target.shape)} must match {tuple(input.shape)}"

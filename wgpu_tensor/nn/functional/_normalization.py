@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 from ..._autograd.grad_mode import no_grad
+from ..._graph.dtypes import int64
 from ..._ops import neural
 from ..._ops.promotion import widened
 from ..._tensor import Tensor
@@ -76,6 +77,8 @@ def batch_norm(
 
     In training it uses the batch's statistics, and moves the running ones towards them by `momentum`.
     """
+    if input.shape == (0,):  # PyTorch passes an empty tensor through before it looks for channels
+        return input.clone()
     x = _checked(
         "batch_norm", input, running_mean=running_mean, running_var=running_var, weight=weight, bias=bias
     )
@@ -133,6 +136,9 @@ def local_response_norm(
     """`x / (k + alpha * mean(x ** 2)) ** beta`, with the mean over `size` neighbouring channels."""
     if input.ndim < 3:
         raise ValueError(f"local_response_norm: expected 3 or more dims, got shape {tuple(input.shape)}")
+    if not input.numel():
+        return input
     margins = [(size // 2, (size - 1) // 2)] + [(0, 0)] * (input.ndim - 2)
-    energy = pad_with(input * input, margins, 0).unfold(1, size, 1).mean(-1)
+    squares = pad_with(input * input, margins, 0).unfold(1, size, 1)
+    energy = squares.sum(-1) // size if input.dtype is int64 else squares.mean(-1)
     return input / (k + alpha * energy) ** beta

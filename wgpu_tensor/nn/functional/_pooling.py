@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
@@ -38,6 +39,8 @@ def _axes(
     ceil: bool,
 ) -> list[Axis]:
     check_rank(name, input, rank + 1, rank + 2)
+    if 0 in input.shape[-rank - 1 :]:
+        raise RuntimeError(f"{name}: only the batch may be empty, but the shape is {tuple(input.shape)}")
     if stride is None or stride in ((), []):
         stride = kernel
     axes = sliding_axes(name, input.shape[-rank:], kernel, stride, padding, dilation, ceil)
@@ -63,6 +66,15 @@ def pick_maxima(
     indices = places.where((values == peaks) | values.isnan(), area).amin(dims).to(int64)
     maxima = input.flatten(-rank).gather(-1, indices.flatten(-rank)).reshape(indices.shape)
     return (maxima, indices) if return_indices else maxima
+
+
+def _with_indices(pool: Any) -> Pool:
+    def indexed(input: Tensor, *args: Any, **kwargs: Any) -> Any:
+        bound = inspect.signature(pool).bind(input, *args, **kwargs)
+        return pool(**{**bound.arguments, "return_indices": True})
+
+    indexed.__doc__ = pool.__doc__
+    return named(indexed, f"{pool.__name__}_with_indices")
 
 
 def _max_pool(rank: int) -> Pool:
@@ -107,11 +119,12 @@ def _avg_pool(rank: int) -> Pool:
         axes = _axes(name, rank, input, kernel_size, stride, padding, 1, ceil_mode)
         if divisor_override == 0:
             raise RuntimeError(f"{name}: divisor_override cannot be 0")
-        sums = windows(floating(name, input), axes, 0).sum(last_dims(rank))
+        is_whole = input.dtype is int64
+        sums = windows(input if is_whole else floating(name, input), axes, 0).sum(last_dims(rank))
         counts: Any = math.prod(np.ix_(*(_counts(axis, count_include_pad) for axis in axes)))
-        if divisor_override is None and counts.min() != counts.max():
-            return (sums / table(counts, sums, sums.dtype)).to(input.dtype)
-        return (sums / (divisor_override or int(counts.max()))).to(input.dtype)
+        varies = divisor_override is None and counts.min() != counts.max()
+        divisor = table(counts, sums, sums.dtype) if varies else divisor_override or int(counts.max())
+        return sums.div(divisor, rounding_mode="trunc" if is_whole else None).to(input.dtype)
 
     return named(pool, name)
 
@@ -170,6 +183,9 @@ def _max_unpool(rank: int) -> Pool:
 
 
 max_pool1d, max_pool2d, max_pool3d = map(_max_pool, (1, 2, 3))
+max_pool1d_with_indices = _with_indices(max_pool1d)
+max_pool2d_with_indices = _with_indices(max_pool2d)
+max_pool3d_with_indices = _with_indices(max_pool3d)
 avg_pool1d, avg_pool2d, avg_pool3d = map(_avg_pool, (1, 2, 3))
 lp_pool1d, lp_pool2d, lp_pool3d = map(_lp_pool, (1, 2, 3))
 max_unpool1d, max_unpool2d, max_unpool3d = map(_max_unpool, (1, 2, 3))

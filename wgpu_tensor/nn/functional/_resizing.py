@@ -102,6 +102,31 @@ def _nearest(input: Tensor, counts: Sequence[int], steps: Sequence[Any], shift: 
     return spread.clone(memory_format=contiguous_format).reshape(*leading, *counts)
 
 
+def upsample(
+    input: Tensor,
+    size: Sizes | None = None,
+    scale_factor: float | Sequence[float] | None = None,
+    mode: str = "nearest",
+    align_corners: bool | None = None,
+) -> Tensor:
+    """The older name of `interpolate`."""
+    return interpolate(input, size, scale_factor, mode, align_corners)
+
+
+def upsample_nearest(
+    input: Tensor, size: Sizes | None = None, scale_factor: float | Sequence[float] | None = None
+) -> Tensor:
+    """`interpolate` in its "nearest" mode."""
+    return interpolate(input, size, scale_factor)
+
+
+def upsample_bilinear(
+    input: Tensor, size: Sizes | None = None, scale_factor: float | Sequence[float] | None = None
+) -> Tensor:
+    """`interpolate` in its "bilinear" mode, with the corners aligned."""
+    return interpolate(input, size, scale_factor, "bilinear", align_corners=True)
+
+
 def cubic_near(distance: Any, a: float) -> Any:
     """The cubic convolution kernel, at distances up to 1."""
     return ((a + 2) * distance - (a + 3)) * distance * distance + 1

@@ -17,9 +17,9 @@ def normalize(
     input: Tensor, p: float = 2.0, dim: int | Sequence[int] = 1, eps: float = 1e-12, out: Tensor | None = None
 ) -> Tensor:
     """Divides by the `p`-norm along `dim`, or by `eps` where that is larger."""
-    x = floating("normalize", input)
+    x = input if input.is_complex() else floating("normalize", input)
     unit = (x / x.norm(p, dim, keepdim=True).clamp(min=eps)).to(input.dtype)
-    return unit if out is None else out.copy_(unit)
+    return unit if out is None else out.resize_(unit.shape).copy_(unit)
 
 
 def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:
@@ -33,8 +33,9 @@ def pairwise_distance(
     x1: Tensor, x2: Tensor, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False
 ) -> Tensor:
     """The `p`-norm of `x1 - x2 + eps` along the last dim."""
-    distance = (floating("pairwise_distance", x1) - x2 + eps).norm(p, -1, keepdim=keepdim)
-    return distance.to(promote_types(x1.dtype, x2.dtype))
+    of = promote_types(x1.dtype, x2.dtype)
+    distance = (widened(x1) - x2 + eps).norm(p, -1, keepdim=keepdim)
+    return distance.to(of) if of.is_floating_point else distance
 
 
 @rounded_once

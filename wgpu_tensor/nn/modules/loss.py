@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 
+from ..._devices import DeviceLike
+from ..._graph import dtypes
 from ..._tensor import Tensor
 from .. import functional as F
+from ..functional._classification import LinearCrossEntropyOptions
 from ..functional._reduction import chosen_reduction
+from ._base import describe
+from .linear import Linear
 from .module import Module
 
 
@@ -159,6 +165,53 @@ class CrossEntropyLoss(_WeightedLoss):
             label_smoothing=self.label_smoothing,
             reduction=self.reduction,
         )
+
+
+class LinearCrossEntropyLoss(_WeightedLoss):
+    """A linear layer, and the cross-entropy of its output. See `functional.linear_cross_entropy`."""
+
+    def __init__(
+        self,
+        in_features: int,
+        num_classes: int,
+        *,
+        out_features: Sequence[int] = (),
+        bias: bool = False,
+        device: DeviceLike = None,
+        dtype: dtypes.dtype | None = None,
+        reduction: str = "mean",
+        weight: Tensor | None = None,
+        ignore_index: int | None = None,
+        label_smoothing: float = 0.0,
+        options: LinearCrossEntropyOptions | None = None,
+    ) -> None:
+        if weight is not None and weight.shape != (num_classes,):
+            raise RuntimeError(f"a weight of shape {tuple(weight.shape)} does not suit {num_classes} classes")
+        if not 0 <= label_smoothing <= 1:
+            raise RuntimeError(f"label_smoothing must be between 0 and 1, not {label_smoothing}")
+        super().__init__(weight, reduction=reduction)
+        self.num_classes, self.out_features = num_classes, out_features
+        self.ignore_index, self.label_smoothing, self.options = ignore_index, label_smoothing, options
+        self.linear = Linear(in_features, num_classes * math.prod(out_features), bias, device, dtype)
+
+    def forward(self, input: Tensor, target: Tensor) -> Tensor:
+        outputs, bias = (self.num_classes, *self.out_features), self.linear.bias
+        return F.linear_cross_entropy(
+            input,
+            self.linear.weight.unflatten(0, outputs),
+            target,
+            linear_bias=None if bias is None else bias.view(outputs),
+            weight=self.weight,
+            reduction=self.reduction,
+            ignore_index=self.ignore_index,
+            label_smoothing=self.label_smoothing,
+        )
+
+    def extra_repr(self) -> str:
+        linear = f"in_features={self.linear.in_features}", f"bias={self.linear.bias is not None}"
+        sizes = describe(self, "num_classes", "out_features")
+        rest = describe(self, "reduction", "ignore_index", "label_smoothing", "options")
+        return ", ".join([linear[0], sizes, linear[1], rest])
 
 
 class BCELoss(_WeightedLoss):

@@ -30,8 +30,6 @@ class _Table(Module):
         dtype: dtype | None = None,
     ) -> None:
         super().__init__()
-        if sparse:
-            raise NotImplementedError("Sparse gradients are not implemented: leave sparse=False")
         if padding_idx is not None and not -num_embeddings <= padding_idx < num_embeddings:
             raise AssertionError(f"padding_idx {padding_idx} is not one of the {num_embeddings} embeddings")
         self.num_embeddings = num_embeddings

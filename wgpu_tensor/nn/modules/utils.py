@@ -1,4 +1,4 @@
-"""Turns an argument given once into one value for each spatial dim. Other libraries import these names."""
+"""Small helpers that other libraries import by these names."""
 
 from __future__ import annotations
 
@@ -12,3 +12,9 @@ def _ntuple(count: int, value: Any) -> tuple[Any, ...]:
 
 
 _single, _pair, _triple, _quadruple = (partial(_ntuple, count) for count in (1, 2, 3, 4))
+
+
+def consume_prefix_in_state_dict_if_present(state_dict: dict[str, Any], prefix: str) -> None:
+    """Takes a prefix, such as a wrapper's "module.", off the keys that have it."""
+    for key in [each for each in state_dict if each.startswith(prefix)]:
+        state_dict[key.removeprefix(prefix)] = state_dict.pop(key)

@@ -33,7 +33,7 @@ def get_total_norm(
     tensors, order = _listed(tensors), float(norm_type)
     if not tensors:
         return zeros(())
-    total = stack([widened(tensor).norm(order) for tensor in tensors]).norm(order)
+    total = stack([widened(tensor).norm(order).to(tensors[0].device) for tensor in tensors]).norm(order)
     if len({tensor.dtype for tensor in tensors}) == 1:
         total = total.to(tensors[0].dtype.to_real())
     if error_if_nonfinite and not total.isfinite():
@@ -50,7 +50,7 @@ def clip_grads_with_norm_(
     """Scales gradients whose norm is `total_norm` down to a norm of at most `max_norm`."""
     factor = (max_norm / (widened(total_norm) + 1e-6)).clamp(max=1)
     for gradient in _gradients(parameters):
-        gradient.mul_(factor)
+        gradient.mul_(factor.to(gradient.device))
 
 
 def clip_grad_norm_(
