@@ -1,0 +1,110 @@
+"""Linear and embedding layers over packed weights."""
+
+from __future__ import annotations
+
+from .._graph import dtypes
+from .._graph.block_formats import FORMATS
+from .._ops.quantized import dequantize, quantized_linear
+from .._tensor import Tensor
+from ..nn import Module, Parameter
+from ..nn import functional as F
+
+
+class _PackedMatrix(Module):
+    def __init__(self, blocks: Tensor, format: str, columns: int | None, dtype: dtypes.dtype) -> None:
+        super().__init__()
+        self.format = format
+        stored = _stored_columns(blocks, format)
+        self._columns = stored if columns is None else columns
+        self._padding = stored - self._columns
+        if not 0 <= self._padding < FORMATS[format].weights:
+            raise ValueError(
+                f"Rows of {blocks.shape[1]} bytes hold {stored} {format} weights, not {columns}."
+            )
+        # Some formats take the same room, so only the key stops one from loading as another.
+        self._key = f"weight_{format.lower()}"
+        self.register_buffer(self._key, blocks)
+        # Holds nothing but a dtype, which `half()` and `to()` then keep up to date.
+        self.register_buffer("_floats", blocks.new_empty(0, dtype=dtype), persistent=False)
+
+    @property
+    def blocks(self) -> Tensor:
+        """The packed weight, as uint8 of shape (rows, bytes per row)."""
+        return getattr(self, self._key)
+
+    @property
+    def weight(self) -> Tensor:
+        """An unpacked copy, for code that reads it. Writing to it does not change the layer."""
+        return self._unpacked(self.blocks)
+
+    def _unpacked(self, blocks: Tensor) -> Tensor:
+        return dequantize(blocks, FORMATS[self.format])[..., : self._columns].to(self._floats.dtype)
+
+    def _look_up(self, ids: Tensor) -> Tensor:
+        return self._unpacked(F.embedding(ids, self.blocks))
+
+
+def _stored_columns(blocks: Tensor, format: str) -> int:
+    if format not in FORMATS:
+        raise ValueError(f"The block format {format!r} is not supported; supported: {', '.join(FORMATS)}.")
+    block = FORMATS[format]
+    if blocks.dtype is not dtypes.uint8 or blocks.ndim != 2 or blocks.shape[1] % block.bytes:
+        raise ValueError(
+            f"{format} weights are uint8 of shape (rows, a multiple of {block.bytes}), "
+            f"not {blocks.dtype} of shape {tuple(blocks.shape)}."
+        )
+    return block.columns(blocks.shape[1])
+
+
+class QuantizedLinear(_PackedMatrix):
+    """`nn.Linear` over `blocks` in a GGUF `format`, such as "Q8_0". Gradients reach the input and the bias.
+
+    `in_features` is needed only if each row's last block is partly padding. `dtype` is that of `weight`.
+    """
+
+    def __init__(
+        self,
+        blocks: Tensor,
+        format: str,
+        bias: Parameter | None = None,
+        *,
+        in_features: int | None = None,
+        dtype: dtypes.dtype = dtypes.float32,
+    ) -> None:
+        super().__init__(blocks, format, in_features, dtype)
+        self.in_features, self.out_features = self._columns, len(blocks)
+        self.register_parameter("bias", bias)
+
+    def forward(self, input: Tensor) -> Tensor:
+        if input.shape[-1:] != (self.in_features,):
+            raise RuntimeError(
+                f"QuantizedLinear: expected {self.in_features} features, not shape {tuple(input.shape)}"
+            )
+        padded = F.pad(input, (0, self._padding)) if self._padding else input
+        product = quantized_linear(padded, self.blocks, FORMATS[self.format])
+        return product if self.bias is None else product + self.bias.to(product.dtype)
+
+    def extra_repr(self) -> str:
+        sizes = f"in_features={self.in_features}, out_features={self.out_features}"
+        return f"{sizes}, bias={self.bias is not None}, format={self.format}"
+
+
+class QuantizedEmbedding(_PackedMatrix):
+    """`nn.Embedding` over `blocks` in a GGUF `format`. Only the rows that are looked up are unpacked."""
+
+    def __init__(
+        self,
+        blocks: Tensor,
+        format: str,
+        *,
+        embedding_dim: int | None = None,
+        dtype: dtypes.dtype = dtypes.float32,
+    ) -> None:
+        super().__init__(blocks, format, embedding_dim, dtype)
+        self.num_embeddings, self.embedding_dim = len(blocks), self._columns
+
+    def forward(self, input: Tensor) -> Tensor:
+        return self._look_up(input)
+
+    def extra_repr(self) -> str:
+        return f"{self.num_embeddings}, {self.embedding_dim}, format={self.format}"
