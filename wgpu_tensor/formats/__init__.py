@@ -1,5 +1,5 @@
 """Readers and writers of the files that weights are kept in."""
 
-from . import safetensors
+from . import gguf, safetensors
 
-__all__ = ["safetensors"]
+__all__ = ["gguf", "safetensors"]

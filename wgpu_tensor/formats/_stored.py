@@ -1,4 +1,4 @@
-"""Finds and checks the tensors of safetensors files without reading them."""
+"""Tensors that are still in their file; and finding and checking those of safetensors files."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from typing import Any
 
 from .._devices import DeviceLike, executor_for
 from .._graph import dtypes
+from .._graph.block_formats import BlockFormat
 from .._ops.creation import from_source
 from .._runtime.sources import ByteSource
 from .._tensor import Tensor
@@ -42,6 +43,11 @@ class StoredTensor:
     offset: int
     shape: tuple[int, ...]
     dtype: dtypes.dtype
+    format: BlockFormat | None = None  # if the elements are the bytes of quantized blocks
+
+    @property
+    def unpacked_shape(self) -> tuple[int, ...]:
+        return (*self.shape[:-1], self.format.columns(self.shape[-1])) if self.format else self.shape
 
     @property
     def size_bytes(self) -> int:
@@ -76,13 +82,13 @@ def list_file(source: ByteSource) -> dict[str, StoredTensor]:
             raise ValueError(f"{source.name} is damaged: tensor {name!r} {problem}.")
         end += tensor.size_bytes
     if end > source.size:
-        raise _truncated(source, end)
+        raise truncated(source, end)
     if end < source.size:
         raise ValueError(f"{source.name} is damaged: {source.size - end:,} bytes follow its last tensor.")
     return tensors
 
 
-def _truncated(source: ByteSource, needed: int) -> ValueError:
+def truncated(source: ByteSource, needed: int) -> ValueError:
     return ValueError(
         f"{source.name} is truncated: it has {source.size:,} bytes, and needs {needed:,}. Download it again."
     )
@@ -101,7 +107,7 @@ def _read_header(source: ByteSource) -> tuple[dict[str, Any], int]:
             f"{source.name} claims a header of {length:,} bytes, and the limit is {LARGEST_TEXT_BYTES:,}."
         )
     if LENGTH_BYTES + length > source.size:
-        raise _truncated(source, LENGTH_BYTES + length)
+        raise truncated(source, LENGTH_BYTES + length)
     header = parse_object(source.read(LENGTH_BYTES, length), f"The header of {source.name}")
     return header, LENGTH_BYTES + length
 
