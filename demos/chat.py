@@ -48,7 +48,7 @@ async def print_answer(conversation: Conversation, text: str, args: argparse.Nam
 def main() -> None:
     parser = argparse.ArgumentParser(description="Chats with a Llama or Qwen2 model. An empty line ends it.")
     parser.add_argument(
-        "--model", default=DEFAULT_MODEL, help="a folder or a Hub name (default: %(default)s)"
+        "--model", default=DEFAULT_MODEL, help="a GGUF file, a folder or a Hub name (default: %(default)s)"
     )
     parser.add_argument("--max-new-tokens", type=int, default=256, help="default: %(default)s")
     parser.add_argument("--temperature", type=float, default=0.0, help="default: %(default)s")

@@ -97,6 +97,25 @@ def test_sampling_repeats_only_with_a_seed(gpu, command, original):
     assert tokens() != tokens()
 
 
+@pytest.mark.parametrize("cut", [["--top-k", 1], ["--top-p", 1e-6]])
+def test_the_narrowest_cut_is_greedy(cut, command, original):
+    result = json.loads(command(*generate(original, "--json", "--temperature", 5, *cut))[1])
+    assert result["tokens"] == reference_reply(original, "Hi", 12)[0]
+
+
+def test_a_file_of_prompts_is_answered_in_order(command, original, tmp_path):
+    prompts, file = ["Hi", "Où est 東京?", "a"], tmp_path / "prompts.txt"
+    file.write_text("\n\n".join(prompts), encoding="utf-8-sig", newline="\r\n")
+    arguments = "generate", "--model", original, "--batch", file, "--batch-size", 2, "--max-new-tokens", 6
+    results = list(map(json.loads, command(*arguments, "--json")[1].splitlines()))
+    assert [(each["prompt"], each["tokens"], each["text"]) for each in results] == [
+        (prompt, *reference_reply(original, prompt, 6)) for prompt in prompts
+    ]
+    assert command(*arguments)[1] == "".join(f"{each['text']}\n\n" for each in results)
+    file.write_text("\n")
+    assert_one_line(command(*arguments), "holds no prompts")
+
+
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
@@ -105,7 +124,12 @@ def test_sampling_repeats_only_with_a_seed(gpu, command, original):
         (["--temperature", "-1"], "temperature"),
         (["--temperature", "inf"], "temperature"),
         (["--seed", "-1"], "seed"),
-        (["--top-k", "3"], "--top-k"),
+        (["--top-k", "-1"], "top-k"),
+        (["--top-p", "0"], "top-p"),
+        (["--batch", "prompts.txt"], "not allowed with argument --prompt"),
+        (["--batch-size", "0"], "--batch-size"),
+        (["--beams", "3"], "--beams"),
+        (["--model", "no/such.gguf"], "No such file"),
         (["--prompt", "word " * 300], "context holds 1024"),
         (["--prompt", "caf\udce9"], "not valid Unicode"),
         (["--model", "./no/such/folder"], "no folder './no/such/folder'"),

@@ -7,6 +7,7 @@ import shutil
 
 import numpy as np
 import pytest
+import torch
 import transformers
 from tiny_models import (
     END,
@@ -24,7 +25,7 @@ from tiny_models import (
 import wgpu_tensor
 from wgpu_tensor import webgpu
 from wgpu_tensor.models import Chat, Llama
-from wgpu_tensor.models._generation import sample
+from wgpu_tensor.models._sampling import Sampling
 
 pytestmark = pytest.mark.filterwarnings("error:.*compile")  # a step that is not replayed only warns
 
@@ -75,9 +76,9 @@ def test_qwen2_decodes_with_either_kind_of_kernel(kernel_variants, tmp_path):
     assert list(tokens) == reference_tokens(reference_model(tmp_path), PROMPT, 12)
 
 
-@pytest.mark.parametrize("temperature", [0, 0.8])
-def test_a_warm_step_is_replayed_and_reads_back_once(model, temperature, monkeypatch):
-    tokens = model.generate(PROMPT, temperature=temperature)
+@pytest.mark.parametrize("options", [{}, {"temperature": 0.8}, {"temperature": 0.8, "top_p": 0.9}])
+def test_a_warm_step_is_replayed_and_reads_back_once(model, options, monkeypatch):
+    tokens = model.generate(PROMPT, **options)
     for _ in range(5):
         next(tokens)
     monkeypatch.setattr(type(model.model), "forward", lambda *_: pytest.fail("The model's Python ran."))
@@ -86,7 +87,7 @@ def test_a_warm_step_is_replayed_and_reads_back_once(model, temperature, monkeyp
     cost = {name: total - before[name] for name, total in webgpu.stats().items()}
     assert (cost["shaders_compiled"], cost["read_backs"]) == (0, 1)
     assert cost["bytes_downloaded"] <= 8
-    assert cost["dispatches"] <= 12 * SIZES["num_hidden_layers"] + 10
+    assert cost["dispatches"] <= 12 * SIZES["num_hidden_layers"] + (22 if "top_p" in options else 10)
     assert webgpu.memory_allocated() <= held
 
 
@@ -116,18 +117,58 @@ def test_streams_are_independent_and_leave_grad_mode_alone(model):
 def test_sampling_follows_the_softmax(temperature, gpu):
     logits, draws = np.array([0.0, 1.0, 2.0, -1.0, -np.inf], np.float32), 20_000
     generator = wgpu_tensor.Generator("webgpu").manual_seed(0)
-    drawn = sample(wgpu_tensor.from_numpy(logits).expand(draws, -1), temperature, generator)
+    drawn = Sampling(temperature).choose(wgpu_tensor.from_numpy(logits).expand(1, draws, -1), [generator])[0]
     chances = np.exp(logits / temperature) / np.exp(logits / temperature).sum()
     deviations = np.sqrt(draws * chances * (1 - chances))
     assert (abs(np.bincount(drawn.numpy(), minlength=5) - draws * chances) <= 4 * deviations).all()
 
 
+@pytest.mark.parametrize(
+    ("temperature", "top_k", "top_p"),
+    [(1.0, 3, 1.0), (2.0, 0, 0.7), (0.5, 0, 0.9), (2.0, 4, 0.7), (1.0, 99, 1.0)],
+)
+def test_top_k_and_top_p_cut_as_in_transformers(temperature, top_k, top_p, device):
+    logits, draws = [0.5, 2.0, -1.0, 1.25, 0.0, 1.0, -0.5], 10_000
+    scores = transformers.TopKLogitsWarper(top_k or len(logits))(None, torch.tensor([logits]) / temperature)
+    chances = transformers.TopPLogitsWarper(top_p)(None, scores).softmax(-1)[0].numpy()
+    generator = wgpu_tensor.Generator(device).manual_seed(0)
+    drawn = Sampling(temperature, top_k, top_p).choose(
+        wgpu_tensor.tensor(logits).expand(1, draws, -1), [generator]
+    )
+    deviations = np.sqrt(draws * chances * (1 - chances))
+    assert (abs(np.bincount(drawn[0].numpy(), minlength=7) - draws * chances) <= 4 * deviations).all()
+
+
+@pytest.mark.parametrize("options", [{}, {"temperature": 1.5, "top_k": 20, "top_p": 0.9, "seed": 5}])
+def test_each_prompt_of_a_batch_gets_what_it_would_alone(options, device, folder):
+    edit_json(folder / "config.json", max_position_embeddings=604)
+    model = Llama.from_pretrained(folder)
+    prompts = [PROMPT, [7], [index * 7 % 256 for index in range(600)], PROMPT[::-1][:5]]
+    early = list(model.generate(PROMPT, max_new_tokens=3, **options))[-1]
+    options = options | {"max_new_tokens": 8, "stop_tokens": [early]}
+    alone = [list(model.generate(prompt, **options)) for prompt in prompts]
+    assert model.generate_batch(prompts, **options) == alone
+    assert len(alone[0]) <= 3 and (len(alone[1]), len(alone[2])) == (8, 4)  # each way that a reply ends
+
+
+def test_a_batch_draws_for_each_prompt_apart(original):
+    model = Llama.from_pretrained(original, device="cpu")
+    options = {"max_new_tokens": 6, "temperature": 2.0}
+    first, second = model.generate_batch([PROMPT] * 2, **options)
+    assert first != second
+    alone = [list(model.generate(PROMPT, seed=seed, **options)) for seed in (1, 2)]
+    assert model.generate_batch([PROMPT] * 2, seed=[1, 2], **options) == alone
+    assert model.generate_batch([]) == []
+    with pytest.raises(ValueError, match="2 prompts, but 1 seeds"):
+        model.generate_batch([PROMPT] * 2, seed=[1])
+
+
 def test_a_seed_repeats_and_each_step_draws_afresh(model):
-    def run(temperature, seed=None):
-        return list(model.generate(PROMPT, max_new_tokens=16, temperature=temperature, seed=seed))
+    def run(temperature, seed=None, **cut):
+        return list(model.generate(PROMPT, max_new_tokens=16, temperature=temperature, seed=seed, **cut))
 
     assert run(1.0, 1) == run(1.0, 1) != run(1.0, 2)
-    assert run(1e-320) == run(0)
+    assert run(1e-320) == run(0) == run(1e-320, top_p=0.5) == run(1e300, top_k=1)
     assert len(set(run(1e300, 1))) > 12
 
 
@@ -147,6 +188,9 @@ def test_generation_ends_with_the_context(gpu, folder):
         ({"max_new_tokens": 0}, "at least 1"),
         ({"temperature": -1.0}, "temperature"),
         ({"temperature": float("nan")}, "temperature"),
+        ({"top_k": -1}, "top-k"),
+        ({"top_p": 1.5}, "top-p"),
+        ({"top_p": float("nan")}, "top-p"),
         ({"seed": -1}, "seed"),
     ],
 )

@@ -1,4 +1,4 @@
-"""`wgpu-tensor generate`: answers one prompt. The reply alone goes to standard output."""
+"""`wgpu-tensor generate`: answers one prompt, or a file of them. The replies alone go to standard output."""
 
 from __future__ import annotations
 
@@ -8,11 +8,16 @@ import json
 import os
 import secrets
 import sys
+from dataclasses import asdict
+from typing import Any
 
 from .. import webgpu
 from .._graph.device import device
+from .._runtime.sources import open_source
+from ..formats._text import read_text
 from ..models import Chat
 from ..models._generation import check_options
+from ..models._sampling import Sampling
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,9 +25,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--model",
         required=True,
         metavar="HUB_NAME_OR_PATH",
-        help="a folder, or a name on the Hugging Face Hub such as HuggingFaceTB/SmolLM2-135M-Instruct",
+        help="a GGUF file, a folder, or a Hugging Face name such as HuggingFaceTB/SmolLM2-135M-Instruct",
     )
-    parser.add_argument("--prompt", required=True, metavar="TEXT", help="the user's message")
+    asked = parser.add_mutually_exclusive_group(required=True)
+    asked.add_argument("--prompt", metavar="TEXT", help="the user's message")
+    asked.add_argument("--batch", metavar="FILE", help="a text file with one message on each line")
+    parser.add_argument(
+        "--batch-size",
+        type=int,
+        default=16,
+        metavar="N",
+        help="how many of the file's messages to answer together (default: %(default)s)",
+    )
     parser.add_argument(
         "--max-new-tokens",
         type=int,
@@ -34,19 +48,62 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--temperature", type=float, default=0.0, metavar="T", help="0 takes the likeliest token (default: 0)"
     )
     parser.add_argument(
+        "--top-k", type=int, default=0, metavar="K", help="sample from the K likeliest tokens (default: all)"
+    )
+    parser.add_argument(
+        "--top-p",
+        type=float,
+        default=1.0,
+        metavar="P",
+        help="sample from the likeliest tokens whose chances add up to P (default: 1)",
+    )
+    parser.add_argument(
         "--seed", type=int, metavar="N", help="makes sampling repeatable (default: a new one)"
     )
-    parser.add_argument("--json", action="store_true", help="print one JSON object instead of streaming text")
+    parser.add_argument("--json", action="store_true", help="print one JSON object for each reply")
 
 
 def run(args: argparse.Namespace) -> int:
-    check_options(args.max_new_tokens, args.temperature, args.seed)
+    check_options(args.max_new_tokens, args.seed)
+    options = asdict(Sampling(args.temperature, args.top_k, args.top_p))
+    options["max_new_tokens"] = args.max_new_tokens
+    if args.batch_size < 1:
+        raise ValueError(f"--batch-size must be at least 1, not {args.batch_size}.")
+    prompts = None if args.batch is None else _read_prompts(args.batch)
+
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")  # its warnings would repeat our one line of error
     chat = Chat.from_pretrained(args.model)
-    seed = secrets.randbits(63) if args.seed is None else args.seed
-    reply = chat.reply(
-        args.prompt, max_new_tokens=args.max_new_tokens, temperature=args.temperature, seed=seed
-    )
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # a pipe on Windows cannot encode most of Unicode
+    if prompts is None:
+        _answer_one(chat, args, options)
+    else:
+        _answer_all(chat, prompts, args, options)
+    return 0
+
+
+def _read_prompts(path: str) -> list[str]:
+    lines = io.StringIO(read_text(open_source(path)), newline=None)
+    if prompts := [line.strip() for line in lines if line.strip()]:
+        return prompts
+    raise ValueError(f"{path} holds no prompts.")
+
+
+def _seed(args: argparse.Namespace) -> int:
+    return secrets.randbits(63) if args.seed is None else args.seed
+
+
+def _answer_all(chat: Chat, prompts: list[str], args: argparse.Namespace, options: dict[str, Any]) -> None:
+    for start in range(0, len(prompts), args.batch_size):
+        batch = prompts[start : start + args.batch_size]
+        replies = chat.reply_batch(batch, seed=[_seed(args) for _ in batch], **options)
+        for prompt, reply in zip(batch, replies, strict=True):
+            print(json.dumps({"prompt": prompt, **reply._asdict()}) if args.json else f"{reply.text}\n")
+        sys.stdout.flush()
+
+
+def _answer_one(chat: Chat, args: argparse.Namespace, options: dict[str, Any]) -> None:
+    reply = chat.reply(args.prompt, seed=_seed(args), **options)
     where = _describe(chat.model.device)
 
     if args.json:
@@ -58,10 +115,8 @@ def run(args: argparse.Namespace) -> int:
             "decode_tokens_per_second": reply.decode_tokens_per_second,
         }
         print(json.dumps(result), flush=True)
-        return 0
+        return
 
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8")  # a pipe on Windows cannot encode most of Unicode
     for piece in reply:
         print(piece, end="", flush=True)
     print(flush=True)
@@ -70,7 +125,6 @@ def run(args: argparse.Namespace) -> int:
         f"{reply.decode_tokens_per_second:.1f} decode.",
         file=sys.stderr,
     )
-    return 0
 
 
 def _describe(where: device) -> str:

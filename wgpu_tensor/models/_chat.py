@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._devices import DeviceLike
-from ._config import read_config
-from ._folder import CONFIG, SMALL_FILES, FileProgress, Folder, open_folder
+from ._checkpoints import Checkpoint, open_checkpoint, open_checkpoint_async
+from ._folder import FileProgress
 from ._prompting import Message, Prompting
-from ._reply import Reply
+from ._reply import FinishedReply, Reply
 from .llama import Llama
 
 
@@ -23,18 +23,19 @@ class Chat:
     'The capital of France is Paris.'
     """
 
-    def __init__(self, folder: Folder, device: DeviceLike, js_modules: Sequence[Any] | None = None) -> None:
+    def __init__(
+        self, checkpoint: Checkpoint, device: DeviceLike, js_modules: Sequence[Any] | None = None
+    ) -> None:
         if sys.platform == "emscripten" and js_modules is None:
             raise RuntimeError("In the browser, use `await Chat.from_pretrained_async(..., js_modules=...)`.")
         # The weights come last: everything that can fail cheaply should fail first.
-        read_config(folder.require(CONFIG))
-        self._prompting = Prompting(folder, js_modules)
-        self.model = Llama(folder, device)
+        self._prompting = Prompting(checkpoint.vocabulary(), checkpoint.location, js_modules)
+        self.model = Llama(checkpoint, device)
 
     @classmethod
     def from_pretrained(cls, model: str | os.PathLike[str], *, device: DeviceLike = None) -> Chat:
-        """Loads a folder, or a name on the Hugging Face Hub. Needs the `generate` extra."""
-        return cls(open_folder(model), device)
+        """Loads a GGUF file, a folder, or a name on the Hugging Face Hub. Needs the `generate` extra."""
+        return cls(open_checkpoint(model), device)
 
     @classmethod
     async def from_pretrained_async(
@@ -45,17 +46,20 @@ class Chat:
         js_modules: Sequence[Any] | None = None,
         on_progress: FileProgress | None = None,
     ) -> Chat:
-        """`from_pretrained` for the browser, where `model` may also be a folder's URL.
+        """`from_pretrained` for the browser, where `model` may also be a URL, or a GGUF file's `File`.
 
         `js_modules` are npm's `@huggingface/tokenizers` and `@huggingface/jinja`, imported, in that order.
         `on_progress(file, bytes_so_far, size_or_none)` follows the browser's downloads.
         """
-        folder = open_folder(model)
-        for name in SMALL_FILES:
-            await folder.fetch(name, on_progress)
-        read_config(folder.require(CONFIG))
-        await folder.fetch_weights(on_progress)
-        return cls(folder, device, js_modules)
+        return cls(await open_checkpoint_async(model, on_progress), device, js_modules)
+
+    def encode(self, text: str) -> list[int]:
+        """The ids of plain text, with no template, after the start token if the model wants one."""
+        return self._prompting.tokenizer.encode(text, add_special_tokens=True)
+
+    def decode(self, ids: Sequence[int]) -> str:
+        """The text of ids, without special tokens."""
+        return self._prompting.decode(ids)
 
     def reply(
         self,
@@ -63,17 +67,43 @@ class Chat:
         *,
         max_new_tokens: int = 256,
         temperature: float = 0.0,
+        top_k: int = 0,
+        top_p: float = 1.0,
         seed: int | None = None,
     ) -> Reply:
         """Answers a user's text, or a conversation of `{"role": ..., "content": ...}` dicts."""
-        if isinstance(messages, str):
-            messages = [{"role": "user", "content": messages}]
         prompt = self._prompting.encode(messages)
         stream = self.model.generate(
             prompt,
             max_new_tokens=max_new_tokens,
             temperature=temperature,
+            top_k=top_k,
+            top_p=top_p,
             seed=seed,
             stop_tokens=self._prompting.stop_tokens,
         )
         return Reply(stream, self._prompting, len(prompt))
+
+    def reply_batch(
+        self,
+        conversations: Sequence[str | Sequence[Message]],
+        *,
+        max_new_tokens: int = 256,
+        temperature: float = 0.0,
+        top_k: int = 0,
+        top_p: float = 1.0,
+        seed: int | Sequence[int] | None = None,
+    ) -> list[FinishedReply]:
+        """Answers several texts or conversations together, each with the `text` and `tokens` of `reply`."""
+        if isinstance(conversations, str):
+            raise TypeError("reply_batch takes a list of texts or conversations. For one text, use reply.")
+        batch = self.model.generate_batch(
+            [self._prompting.encode(messages) for messages in conversations],
+            max_new_tokens=max_new_tokens,
+            temperature=temperature,
+            top_k=top_k,
+            top_p=top_p,
+            seed=seed,
+            stop_tokens=self._prompting.stop_tokens,
+        )
+        return [FinishedReply(self.decode(tokens), tokens) for tokens in batch]

@@ -35,15 +35,15 @@ class Config:
     rope_frequencies: tuple[float, ...]  # radians per position, for each pair of a head's channels
 
 
-class _Settings:
-    """A JSON object whose values are checked as they are taken. Null counts as absent."""
+class Settings:
+    """A JSON object or GGUF metadata, whose values are checked as they are taken. Null counts as absent."""
 
     def __init__(self, values: dict[str, Any], file: str) -> None:
         self.values = {key: value for key, value in values.items() if value is not None}
         self.file = file
 
     def refuse(self, key: str, reason: str) -> NoReturn:
-        problem = f"{key} = {self.values[key]!r}" if key in self.values else f"a missing {key}"
+        problem = f"{key} = {self.values[key]!r:.80}" if key in self.values else f"a missing {key}"
         raise ValueError(f"{self.file}: {problem} is not supported: {reason}.")
 
     def size(self, key: str, default: int | None = None) -> int:
@@ -68,20 +68,27 @@ class _Settings:
         if key in self.values and self.values[key] not in allowed:
             self.refuse(key, f"it must be {' or '.join(map(repr, allowed)) or 'absent'}")
 
+    def heads(self, hidden_size: int, count: str, key_count: str, size: str) -> tuple[int, int, int]:
+        """The numbers of query heads and of key heads, and a head's size, from the keys that hold them."""
+        heads = self.size(count)
+        key_heads = self.size(key_count, heads)
+        if heads % key_heads:
+            self.refuse(key_count, f"it must divide {count}, {heads}")
+        head_dim = self.values.setdefault(size, hidden_size // heads)
+        if self.size(size) % 2 or head_dim > _LARGEST_HEAD:
+            self.refuse(size, f"it must be even, and at most {_LARGEST_HEAD}")
+        return heads, key_heads, head_dim
+
 
 def read_config(source: ByteSource) -> Config:
-    settings = _Settings(read_json(source), source.name)
+    settings = Settings(read_json(source), source.name)
     family = _family(settings)
     _refuse_variants(settings, family)
 
     hidden_size = settings.size("hidden_size")
-    heads = settings.size("num_attention_heads")
-    key_heads = settings.size("num_key_value_heads", heads)
-    if heads % key_heads:
-        settings.refuse("num_key_value_heads", f"it must divide num_attention_heads, {heads}")
-    head_dim = settings.values.setdefault("head_dim", hidden_size // heads)
-    if settings.size("head_dim") % 2 or head_dim > _LARGEST_HEAD:
-        settings.refuse("head_dim", f"it must be even, and at most {_LARGEST_HEAD}")
+    heads, key_heads, head_dim = settings.heads(
+        hidden_size, "num_attention_heads", "num_key_value_heads", "head_dim"
+    )
     context = settings.size("max_position_embeddings", _DEFAULT_CONTEXTS[family])
     return Config(
         vocab_size=settings.size("vocab_size"),
@@ -101,7 +108,7 @@ def read_config(source: ByteSource) -> Config:
     )
 
 
-def _family(settings: _Settings) -> str:
+def _family(settings: Settings) -> str:
     family = settings.values.get("model_type")
     if not isinstance(family, str) or family not in _ARCHITECTURES:
         names = settings.values.get("architectures", [])
@@ -114,7 +121,7 @@ def _family(settings: _Settings) -> str:
     return family
 
 
-def _refuse_variants(settings: _Settings, family: str) -> None:
+def _refuse_variants(settings: Settings, family: str) -> None:
     if "quantization_config" in settings.values:
         raise ValueError(f"{settings.file}: quantization_config is not supported. Use the unquantized model.")
     settings.allow_only("hidden_act", "silu", "swish")
@@ -128,20 +135,24 @@ def _refuse_variants(settings: _Settings, family: str) -> None:
         settings.refuse("layer_types", "every layer must be 'full_attention'")
 
 
-def _rope_frequencies(settings: _Settings, head_dim: int, context: int) -> NDArray[np.floating[Any]]:
+def plain_frequencies(theta: float, head_dim: int) -> NDArray[np.floating[Any]]:
+    # In float32, as the models were trained: a position multiplies any difference.
+    exponents = np.arange(0, head_dim, 2, dtype=np.float32) / head_dim
+    return 1 / (theta ** exponents.astype(np.float64)).astype(np.float32)
+
+
+def _rope_frequencies(settings: Settings, head_dim: int, context: int) -> NDArray[np.floating[Any]]:
     # Since version 5, transformers writes all of these into `rope_parameters`.
     key = "rope_scaling" if settings.values.get("rope_scaling") else "rope_parameters"
     nested = settings.values.get(key, {})
     if not isinstance(nested, dict) or any(isinstance(value, dict) for value in nested.values()):
         settings.refuse(key, "it must be one object for all layers")
-    rope = _Settings(settings.values | _Settings(nested, settings.file).values, settings.file)
+    rope = Settings(settings.values | Settings(nested, settings.file).values, settings.file)
     kind = "rope_type" if "rope_type" in rope.values else "type"
     rope.allow_only(kind, "default", "linear", "llama3")
     rope.allow_only("partial_rotary_factor", 1.0)
 
-    # In float32, as the models were trained: a position multiplies any difference.
-    exponents = np.arange(0, head_dim, 2, dtype=np.float32) / head_dim
-    frequencies = 1 / (rope.number("rope_theta", 10_000) ** exponents.astype(np.float64)).astype(np.float32)
+    frequencies = plain_frequencies(rope.number("rope_theta", 10_000), head_dim)
     if rope.values.get(kind) == "linear":
         return frequencies / rope.number("factor")
     if rope.values.get(kind) == "llama3":

@@ -33,7 +33,9 @@ def open_folder(model: str | os.PathLike[str]) -> Folder:
     if os.path.isdir(where) or is_url(where):
         return Folder(where)
     if os.path.exists(where):
-        raise NotADirectoryError(f"{where} is a file. Name the folder that holds {CONFIG} and {_WEIGHTS}.")
+        raise NotADirectoryError(
+            f"{where} is a file, but not a GGUF file. Name one, or the folder of {CONFIG} and {_WEIGHTS}."
+        )
     if not (isinstance(model, str) and _HUB_NAME.fullmatch(model)):
         raise FileNotFoundError(
             f"There is no folder {where!r}, and a name on the Hub looks like OWNER/MODEL."

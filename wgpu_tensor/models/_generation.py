@@ -1,4 +1,4 @@
-"""The decoding loop: fills a cache from the prompt, then replays one compiled step for each token."""
+"""The decoding loop: fills a cache from the prompts, then replays one compiled step for each token."""
 
 from __future__ import annotations
 
@@ -10,21 +10,32 @@ from typing import TYPE_CHECKING
 import wgpu_tensor as torch
 from wgpu_tensor import Tensor
 
+from ._sampling import Sampling
+
 if TYPE_CHECKING:
     from .llama import Llama
 
 _PREFILL_TOKENS = 512  # at a time, which bounds the memory that a long prompt takes
 _CACHE_GRANULE = 256  # so that replies of similar lengths share their plans and buffers
-_LEAST_UNIFORM = 2.0**-25  # half a step of `rand`, whose zero has no logarithm
 
 
-def check_options(max_new_tokens: int, temperature: float, seed: int | None) -> None:
+def check_options(max_new_tokens: int, seed: int | None) -> None:
     if operator.index(max_new_tokens) < 1:
         raise ValueError(f"The number of new tokens must be at least 1, not {max_new_tokens}.")
-    if not 0 <= temperature < math.inf:
-        raise ValueError(f"The temperature must be 0 or a positive number, not {temperature}.")
     if seed is not None and not 0 <= operator.index(seed) < 1 << 64:
         raise ValueError(f"The seed must be from 0 to 2**64 - 1, not {seed}.")
+
+
+class _Request:
+    """A checked prompt, the most tokens that may follow it, and the generator that draws them."""
+
+    def __init__(self, model: Llama, prompt: Sequence[int], max_new_tokens: int, seed: int | None) -> None:
+        check_options(max_new_tokens, seed)
+        self.prompt = [operator.index(token) for token in prompt]
+        context = model._config.max_position_embeddings
+        _check_prompt(self.prompt, model._config.vocab_size, context)
+        self.count = min(max_new_tokens, context - len(self.prompt))
+        self.generator = None if seed is None else torch.Generator(model.device).manual_seed(seed)
 
 
 def _check_prompt(prompt: list[int], vocabulary: int, context: int) -> None:
@@ -40,16 +51,6 @@ def _check_prompt(prompt: list[int], vocabulary: int, context: int) -> None:
             raise ValueError(f"The prompt has token {token}, outside the model's vocabulary of {vocabulary}.")
 
 
-def sample(logits: Tensor, temperature: float, generator: torch.Generator | None) -> Tensor:
-    """Draws from softmax(logits / temperature). Adding Gumbel noise makes that one argmax."""
-    if temperature:
-        uniform = torch.rand(logits.shape, generator=generator, device=logits.device)
-        noise = -(-uniform.clamp(min=_LEAST_UNIFORM).log()).log()
-        # Only the ratio matters, and with no factor above 1 no temperature overflows.
-        logits = logits * min(1 / temperature, 1.0) + noise * min(temperature, 1.0)
-    return logits.argmax(-1)
-
-
 class TokenStream:
     """An iterator of token ids, both blocking and asynchronous. Each id costs one read-back."""
 
@@ -58,17 +59,11 @@ class TokenStream:
         model: Llama,
         prompt: Sequence[int],
         max_new_tokens: int,
-        temperature: float,
+        sampling: Sampling,
         seed: int | None,
         stop_tokens: Collection[int],
     ) -> None:
-        check_options(max_new_tokens, temperature, seed)
-        prompt = [operator.index(token) for token in prompt]
-        context = model._config.max_position_embeddings
-        _check_prompt(prompt, model._config.vocab_size, context)
-        generator = None if seed is None else torch.Generator(model.device).manual_seed(seed)
-        count = min(max_new_tokens, context - len(prompt))
-        self._pending = _decode(model, prompt, count, temperature, generator)
+        self._pending = _decode(model, [_Request(model, prompt, max_new_tokens, seed)], sampling)
         self._stop_tokens = frozenset(stop_tokens)
 
     def __iter__(self) -> TokenStream:
@@ -92,32 +87,66 @@ class TokenStream:
         return token
 
 
-def _decode(
-    model: Llama, prompt: list[int], count: int, temperature: float, generator: torch.Generator | None
-) -> Iterator[Tensor]:
-    """Yields `count` tokens without reading any. Grad mode is never left changed across a yield."""
-    cache = model._empty_cache(math.ceil((len(prompt) + count) / _CACHE_GRANULE) * _CACHE_GRANULE)
+def generate_batch(
+    model: Llama,
+    prompts: Sequence[Sequence[int]],
+    max_new_tokens: int,
+    sampling: Sampling,
+    seed: int | Sequence[int] | None,
+    stop_tokens: Collection[int],
+) -> list[list[int]]:
+    seeds = list(seed) if isinstance(seed, Sequence) else [seed] * len(prompts)
+    if len(seeds) != len(prompts):
+        raise ValueError(f"There are {len(prompts)} prompts, but {len(seeds)} seeds.")
+    requests = [_Request(model, each, max_new_tokens, own) for each, own in zip(prompts, seeds, strict=True)]
+    replies: list[list[int]] = [[] for _ in requests]
+    unfinished = list(range(len(requests)))
+    steps = _decode(model, requests, sampling)
+    while unfinished:
+        tokens = next(steps).flatten().tolist()
+        for row in unfinished:
+            replies[row].append(tokens[row])
+        unfinished = [
+            row
+            for row in unfinished
+            if tokens[row] not in stop_tokens and len(replies[row]) < requests[row].count
+        ]
+    return replies
+
+
+def _decode(model: Llama, requests: Sequence[_Request], sampling: Sampling) -> Iterator[Tensor]:
+    """Yields tokens of shape (B, 1) without reading any. Grad mode is never left changed across a yield.
+
+    The prompts lie in the cache so that all end together, and each step then writes a single slot.
+    """
+    longest = max(len(each.prompt) for each in requests)
+    count = max(each.count for each in requests)
+    cache = model._empty_cache(len(requests), math.ceil((longest + count) / _CACHE_GRANULE) * _CACHE_GRANULE)
+    starts = [longest - len(each.prompt) for each in requests]
+    first_slots = torch.tensor(starts, device=model.device) if any(starts) else None
 
     def choose(hidden: Tensor) -> Tensor:
-        return sample(model.lm_head(hidden[:, -1:]), temperature, generator)  # (1, 1)
+        return sampling.choose(model.lm_head(hidden), [each.generator for each in requests])
 
-    @torch.no_grad()
-    def prefill() -> Tensor:
+    def prefill(row: int) -> Tensor:
+        prompt = requests[row].prompt
         for start in range(0, len(prompt), _PREFILL_TOKENS):
             end = min(start + _PREFILL_TOKENS, len(prompt))
             ids = torch.tensor([prompt[start:end]], device=model.device)
-            filled = [(keys[:, :, :end], values[:, :, :end]) for keys, values in cache]
+            own = slice(row, row + 1), slice(None), slice(starts[row], starts[row] + end)
+            filled = [(keys[own], values[own]) for keys, values in cache]
             hidden = model.model(ids, torch.arange(start, end, device=model.device), filled)
-        return choose(hidden)
+        return hidden[:, -1:]
 
     @torch.compile
     @torch.no_grad()
     def step(token: Tensor, slot: Tensor) -> tuple[Tensor, Tensor]:
-        return choose(model.model(token, slot, cache)), slot + 1
+        return choose(model.model(token, slot, cache, first_slots)), slot + 1
 
-    token = prefill()
+    with torch.no_grad():
+        token = choose(torch.cat([prefill(row) for row in range(len(requests))]))
     yield token
-    slot = torch.tensor([len(prompt)], device=model.device)
+    slot = torch.tensor([longest], device=model.device)
     for _ in range(count - 1):
         token, slot = step(token, slot)
         yield token

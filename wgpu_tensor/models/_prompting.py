@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..formats._text import is_count, read_text
 from ._folder import CHAT_TEMPLATE, CONFIG, GENERATION_CONFIG, TOKENIZER, TOKENIZER_CONFIG, Folder
@@ -12,19 +12,42 @@ from ._tokenizers import JavaScriptTokenizer, PythonTokenizer, Tokenizer
 Message = Mapping[str, str]
 
 
+class Vocabulary(NamedTuple):
+    """What a checkpoint says about text."""
+
+    definition: str  # the contents of a `tokenizer.json`
+    origin: str  # of the definition, for messages
+    template: str | None
+    special_tokens: dict[str, str]  # by the names that a template knows them by
+    stop_tokens: set[int]
+
+
+def read_vocabulary(folder: Folder) -> Vocabulary:
+    settings, source = folder.settings(TOKENIZER_CONFIG), folder.require(TOKENIZER)
+    return Vocabulary(
+        definition=read_text(source),
+        origin=source.name,
+        template=_find_template(folder, settings),
+        special_tokens=_special_tokens(settings),
+        stop_tokens=_end_ids(folder, CONFIG) | _end_ids(folder, GENERATION_CONFIG),
+    )
+
+
 class Prompting:
-    def __init__(self, folder: Folder, js_modules: Sequence[Any] | None = None) -> None:
-        settings = folder.settings(TOKENIZER_CONFIG)
-        self.tokenizer = _load_tokenizer(folder, js_modules)
-        self._location = folder.location
-        self._template = _find_template(folder, settings)
-        self._special_tokens = _special_tokens(settings)
-        self.stop_tokens = _end_ids(folder, CONFIG) | _end_ids(folder, GENERATION_CONFIG)
+    def __init__(self, vocabulary: Vocabulary, location: str, js_modules: Sequence[Any] | None) -> None:
+        self.tokenizer = _load_tokenizer(vocabulary, js_modules)
+        self._location = location
+        # Git on Windows changes line ends, and JavaScript's Jinja would keep them in the prompt.
+        self._template = vocabulary.template and vocabulary.template.replace("\r\n", "\n")
+        self._special_tokens = vocabulary.special_tokens
+        self.stop_tokens = set(vocabulary.stop_tokens)
         end_of_turn = self.tokenizer.find(self._special_tokens.get("eos_token", ""))
         if end_of_turn is not None:
             self.stop_tokens.add(end_of_turn)
 
-    def encode(self, messages: Sequence[Message]) -> list[int]:
+    def encode(self, messages: str | Sequence[Message]) -> list[int]:
+        if isinstance(messages, str):
+            messages = [{"role": "user", "content": messages}]
         _check_messages(messages)
         if self._template is None:
             # A base model only continues text.
@@ -36,6 +59,9 @@ class Prompting:
         except Exception as error:  # a template is a program, and fails in any way
             raise ValueError(f"The chat template of {self._location} failed: {error}") from error
         return self.tokenizer.encode(text, add_special_tokens=False)
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        return self.tokenizer.decode([token for token in tokens if token not in self.stop_tokens])
 
 
 def _check_messages(messages: Sequence[Message]) -> None:
@@ -51,21 +77,19 @@ def _check_messages(messages: Sequence[Message]) -> None:
                 )
 
 
-def _load_tokenizer(folder: Folder, js_modules: Sequence[Any] | None) -> Tokenizer:
-    source = folder.require(TOKENIZER)
-    definition = read_text(source)
+def _load_tokenizer(vocabulary: Vocabulary, js_modules: Sequence[Any] | None) -> Tokenizer:
+    definition = vocabulary.definition
     try:
         return JavaScriptTokenizer(definition, *js_modules) if js_modules else PythonTokenizer(definition)
     except ImportError:
         raise
     except Exception as error:  # `tokenizers` raises nothing narrower
-        raise ValueError(f"{source.name} is not a valid tokenizer: {error}") from error
+        raise ValueError(f"{vocabulary.origin} is not a valid tokenizer: {error}") from error
 
 
 def _find_template(folder: Folder, settings: dict[str, Any]) -> str | None:
     if source := folder.find(CHAT_TEMPLATE):
-        # Git on Windows changes line ends, and JavaScript's Jinja would keep them in the prompt.
-        return read_text(source).replace("\r\n", "\n")
+        return read_text(source)
     template = settings.get("chat_template")
     if template is None or isinstance(template, str):
         return template

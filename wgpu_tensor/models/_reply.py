@@ -4,11 +4,17 @@ from __future__ import annotations
 
 import time
 from collections.abc import AsyncIterator, Iterator
+from typing import NamedTuple
 
 from ._generation import TokenStream
 from ._prompting import Prompting
 
 _INCOMPLETE = "\N{REPLACEMENT CHARACTER}"
+
+
+class FinishedReply(NamedTuple):
+    text: str
+    tokens: list[int]
 
 
 class Reply:
@@ -62,8 +68,7 @@ class Reply:
 
     def _new_text(self, is_final: bool) -> Iterator[str]:
         # How a token reads depends on its neighbours, and one character may span several tokens.
-        spoken = [token for token in self.tokens if token not in self._prompting.stop_tokens]
-        text = self._prompting.tokenizer.decode(spoken)
+        text = self._prompting.decode(self.tokens)
         piece = (text if is_final else text.rstrip(_INCOMPLETE))[len(self.text) :]
         if piece:
             self.text += piece

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from .. import nn
 from .._devices import executor_for
 from .._graph.device import device
+from .._ops.quantized import dequantize
+from .._tensor import Tensor
 from ..formats._stored import StoredTensor
 
 _ACTIVATION_BYTES = 4
@@ -20,40 +23,64 @@ class Weights:
     untaken: dict[str, StoredTensor]
     location: str
     device: device
+    described_by: str  # what gives the tensors' shapes, for messages
+    stored_name: Callable[[str], str] = str
+    interleaves_pairs: bool = False  # whether the channels that turn together are neighbours
     prefix: str = ""
+    head_dim: int | None = None  # of rows that have to be put back in order
 
     def __truediv__(self, name: str | int) -> Weights:
         return replace(self, prefix=f"{self.prefix}{name}.")
 
     def __contains__(self, name: str) -> bool:
-        return self.prefix + name in self.untaken
+        return self.stored_name(self.prefix + name) in self.untaken
+
+    def rotated(self, head_dim: int) -> Weights:
+        """Marks these as making heads that the rotary embedding turns."""
+        return replace(self, head_dim=head_dim) if self.interleaves_pairs else self
 
     def vector(self, name: str, size: int) -> nn.Parameter:
-        return self._load(self._take(name, (size,)))
+        stored = self._take(name, (size,))
+        values = stored.load(self.device)
+        return frozen(self._in_order(dequantize(values, stored.format) if stored.format else values))
 
-    def matrix(self, name: str, rows: int, columns: int) -> list[nn.Parameter]:
-        """Blocks of rows: one, unless the device cannot take the matrix whole."""
-        # A block is cast to float32 as it is used. Only a cast that fits one binding is folded away.
-        most_rows = max(executor_for(self.device).window_bytes // (columns * _ACTIVATION_BYTES), 1)
-        even_rows = math.ceil(rows / math.ceil(rows / most_rows))
-        return [self._load(block) for block in self._take(name, (rows, columns)).split(even_rows)]
+    def matrix(self, name: str, rows: int, columns: int) -> tuple[list[Tensor], str | None]:
+        """Blocks of rows: one, unless the device cannot take the matrix whole. Also their format, if any."""
+        stored, executor = self._take(name, (rows, columns)), executor_for(self.device)
+        if stored.format:
+            most_rows = executor.storage_bytes // stored.shape[1]
+        else:
+            # A block is cast to float32 as it is used. Only a cast that fits one binding is folded away.
+            most_rows = executor.window_bytes // (columns * _ACTIVATION_BYTES)
+        together = self.head_dim or 1
+        groups, most_groups = rows // together, max(most_rows // together, 1)
+        even_rows = math.ceil(groups / math.ceil(groups / most_groups)) * together
+        blocks = [self._in_order(block.load(self.device)) for block in stored.split(even_rows)]
+        return blocks, stored.format.name if stored.format else None
 
-    def _load(self, stored: StoredTensor) -> nn.Parameter:
-        # Frozen, or a forward pass in grad mode would keep a float32 copy of every weight for backward.
-        return nn.Parameter(stored.load(self.device), requires_grad=False)
+    def _in_order(self, rows: Tensor) -> Tensor:
+        """Moves each head's even rows ahead of its odd ones. Packed rows move as they are."""
+        if self.head_dim is None:
+            return rows
+        ordered = rows.unflatten(0, (-1, self.head_dim // 2, 2)).transpose(1, 2).flatten(0, 2).contiguous()
+        ordered._executor.flush()  # or every such matrix would wait in memory beside its copy
+        return ordered
 
     def _take(self, name: str, shape: tuple[int, ...]) -> StoredTensor:
-        name = self.prefix + name
+        name = self.stored_name(self.prefix + name)
         stored = self.untaken.pop(name, None)
         if stored is None:
-            raise ValueError(f"The weights in {self.location} lack {name!r}, which config.json calls for.")
-        if stored.shape != shape:
             raise ValueError(
-                f"{stored.source.name}: {name!r} has shape {stored.shape}, but config.json gives {shape}."
+                f"The weights in {self.location} lack {name!r}, which {self.described_by} calls for."
             )
-        if not stored.dtype.is_floating_point:
+        subject = f"{stored.source.name}: {name!r}"
+        if stored.unpacked_shape != shape:
             raise ValueError(
-                f"{stored.source.name}: {name!r} is {stored.dtype}. Quantized weights are not supported."
+                f"{subject} has shape {stored.unpacked_shape}, but {self.described_by} gives {shape}."
+            )
+        if not (stored.format or stored.dtype.is_floating_point):
+            raise ValueError(
+                f"{subject} is {stored.dtype}. Quantized weights are read only as GGUF's blocks."
             )
         return stored
 
@@ -61,4 +88,11 @@ class Weights:
         """A tensor left over belongs to a layer that the model does not have."""
         for name, stored in self.untaken.items():
             if not name.endswith("rotary_emb.inv_freq"):  # old checkpoints store what the config determines
-                raise ValueError(f"{stored.source.name} holds {name!r}, which config.json does not call for.")
+                raise ValueError(
+                    f"{stored.source.name} holds {name!r}, which {self.described_by} does not call for."
+                )
+
+
+def frozen(values: Tensor) -> nn.Parameter:
+    """Or a forward pass in grad mode would keep a float32 copy of every weight for backward."""
+    return nn.Parameter(values, requires_grad=False)

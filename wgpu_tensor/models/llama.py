@@ -1,7 +1,7 @@
 """Llama, and Qwen2, which differs only in its biases. Modules are named as in Hugging Face's checkpoints.
 
-Weights keep the dtype of their file, and activations are float32. Each weight is cast right where it is
-used, which folds the cast into the kernel that reads it.
+Weights keep the dtype or the packed blocks of their file, and activations are float32. Each weight is cast
+right where it is used, which folds the cast into the kernel that reads it.
 
 Shapes: B sequences of T tokens, C channels, H heads of D channels each.
 """
@@ -17,43 +17,16 @@ from wgpu_tensor import Tensor, nn
 from wgpu_tensor.nn import functional as F
 
 from .._devices import DeviceLike, executor_for
-from ._config import Config, read_config
-from ._folder import CONFIG, Folder, open_folder
-from ._generation import TokenStream
+from ._checkpoints import Checkpoint, open_checkpoint
+from ._config import Config
+from ._generation import TokenStream, generate_batch
+from ._linear import load_linear
+from ._sampling import Sampling
 from ._weights import Weights
 
 __all__ = ["Llama"]
 
 _LayerCache: TypeAlias = tuple[Tensor, Tensor]  # keys and values, each (B, key heads, slots, D)
-
-
-class _Linear(nn.Module):
-    """Has a `weight`; or `weight_0`, `weight_1`..., its blocks of rows, if it is too large for the device."""
-
-    def __init__(self, weights: Weights, inputs: int, outputs: int, bias: bool = False) -> None:
-        super().__init__()
-        blocks = weights.matrix("weight", outputs, inputs)
-        self._names = ["weight"] if len(blocks) == 1 else [f"weight_{index}" for index in range(len(blocks))]
-        for name, block in zip(self._names, blocks, strict=True):
-            self.register_parameter(name, block)
-        self.bias = weights.vector("bias", outputs) if bias else None
-
-    def forward(self, x: Tensor) -> Tensor:
-        parts = [F.linear(x, getattr(self, name).to(x.dtype)) for name in self._names]
-        y = parts[0] if len(parts) == 1 else torch.cat(parts, dim=-1)
-        return y if self.bias is None else y + self.bias
-
-    def look_up(self, ids: Tensor) -> Tensor:
-        """The weight's rows, in float32: an embedding."""
-        *earlier, last = (getattr(self, name) for name in self._names)
-        start = sum(len(block) for block in earlier)
-        # An id out of range goes unclamped to the first or last block, which reports it.
-        rows = F.embedding((ids - start).clamp(min=0) if earlier else ids, last)
-        for block in reversed(earlier):
-            end, start = start, start - len(block)
-            within = (ids - start).clamp(0 if start else None, len(block) - 1)
-            rows = torch.where((ids < end).unsqueeze(-1), F.embedding(within, block), rows)
-        return rows.float()
 
 
 class _RMSNorm(nn.Module):
@@ -70,9 +43,9 @@ class _Positions(NamedTuple):
     """Where the tokens stand, in the forms that every layer needs."""
 
     slots: Tensor  # (T,)
-    cos: Tensor  # (T, 2, D/2)
-    sin: Tensor  # (T, 2, D/2), negated in the first half
-    visible: Tensor | None  # (T, slots), if there is a cache
+    cos: Tensor  # (B or 1, 1, T, 2, D/2)
+    sin: Tensor  # the same, negated in the first half
+    visible: Tensor | None  # (B or 1, 1, T, slots), if there is a cache
 
     def rotate(self, x: Tensor) -> Tensor:
         """Turns each pair of channels (i, i + D/2) by its angle."""
@@ -86,10 +59,11 @@ class _Attention(nn.Module):
         self.head_dim = config.head_dim
         query_size = config.num_attention_heads * config.head_dim
         key_size = config.num_key_value_heads * config.head_dim
-        self.q_proj = _Linear(weights / "q_proj", config.hidden_size, query_size, config.qkv_bias)
-        self.k_proj = _Linear(weights / "k_proj", config.hidden_size, key_size, config.qkv_bias)
-        self.v_proj = _Linear(weights / "v_proj", config.hidden_size, key_size, config.qkv_bias)
-        self.o_proj = _Linear(weights / "o_proj", query_size, config.hidden_size, config.output_bias)
+        rotated = weights.rotated(config.head_dim)
+        self.q_proj = load_linear(rotated / "q_proj", config.hidden_size, query_size, config.qkv_bias)
+        self.k_proj = load_linear(rotated / "k_proj", config.hidden_size, key_size, config.qkv_bias)
+        self.v_proj = load_linear(weights / "v_proj", config.hidden_size, key_size, config.qkv_bias)
+        self.o_proj = load_linear(weights / "o_proj", query_size, config.hidden_size, config.output_bias)
 
     def forward(self, x: Tensor, positions: _Positions, cache: _LayerCache | None) -> Tensor:
         query = positions.rotate(self._split_heads(self.q_proj(x)))
@@ -111,9 +85,9 @@ class _FeedForward(nn.Module):
     def __init__(self, config: Config, weights: Weights) -> None:
         super().__init__()
         outer, inner = config.hidden_size, config.intermediate_size
-        self.gate_proj = _Linear(weights / "gate_proj", outer, inner, config.mlp_bias)
-        self.up_proj = _Linear(weights / "up_proj", outer, inner, config.mlp_bias)
-        self.down_proj = _Linear(weights / "down_proj", inner, outer, config.mlp_bias)
+        self.gate_proj = load_linear(weights / "gate_proj", outer, inner, config.mlp_bias)
+        self.up_proj = load_linear(weights / "up_proj", outer, inner, config.mlp_bias)
+        self.down_proj = load_linear(weights / "down_proj", inner, outer, config.mlp_bias)
 
     def forward(self, x: Tensor) -> Tensor:
         return self.down_proj(F.silu(self.gate_proj(x)) * self.up_proj(x))
@@ -135,7 +109,7 @@ class _Layer(nn.Module):
 class _Decoder(nn.Module):
     def __init__(self, config: Config, weights: Weights) -> None:
         super().__init__()
-        self.embed_tokens = _Linear(weights / "embed_tokens", config.hidden_size, config.vocab_size)
+        self.embed_tokens = load_linear(weights / "embed_tokens", config.hidden_size, config.vocab_size)
         self.layers = nn.ModuleList(
             _Layer(config, weights / "layers" / index) for index in range(config.num_hidden_layers)
         )
@@ -144,14 +118,24 @@ class _Decoder(nn.Module):
         signed = [[sign * each for each in config.rope_frequencies] for sign in (-1, 1)]
         self._frequencies = torch.tensor(signed, device=weights.device)
 
-    def forward(self, ids: Tensor, slots: Tensor, cache: Sequence[_LayerCache] | None = None) -> Tensor:
-        angles = slots.view(-1, 1, 1) * self._frequencies.to(slots.device)  # (T, 2, D/2)
+    def forward(
+        self,
+        ids: Tensor,
+        slots: Tensor,
+        cache: Sequence[_LayerCache] | None = None,
+        first_slots: Tensor | None = None,
+    ) -> Tensor:
+        """`slots` (T,) are where `ids` go in the cache. Sequences begin at `first_slots` (B,), or at 0."""
+        here = slots.view(1, 1, -1, 1)
+        first = 0 if first_slots is None else first_slots.view(-1, 1, 1, 1)
+        angles = (here - first).unsqueeze(-1) * self._frequencies.to(slots.device)
         visible = None
         if cache is not None:
-            visible = torch.arange(cache[0][0].shape[2], device=slots.device) <= slots.unsqueeze(1)
+            every = torch.arange(cache[0][0].shape[2], device=slots.device)
+            visible = (first <= every) & (every <= here)
         positions = _Positions(slots, angles.cos(), angles.sin(), visible)
 
-        x = self.embed_tokens.look_up(ids)  # (B, T, C)
+        x = self.embed_tokens._look_up(ids)  # (B, T, C)
         for index, layer in enumerate(self.layers):
             x = layer(x, positions, None if cache is None else cache[index])
         return self.norm(x)
@@ -165,22 +149,22 @@ class Llama(nn.Module):
     [7042]
     """
 
-    def __init__(self, folder: Folder, device: DeviceLike = None) -> None:
+    def __init__(self, checkpoint: Checkpoint, device: DeviceLike = None) -> None:
         super().__init__()
-        self._config = config = read_config(folder.require(CONFIG))
-        weights = Weights(folder.weights(), folder.location, executor_for(device).device)
+        self._config = config = checkpoint.config
+        weights = checkpoint.weights(executor_for(device).device)
         self.model = _Decoder(config, weights / "model")
         if config.tie_word_embeddings and "lm_head.weight" not in weights:
             self.lm_head = self.model.embed_tokens
         else:
-            self.lm_head = _Linear(weights / "lm_head", config.hidden_size, config.vocab_size)
+            self.lm_head = load_linear(weights / "lm_head", config.hidden_size, config.vocab_size)
         weights.check_all_taken()
         self.eval()
 
     @classmethod
     def from_pretrained(cls, model: str | os.PathLike[str], *, device: DeviceLike = None) -> Llama:
-        """Loads a folder, a name on the Hugging Face Hub or, in the browser, a folder's URL."""
-        return cls(open_folder(model), device)
+        """Loads a GGUF file, a folder, a name on the Hugging Face Hub or, in the browser, a URL."""
+        return cls(open_checkpoint(model), device)
 
     @property
     def device(self) -> torch.device:
@@ -198,18 +182,41 @@ class Llama(nn.Module):
         *,
         max_new_tokens: int = 256,
         temperature: float = 0.0,
+        top_k: int = 0,
+        top_p: float = 1.0,
         seed: int | None = None,
         stop_tokens: Collection[int] = (),
     ) -> TokenStream:
         """The ids that follow `prompt`, one at a time, to a `for` or an `async for`.
 
         They end after one of `stop_tokens`, after `max_new_tokens`, or when the context is full.
-        Temperature 0 takes the likeliest token. Without a `seed`, sampling uses the default generator.
+        Temperature 0 takes the likeliest token. A higher one samples: from the `top_k` likeliest tokens, or
+        all for 0, and of those from the fewest that make up a share of `top_p`. Without a `seed`, sampling
+        uses the default generator.
         """
-        return TokenStream(self, prompt, max_new_tokens, temperature, seed, stop_tokens)
+        sampling = Sampling(temperature, top_k, top_p)
+        return TokenStream(self, prompt, max_new_tokens, sampling, seed, stop_tokens)
 
-    def _empty_cache(self, slots: int) -> list[_LayerCache]:
-        shape = (1, self._config.num_key_value_heads, slots, self._config.head_dim)
+    def generate_batch(
+        self,
+        prompts: Sequence[Sequence[int]],
+        *,
+        max_new_tokens: int = 256,
+        temperature: float = 0.0,
+        top_k: int = 0,
+        top_p: float = 1.0,
+        seed: int | Sequence[int] | None = None,
+        stop_tokens: Collection[int] = (),
+    ) -> list[list[int]]:
+        """What `generate` gives for each of `prompts`, whatever their lengths, with one step for them all.
+
+        `seed` is one for all the prompts, or one for each.
+        """
+        sampling = Sampling(temperature, top_k, top_p)
+        return generate_batch(self, prompts, max_new_tokens, sampling, seed, stop_tokens)
+
+    def _empty_cache(self, sequences: int, slots: int) -> list[_LayerCache]:
+        shape = (sequences, self._config.num_key_value_heads, slots, self._config.head_dim)
         return [
             (torch.zeros(shape, device=self.device), torch.zeros(shape, device=self.device))
             for _ in self.model.layers
