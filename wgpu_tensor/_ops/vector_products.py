@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 from .._graph import dtypes
 from .arguments import wrap_dim
-from .creation import eye
 from .einsum import tensordot
 from .join import cat
+from .linalg.parts import identity_like, tied_to
+from .linalg.solving import inv
 from .products import bmm, dot, mm, mv, outer
 from .promotion import all_tensors, autocasted, cast, scalar_for, widened
 from .scans import cumprod
@@ -82,15 +83,13 @@ def addbmm(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Any = 1, alph
 
 
 def matrix_power(input: Tensor, n: int) -> Tensor:
-    """The product of `n` copies of each square matrix, for n >= 0."""
+    """The product of `n` copies of each square matrix, or for n < 0 of its `linalg.inv`."""
     if input.ndim < 2 or input.shape[-1] != input.shape[-2]:
         raise RuntimeError(f"matrix_power takes square matrices, but got shape {tuple(input.shape)}")
     if n < 0:
-        raise NotImplementedError("matrix_power with n < 0 needs a matrix inverse, which is not implemented")
+        input, n = inv(input), -n
     if not n:
-        # The masked input keeps the result on the tape, with a gradient of zero.
-        identity = eye(input.shape[-1], dtype=input.dtype, device=input.device)
-        return identity.where(input.new_ones((), dtype=dtypes.bool_), input).contiguous()
+        return tied_to(identity_like(input), input).contiguous()
     result = input.clone()
     for digit in f"{n:b}"[1:]:
         result = result @ result @ input if digit == "1" else result @ result

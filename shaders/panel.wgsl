@@ -1,0 +1,39 @@
+// What the kernels that factor a panel share. A team of params.lanes threads copies one matrix into `work`,
+// column-major, and factors it there. Each lane owns every params.lanes'th row.
+// Dispatch: one team for each matrix. Spare teams go through the same barriers, and write nothing.
+// Assumes:  few enough rows and columns for a thread's turns; see `tallest_panel`.
+// Prelude:  alias Scalar; const THREADS; work; fn load_source, source_start;
+//           params.count, rows, columns, stored_columns, lanes, source_down, source_across.
+
+var<private> own_lane: u32;
+var<private> work_start: u32;
+var<private> is_spare: bool;
+
+fn at(row: u32, column: u32) -> Scalar {
+    return bitcast<Scalar>(work[work_start + column * params.rows + row]);
+}
+
+fn put(row: u32, column: u32, value: Scalar) {
+    if !is_spare {
+        work[work_start + column * params.rows + row] = bitcast<ScalarBits>(value);
+    }
+}
+
+// The first row from `row` on that this lane owns.
+fn owned_from(row: u32) -> u32 { return row + ((own_lane - row) & (params.lanes - 1u)); }
+
+fn load_panel(workgroup: u32, thread: u32) {
+    let team = workgroup * (THREADS / params.lanes) + thread / params.lanes;
+    let panel = min(team, params.count - 1u);
+    own_lane = thread % params.lanes;
+    work_start = panel * params.rows * params.stored_columns;
+    is_spare = team >= params.count;
+
+    let start = source_start(panel);
+    for (var row = own_lane; row < params.rows; row += params.lanes) {
+        put(row, params.stored_columns - 1u, Scalar());
+        for (var column = 0u; column < params.columns; column++) {
+            put(row, column, load_source(start + row * params.source_down + column * params.source_across));
+        }
+    }
+}

@@ -1,0 +1,100 @@
+"""The Cholesky factorization, and what can be solved with it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from ..._autograd.rules import Rule
+from ..._core import apply
+from ..._graph.factorization import CHOLESKY_PANEL
+from ..._graph.primitives import Primitive
+from .. import windows
+from .failures import first_of, raise_failures
+from .operands import check_square, never_autocast, system
+from .parts import broadcasts_batches, column_major, diagonal_of, identity_like, lower_half, panels
+from .triangular import LOWER, divide, divide_right
+
+if TYPE_CHECKING:
+    from ..._tensor import Tensor
+
+_CHOLESKY = Primitive("linalg_cholesky_ex")
+_NOT_DEFINITE = "the input is not positive-definite: its leading minor of order {} is not positive."
+
+
+class CholeskyAndInfo(NamedTuple):
+    L: Tensor
+    info: Tensor
+
+
+def _factor(A: Tensor, attrs: None) -> Tensor:
+    ranges = panels("linalg.cholesky", A)
+    if len(ranges) == 1:
+        return apply(CHOLESKY_PANEL, A)
+    L = A.new_zeros(A.shape).mT
+    for start, stop in ranges:
+        known = L[..., start:stop, :start].conj() @ L[..., start:, :start].mT
+        L[..., start:, start:stop] = apply(CHOLESKY_PANEL, A[..., start:, start:stop] - known.mT)
+    return L
+
+
+def _gradient(g: Tensor, out: Tensor) -> Tensor:
+    half = lower_half(out.mH @ g)
+    return divide_right(divide(out, LOWER, (half + half.mH) / 2, adjoint=True), out, LOWER)
+
+
+def _tangent(operands: Sequence[Tensor], tangents: Sequence[Tensor], L: Tensor, attrs: None) -> Tensor:
+    return L @ lower_half(divide_right(divide(L, LOWER, tangents[0]), L, LOWER, adjoint=True))
+
+
+CHOLESKY_PANEL.in_windows = windows.whole_matrices(CHOLESKY_PANEL)
+_CHOLESKY.composite = _factor
+_CHOLESKY.vjp = (Rule(_gradient),)
+_CHOLESKY.jvp = _tangent
+broadcasts_batches(_CHOLESKY)
+
+
+def _cholesky(name: str, A: Tensor, upper: bool, check_errors: bool) -> CholeskyAndInfo:
+    check_square(name, A)
+    L = apply(_CHOLESKY, A.mH if upper else A)
+    info = first_of(diagonal_of(L.detach()).isnan())
+    if check_errors:
+        raise_failures(name, info, _NOT_DEFINITE)
+    return CholeskyAndInfo(column_major(L.mH) if upper else L, info)
+
+
+@never_autocast
+def cholesky_ex(input: Tensor, *, upper: bool = False, check_errors: bool = False) -> CholeskyAndInfo:
+    """`cholesky` with no read-back. `info` is the order of the first leading minor that is not positive.
+
+    From that column on, the factor is NaN.
+    """
+    return _cholesky("linalg.cholesky_ex", input, upper, check_errors)
+
+
+@never_autocast
+def cholesky(input: Tensor, *, upper: bool = False) -> Tensor:
+    """The lower triangular L with `input = L @ L.mH`, or its adjoint. Reads back whether there is one."""
+    return _cholesky("linalg.cholesky", input, upper, check_errors=True).L
+
+
+def _solve(factor: Tensor, upper: bool, B: Tensor) -> Tensor:
+    L = factor.mH if upper else factor
+    return column_major(divide(L, LOWER, divide(L, LOWER, B), adjoint=True))
+
+
+@never_autocast
+def cholesky_solve(input: Tensor, input2: Tensor, upper: bool = False) -> Tensor:
+    """The X with `A @ X = input`, where `input2` is the Cholesky factor of A."""
+    check_square("cholesky_solve", input2)
+    factor, B = system("cholesky_solve", input2, input)
+    return _solve(factor, upper, B)
+
+
+@never_autocast
+def cholesky_inverse(input: Tensor, upper: bool = False) -> Tensor:
+    """The inverse of the matrix whose Cholesky factor is given. Reads back whether there is one."""
+    check_square("cholesky_inverse", input)
+    info = first_of(diagonal_of(input.detach()) == 0)
+    raise_failures("cholesky_inverse", info, "the input is singular: its diagonal element {} is zero.")
+    return _solve(input, upper, identity_like(input))

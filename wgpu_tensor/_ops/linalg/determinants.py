@@ -1,0 +1,95 @@
+"""Determinants, from the LU factors. None reads back, and none minds a singular matrix."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, NamedTuple
+
+from ..._autograd.rules import Rule
+from ..._core import apply
+from ..._graph import dtypes
+from ..._graph.primitives import Primitive
+from ..creation import arange
+from ..promotion import cast
+from .lu import packed_factors, split
+from .operands import check_square, never_autocast
+from .parts import broadcasts_batches, diagonal_mask, diagonal_of, identity_like, tied_to
+from .solving import solve_with
+
+if TYPE_CHECKING:
+    from ..._tensor import Tensor
+
+# Both take (A, A's packed factors), as the solver does, and give 1 by 1 matrices.
+_DET = Primitive("linalg_det")
+_LOG_DET = Primitive("linalg_slogdet")  # log(det(A) / sign), where the sign is held constant
+
+
+class SignAndLog(NamedTuple):
+    sign: Tensor
+    logabsdet: Tensor
+
+
+def _signed_pivots(packed: Tensor) -> Tensor:
+    """The row of numbers whose product is the determinant: U's diagonal, negated for each swap."""
+    LU, pivots = split(packed)
+    stayed = pivots == arange(1, LU.shape[-1] + 1, dtype=dtypes.int32, device=LU.device)
+    return diagonal_of(LU).where(stayed, -diagonal_of(LU))[..., None, :]
+
+
+def _inverse_transpose(A: Tensor, packed: Tensor) -> Tensor:
+    return solve_with(A, packed, identity_like(A)).mT
+
+
+def _cofactors(A: Tensor, packed: Tensor) -> Tensor:
+    """det(A) * inv(A).mT, which is continuous: a zero pivot is replaced by one as small as rounding."""
+    if not A.shape[-1]:
+        return A
+    LU = split(packed).LU
+    sizes = diagonal_of(LU).abs()[..., None, :]
+    largest = LU.triu().abs().amax((-2, -1), keepdim=True)
+    smallest = sizes.where(sizes != 0, largest.where(largest != 0, 1)).amin(-1, keepdim=True)
+    nudge = cast(smallest * dtypes.finfo(sizes.dtype).eps, A.dtype)
+    nudged = nudge.where(diagonal_mask(packed) & (packed == 0), packed)
+    # Higher derivatives would be all rounding error there, so they are NaN.
+    A = A * sizes.new_ones(()).where((sizes != 0).all(-1, keepdim=True), math.nan)
+    return apply(_DET, A, nudged) * _inverse_transpose(A, nudged)
+
+
+def _overlap(slopes: Tensor, tangent: Tensor) -> Tensor:
+    return (slopes * tangent).sum((-2, -1), keepdim=True)
+
+
+_DET.composite = lambda A, packed, attrs: _signed_pivots(packed).prod(-1, keepdim=True)
+_DET.vjp = Rule(lambda g, x, y: g * _cofactors(x, y), holomorphic=True), None
+_DET.jvp = lambda operands, tangents, out, attrs: _overlap(_cofactors(*operands), tangents[0])
+broadcasts_batches(_DET)
+
+_LOG_DET.composite = lambda A, packed, attrs: cast(_signed_pivots(packed).abs().log().sum(-1, True), A.dtype)
+_LOG_DET.vjp = Rule(lambda g, x, y: g * _inverse_transpose(x, y), holomorphic=True), None
+_LOG_DET.jvp = lambda operands, tangents, out, attrs: _overlap(_inverse_transpose(*operands), tangents[0])
+broadcasts_batches(_LOG_DET)
+
+
+@never_autocast
+def det(A: Tensor) -> Tensor:
+    """The determinant of each matrix. At a singular one it has a first derivative, and the rest are NaN."""
+    check_square("linalg.det", A)
+    return apply(_DET, A, packed_factors(A.detach())).squeeze(-2, -1)
+
+
+@never_autocast
+def slogdet(A: Tensor) -> SignAndLog:
+    """Each determinant as `sign * exp(logabsdet)`, which cannot overflow. Zero is (0, -inf)."""
+    check_square("linalg.slogdet", A)
+    packed = packed_factors(A.detach())
+    sign = _signed_pivots(packed).sgn().prod(-1).squeeze(-1)
+    log = apply(_LOG_DET, A, packed).squeeze(-2, -1)
+    if A.dtype.is_complex:
+        return SignAndLog(sign * (log.imag * 1j).exp(), log.real.clone())
+    return SignAndLog(tied_to(sign, log), log)
+
+
+def logdet(input: Tensor) -> Tensor:
+    """The logarithm of each determinant: NaN where a real one is negative."""
+    sign, size = slogdet(input)
+    return sign.log() + size if input.dtype.is_complex else size.masked_fill(sign < 0, math.nan)

@@ -1,0 +1,71 @@
+"""Checks the matrices that the functions of this package are given."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
+
+from ..._core import is_tensor, on_one_device
+from ..._graph import dtypes
+from ..._graph.layout import broadcast_shapes
+from ..._mode import MODE, changed_mode
+from ..promotion import widened
+
+if TYPE_CHECKING:
+    from ..._tensor import Tensor
+
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
+
+
+def never_autocast(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """Under `autocast`, widens half operands and keeps the products inside `function` in float32."""
+
+    def wide(argument: Any) -> Any:
+        return widened(argument) if is_tensor(argument) else argument
+
+    @functools.wraps(function)
+    def guarded(*args: Any, **kwargs: Any) -> _Result:
+        if MODE.get().autocast is None:
+            return function(*args, **kwargs)
+        with changed_mode(autocast=None):
+            return function(*map(wide, args), **{name: wide(each) for name, each in kwargs.items()})
+
+    return guarded
+
+
+def check_matrices(name: str, A: Tensor) -> None:
+    if not is_tensor(A):
+        raise TypeError(f"{name}() takes a Tensor, not {type(A).__name__}")
+    if A.ndim < 2:
+        raise RuntimeError(f"{name}: a matrix needs at least 2 dimensions, but got shape {tuple(A.shape)}")
+    if not dtypes.is_differentiable(A.dtype) or dtypes.is_half(A.dtype):
+        raise RuntimeError(f"{name} takes float32, float64 or complex, but got {A.dtype}. Call .float().")
+
+
+def check_square(name: str, A: Tensor) -> None:
+    check_matrices(name, A)
+    if A.shape[-2] != A.shape[-1]:
+        raise RuntimeError(f"{name} takes square matrices, but these are {A.shape[-2]} by {A.shape[-1]}")
+
+
+def system(name: str, A: Tensor, B: Tensor, left: bool = True) -> tuple[Tensor, Tensor]:
+    """The two sides of `A @ X = B`, or of `X @ A = B`, on one device."""
+    check_matrices(name, A)
+    check_matrices(name, B)
+    if A.dtype is not B.dtype:
+        raise RuntimeError(f"{name}: both sides must have the same dtype, but got {A.dtype} and {B.dtype}")
+    shared = -2 if left else -1
+    if A.shape[shared] != B.shape[shared]:
+        raise RuntimeError(
+            f"{name}: shapes {tuple(A.shape)} and {tuple(B.shape)} are incompatible as A and B in "
+            f"{'AX = B' if left else 'XA = B'}"
+        )
+    broadcast_shapes(A.shape[:-2], B.shape[:-2])
+    return on_one_device((A, B))
+
+
+def holds_vectors(A: Tensor, B: Tensor) -> bool:
+    """Whether the `B` of `A @ X = B` is read as one vector, or one for each matrix."""
+    return is_tensor(B) and (B.ndim == 1 or B.shape == A.shape[:-1])

@@ -1,0 +1,140 @@
+"""Square systems and inverses."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from ..._autograd.rules import Rule
+from ..._core import apply
+from ..._graph.primitives import Primitive
+from ..arguments import wrap_dims
+from .failures import raise_failures
+from .lu import SINGULAR, packed_factors, split, substitute
+from .operands import check_square, holds_vectors, never_autocast, system
+from .parts import broadcasts_batches, column_major, identity_like
+
+if TYPE_CHECKING:
+    from ..._tensor import Tensor
+
+# (A, A's packed factors, B); attrs: whether to solve with A.mH. The factors give the value, and every
+# derivative reuses them. A is there only to be differentiated by.
+_SOLVE = Primitive("linalg_solve_ex")
+
+
+class SolutionAndInfo(NamedTuple):
+    result: Tensor
+    info: Tensor
+
+
+class InverseAndInfo(NamedTuple):
+    inverse: Tensor
+    info: Tensor
+
+
+def solve_with(A: Tensor, packed: Tensor, B: Tensor, adjoint: bool = False) -> Tensor:
+    return apply(_SOLVE, A, packed, B, attrs=adjoint)
+
+
+def _gradient_of_right(g: Tensor, x: Tensor, y: Tensor, attrs: bool, shared: dict[str, Tensor]) -> Tensor:
+    if "right" not in shared:
+        shared["right"] = solve_with(x, y, g, not attrs)
+    return shared["right"]
+
+
+def _gradient_of_matrix(
+    g: Tensor, x: Tensor, y: Tensor, out: Tensor, attrs: bool, shared: dict[str, Tensor]
+) -> Tensor:
+    gradient = -_gradient_of_right(g, x, y, attrs, shared) @ out.mH
+    return gradient.mH if attrs else gradient
+
+
+def _tangent(operands: Sequence[Tensor], tangents: Sequence[Any], out: Tensor, adjoint: bool) -> Tensor:
+    by_matrix, _, change = tangents
+    if by_matrix is not None:
+        change = (0 if change is None else change) - (by_matrix.mH if adjoint else by_matrix) @ out
+    return solve_with(operands[0], operands[1], change, adjoint)
+
+
+_SOLVE.composite = lambda A, packed, B, attrs: substitute(split(packed), B, attrs)
+_SOLVE.vjp = Rule(_gradient_of_matrix), None, Rule(_gradient_of_right)
+_SOLVE.jvp = _tangent
+broadcasts_batches(_SOLVE)
+
+
+def _solve(name: str, A: Tensor, B: Tensor, left: bool, check_errors: bool) -> SolutionAndInfo:
+    check_square(name, A)
+    of_vectors = holds_vectors(A, B)
+    if of_vectors and not left:
+        raise RuntimeError(f"{name}: with left=False, B cannot be read as vectors. Pass B.unsqueeze(-2).")
+    A, B = system(name, A, B[..., None] if of_vectors else B, left)
+    packed = packed_factors(A.detach())
+    info = split(packed).info()
+    if check_errors:
+        raise_failures(name, info, SINGULAR)
+    X = solve_with(A, packed, B) if left else solve_with(A, packed, B.mH, adjoint=True).mH
+    return SolutionAndInfo(X.squeeze(-1) if of_vectors else column_major(X), info)
+
+
+@never_autocast
+def solve_ex(A: Tensor, B: Tensor, *, left: bool = True, check_errors: bool = False) -> SolutionAndInfo:
+    """`solve` with no read-back. `info` is not zero where `A` is singular."""
+    return _solve("linalg.solve_ex", A, B, left, check_errors)
+
+
+@never_autocast
+def solve(A: Tensor, B: Tensor, *, left: bool = True) -> Tensor:
+    """The X with `A @ X = B`, or `X @ A = B`. Reads back whether `A` is singular.
+
+    `B` is read as vectors if it has one dim, or the shape of `A` without its last.
+    """
+    return _solve("linalg.solve", A, B, left, check_errors=True).result
+
+
+def invert(name: str, A: Tensor, check_errors: bool) -> InverseAndInfo:
+    check_square(name, A)
+    return InverseAndInfo(*_solve(name, A, identity_like(A).expand(A.shape), True, check_errors))
+
+
+@never_autocast
+def inv_ex(A: Tensor, *, check_errors: bool = False) -> InverseAndInfo:
+    """`inv` with no read-back. `info` is not zero where `A` is singular."""
+    return invert("linalg.inv_ex", A, check_errors)
+
+
+@never_autocast
+def inv(A: Tensor) -> Tensor:
+    """The inverse of each matrix. Reads back whether there is one."""
+    return invert("linalg.inv", A, check_errors=True).inverse
+
+
+def _as_square(name: str, A: Tensor, row_dims: int) -> Tensor:
+    rows, columns = math.prod(A.shape[:row_dims]), math.prod(A.shape[row_dims:])
+    if rows != columns:
+        raise RuntimeError(
+            f"{name}: the first {row_dims} dims of {tuple(A.shape)} must hold as many elements as the "
+            f"rest, but hold {rows} and {columns}"
+        )
+    return A.reshape(rows, columns)
+
+
+@never_autocast
+def tensorinv(input: Tensor, ind: int = 2) -> Tensor:
+    """The inverse of `input` under `tensordot` over its first `ind` dims."""
+    if ind <= 0:
+        raise RuntimeError(f"linalg.tensorinv: ind must be positive, but is {ind}")
+    inverse = invert("linalg.tensorinv", _as_square("linalg.tensorinv", input, ind), True).inverse
+    return inverse.reshape(input.shape[ind:] + input.shape[:ind])
+
+
+@never_autocast
+def tensorsolve(input: Tensor, other: Tensor, dims: Sequence[int] | None = None) -> Tensor:
+    """The X with `tensordot(input, X, X.ndim) = other`, once `dims` of `input` are moved to its end."""
+    if dims:
+        moved = wrap_dims(dims, input.ndim)
+        input = input.permute([*(dim for dim in range(input.ndim) if dim not in moved), *moved])
+    A = _as_square("linalg.tensorsolve", input, other.ndim)
+    return _solve("linalg.tensorsolve", A, other.flatten(), True, True).result.reshape(
+        input.shape[other.ndim :]
+    )

@@ -1,0 +1,93 @@
+"""Triangular systems, on which every other solver and most derivatives rest."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from ..._autograd.rules import Rule
+from ..._core import apply
+from ..._graph.factorization import SUBSTITUTE, Triangle
+from ..._graph.layout import contiguous_format
+from ..._graph.primitives import Primitive
+from ..._kernels.factorization import LARGEST_TRIANGLE
+from .. import windows
+from .operands import check_square, never_autocast, system
+from .parts import broadcasts_batches, column_major, spread
+
+if TYPE_CHECKING:
+    from ..._tensor import Tensor
+
+LOWER, UPPER = Triangle(upper=False), Triangle(upper=True)
+UNIT_LOWER, UNIT_UPPER = Triangle(upper=False, unit=True), Triangle(upper=True, unit=True)
+
+_SOLVE = Primitive("linalg_solve_triangular")  # (A, B); attrs: a `Triangle`
+
+
+def _flipped(part: Triangle) -> Triangle:
+    return part._replace(upper=not part.upper)
+
+
+def _only(part: Triangle, A: Tensor) -> Tensor:
+    return A.triu(int(part.unit)) if part.upper else A.tril(-int(part.unit))
+
+
+def divide(A: Tensor, part: Triangle, B: Tensor, *, adjoint: bool = False) -> Tensor:
+    """inv(T) @ B, where T is a part of `A`, or the adjoint of that part."""
+    return apply(_SOLVE, A.mH, B, attrs=_flipped(part)) if adjoint else apply(_SOLVE, A, B, attrs=part)
+
+
+def divide_right(B: Tensor, A: Tensor, part: Triangle, *, adjoint: bool = False) -> Tensor:
+    """B @ inv(T), for the same T."""
+    return divide(A.mT, _flipped(part), B.mT, adjoint=adjoint).mT
+
+
+def _solve_in_blocks(A: Tensor, B: Tensor, attrs: Triangle) -> Tensor:
+    size = A.shape[-1]
+    if size <= LARGEST_TRIANGLE:
+        return apply(SUBSTITUTE, A, B, attrs=attrs)
+    X = spread(B, A).clone(memory_format=contiguous_format)
+    starts = range(0, size, LARGEST_TRIANGLE)
+    for start in reversed(starts) if attrs.upper else starts:
+        block = slice(start, start + LARGEST_TRIANGLE)
+        unsolved = slice(start) if attrs.upper else slice(block.stop, None)
+        X[..., block, :] = solved = apply(SUBSTITUTE, A[..., block, block], X[..., block, :], attrs=attrs)
+        X[..., unsolved, :] = X[..., unsolved, :] - A[..., unsolved, block] @ solved
+    return X
+
+
+def _gradient_of_right(g: Tensor, x: Tensor, attrs: Triangle, shared: dict[str, Tensor]) -> Tensor:
+    if "right" not in shared:
+        shared["right"] = divide(x, attrs, g, adjoint=True)
+    return shared["right"]
+
+
+def _gradient_of_matrix(
+    g: Tensor, x: Tensor, out: Tensor, attrs: Triangle, shared: dict[str, Tensor]
+) -> Tensor:
+    return -_only(attrs, _gradient_of_right(g, x, attrs, shared) @ out.mH)
+
+
+def _tangent(operands: Sequence[Tensor], tangents: Sequence[Any], out: Tensor, part: Triangle) -> Tensor:
+    by_matrix, change = tangents
+    if by_matrix is not None:
+        change = (0 if change is None else change) - _only(part, by_matrix) @ out
+    return divide(operands[0], part, change)
+
+
+SUBSTITUTE.in_windows = windows.whole_matrices(SUBSTITUTE)
+_SOLVE.composite = _solve_in_blocks
+_SOLVE.vjp = Rule(_gradient_of_matrix), Rule(_gradient_of_right)
+_SOLVE.jvp = _tangent
+broadcasts_batches(_SOLVE)
+
+
+@never_autocast
+def solve_triangular(
+    A: Tensor, B: Tensor, *, upper: bool, left: bool = True, unitriangular: bool = False
+) -> Tensor:
+    """The X with `A @ X = B`, or `X @ A = B`. Only one triangle of `A` is read, and it is not checked."""
+    check_square("linalg.solve_triangular", A)
+    A, B = system("linalg.solve_triangular", A, B, left)
+    part = Triangle(bool(upper), bool(unitriangular))
+    return column_major(divide(A, part, B) if left else divide_right(B, A, part))
