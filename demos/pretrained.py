@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -17,28 +17,27 @@ def find(model: str, *names: str) -> Path:
     """The first of `names` that the model has. The Hub's files are downloaded once, and kept."""
     folder = Path(model).expanduser()
     if folder.is_dir():
-        paths = (folder / name for name in names if (folder / name).is_file())
-    elif folder.exists():
+        for name in names:
+            if (folder / name).is_file():
+                return folder / name
+        raise FileNotFoundError(f"{' or '.join(names)} is missing from {model}.")
+    if folder.exists():
         raise NotADirectoryError(f"{model} is a file. Name the model's folder.")
-    elif re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", model):
-        paths = (path for name in names if (path := _download(model, name)))
-    else:
+    if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", model):
         raise FileNotFoundError(f"There is no folder {model!r}, and a Hub name looks like OWNER/MODEL.")
-    if path := next(paths, None):
-        return path
-    raise FileNotFoundError(f"{' or '.join(names)} is missing from {model}.")
+    return _download(model, names)
 
 
-def _download(model: str, name: str) -> Path | None:
+def _download(model: str, names: Sequence[str]) -> Path:
     import huggingface_hub  # which a browser does not have
 
-    try:
-        return Path(huggingface_hub.hf_hub_download(model, name))
-    except huggingface_hub.errors.RemoteEntryNotFoundError:
-        return None
-    except Exception as error:  # the Hub's client passes on those of whatever HTTP library it uses
-        cause = " ".join(str(error).split())
-        raise OSError(f"{model} is not a folder here, and the Hub did not give {name}: {cause}") from error
+    causes = []
+    for name in names:  # after any failure, since offline a later one may be in the cache
+        try:
+            return Path(huggingface_hub.hf_hub_download(model, name))
+        except Exception as error:  # the Hub's client passes on those of whatever HTTP library it uses
+            causes.append(f"{name}: {' '.join(str(error).split())}")
+    raise OSError("\n  ".join([f"{model} is not a folder here, and the Hub did not give", *causes]))
 
 
 def read_text(path: Path) -> str:
