@@ -5,8 +5,11 @@ import { Python } from "./python.js";
 const PAGES = {
   "playground.html": "Playground",
   "chat.html": "Chat",
+  "search.html": "Search",
+  "diffusion.html": "Diffusion",
   "fluid.html": "Fluid",
   "training.html": "Training",
+  "conformance.html": "Conformance",
   "lite/lab/index.html?path=tour.ipynb": "Notebooks",
 };
 const WEBGPU_ADVICE =
@@ -19,6 +22,15 @@ export function element(tag, properties = {}, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
   made.append(...children);
   return made;
+}
+
+export const byId = (id) => document.getElementById(id);
+
+export function onSubmit(form, action) {
+  form.addEventListener("submit", (event) => {
+    event.preventDefault();
+    action();
+  });
 }
 
 const device = element("p", { id: "device", className: "device", role: "status" });
@@ -43,6 +55,12 @@ export function showAdapter(adapter, consequence = NUMPY_SERVES) {
 export function showError(error) {
   failure.replaceChildren(element("strong", {}, "Something went wrong."), element("pre", {}, error.message));
   failure.hidden = false;
+}
+
+/** For Python's errors about a model or the user's input, whose last line says it all. */
+export function showCause(error) {
+  const start = error.type ? error.message.lastIndexOf(`${error.type}: `) : -1;
+  showError(start < 0 ? error : new Error(error.message.slice(start + error.type.length + 2).trim()));
 }
 
 export function clearError() {
