@@ -1,6 +1,6 @@
 """demos/pretrained.py with the Hub's client offline, over a cache that the test writes."""
 
-import huggingface_hub
+import huggingface_hub.constants
 import pytest
 from pretrained_models.demo_helpers import import_demo
 
