@@ -7,13 +7,12 @@ from dataclasses import replace
 import pytest
 
 from wgpu_tensor import _devices
+from wgpu_tensor._conformance.variants import SMALL_BINDING_BYTES, reconfigured
 from wgpu_tensor._kernels import tuning
 
 pytest.register_assert_rewrite("core.oracle")
 # PyTorch's threads spin while they wait, which starves a software driver and other workers.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
-
-SMALL_BINDING_BYTES = 4096
 
 
 @contextmanager
@@ -24,23 +23,6 @@ def default_device(name):
         yield name
     finally:
         _devices.set_default_device(before)
-
-
-@contextmanager
-def reconfigured(executor, variants=None, **limits):
-    """Plans with other kernel variants or limits, and keeps pending work on its own side of the change."""
-    before = executor.tuning, executor.gpu.limits
-    executor.flush()
-    executor.gpu.limits = replace(executor.gpu.limits, **limits)
-    executor.configure(variants or executor.tuning)
-    try:
-        yield executor
-    finally:
-        try:
-            executor.flush()
-        finally:
-            executor.gpu.limits = before[1]
-            executor.configure(before[0])
 
 
 @pytest.fixture

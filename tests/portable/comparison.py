@@ -1,9 +1,6 @@
-from contextlib import contextmanager
-
 import numpy as np
 
 import wgpu_tensor as torch
-from wgpu_tensor._devices import gpu_executor
 
 # Relative tolerances of `torch.testing.assert_close`, whose absolute one is 1e-5. Other dtypes are exact.
 TOLERANCES = {torch.float32: 1.3e-6, torch.complex64: 1.3e-6, torch.float16: 1e-3, torch.bfloat16: 1.6e-2}
@@ -22,16 +19,3 @@ def assert_same(on_gpu, on_cpu):
 
 def _to_numpy(tensor):
     return (tensor.cpu().float() if tensor.dtype is torch.bfloat16 else tensor).numpy()
-
-
-@contextmanager
-def tuned(tuning):
-    """Plans as if for another class of adapter."""
-    executor = gpu_executor()
-    own = executor.tuning
-    executor.flush()
-    executor.configure(tuning)
-    try:
-        yield
-    finally:
-        executor.configure(own)

@@ -2,21 +2,23 @@
 
 import pytest
 from portable.comparison import assert_same
-from portable.workloads import Maker
 
 import wgpu_tensor as torch
 from wgpu_tensor import func, nn, webgpu
+from wgpu_tensor._conformance.operands import Operands
 from wgpu_tensor.nn import functional as F
 
 
 def on_both_devices(compute):
-    for on_gpu, on_cpu in zip(compute(Maker("webgpu")), compute(Maker("cpu")), strict=True):
+    for on_gpu, on_cpu in zip(
+        compute(Operands("float32", "webgpu")), compute(Operands("float32", "cpu")), strict=True
+    ):
         assert_same(on_gpu, on_cpu)
 
 
 def test_gradients_of_a_transformer_block():
     def gradients(make):
-        table, weight, scale = (make(*shape).requires_grad_() for shape in [(11, 8), (8, 8), (8,)])
+        table, weight, scale = (make.noise(*shape).requires_grad_() for shape in [(11, 8), (8, 8), (8,)])
         x = F.layer_norm(F.embedding(make.indices(11, 1, 1, 12), table), (8,), scale)
         mixed = F.scaled_dot_product_attention(F.linear(x, weight), x, x, is_causal=True)
         loss = F.cross_entropy(F.gelu(mixed)[0, 0] @ table.T, make.indices(11, 12))
@@ -30,7 +32,7 @@ def test_nested_transforms():
         def energy(x):
             return (x.sin() * x.roll(1)).sum()
 
-        return func.hessian(energy)(make(4)), func.vmap(func.grad(energy))(make(3, 4))
+        return func.hessian(energy)(make.noise(4)), func.vmap(func.grad(energy))(make.noise(3, 4))
 
     on_both_devices(derivatives)
 
@@ -40,7 +42,7 @@ def test_a_compiled_training_step_replays_what_numpy_computes_eagerly():
 
     def train(make):
         model = nn.Sequential(nn.Linear(4, 8), nn.Tanh(), nn.Linear(8, 1)).to(make.device)
-        model.load_state_dict({name: make(*value.shape) for name, value in model.state_dict().items()})
+        model.load_state_dict({name: make.noise(*value.shape) for name, value in model.state_dict().items()})
         optimizer = torch.optim.Adam(model.parameters(), lr=0.01)
 
         def step(inputs, targets):
@@ -52,7 +54,9 @@ def test_a_compiled_training_step_replays_what_numpy_computes_eagerly():
             return loss.detach()
 
         run = torch.compile(step) if make.device == "webgpu" else step
-        return torch.stack([run(make(16, 4), make(16, 1)) for _ in range(12)]), *model.parameters()
+        return torch.stack(
+            [run(make.noise(16, 4), make.noise(16, 1)) for _ in range(12)]
+        ), *model.parameters()
 
     on_both_devices(train)
     assert calls.count("webgpu") <= 4
@@ -66,9 +70,9 @@ def test_a_custom_kernel_and_its_gradient():
     )
 
     def value_and_gradient(make):
-        x = make(3, 5).requires_grad_()
+        x = make.noise(3, 5).requires_grad_()
         y = scaled_cube(x.T, 2.0) if make.device == "webgpu" else 2 * x.T**3
-        return y, *torch.autograd.grad(y, x, make(5, 3))
+        return y, *torch.autograd.grad(y, x, make.noise(5, 3))
 
     on_both_devices(value_and_gradient)
 

@@ -10,11 +10,12 @@ from types import ModuleType
 from typing import NoReturn
 
 from .._site import build, serve
-from . import devices, generate, run
+from . import conformance, devices, generate, run
 
 _COMMANDS: dict[str, tuple[ModuleType, str]] = {
     "devices": (devices, "list the GPUs and software drivers that tensors can use"),
     "generate": (generate, "answer a prompt with a Llama or Qwen2 model"),
+    "conformance": (conformance, "check this machine's GPU against NumPy, or compare reports"),
     "run": (run, "run a PyTorch script, with this package as its torch"),
     "site": (build, "build the browser demos into a static site"),
     "serve": (serve, "serve a built site to this machine"),

@@ -1,0 +1,63 @@
+# Runs the conformance suite on Metal and DX12, from the wheel alone, and keeps the reports and their matrix.
+name: Conformance
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+  workflow_dispatch:
+    inputs:
+      full:
+        description: Run the full suite
+        type: boolean
+        default: false
+
+permissions:
+  contents: read
+
+jobs:
+  check:
+    name: ${{ matrix.backend }}
+    runs-on: ${{ matrix.system }}
+    timeout-minutes: 120
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+          - { system: macos-latest, backend: metal }
+          - { system: windows-latest, backend: dx12 }
+    env:
+      WGPU_TENSOR_DEVICE: ${{ matrix.backend }}
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.13"
+      - run: pip install .
+      - run: wgpu-tensor devices
+      - run: wgpu-tensor conformance ${{ inputs.full && '--full' || '' }} --report ${{ matrix.backend }}.json
+      - if: ${{ !cancelled() }}
+        uses: actions/upload-artifact@v4
+        with:
+          name: report-${{ matrix.backend }}
+          path: ${{ matrix.backend }}.json
+
+  compare:
+    needs: check
+    if: ${{ !cancelled() }}
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.13"
+      - uses: actions/download-artifact@v5
+        with:
+          path: docs/conformance
+          merge-multiple: true
+      - run: pip install .
+      - run: wgpu-tensor conformance --compare docs/conformance/*.json --output matrix.html
+      - uses: actions/upload-artifact@v4
+        with:
+          name: matrix
+          path: matrix.html

@@ -1,0 +1,1 @@
+"""Checks an adapter against the NumPy device. It needs neither PyTorch nor pytest, and runs in a browser."""

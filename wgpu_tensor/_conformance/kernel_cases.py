@@ -1,0 +1,135 @@
+"""Computations that between them reach every kernel file, and each side of each of its switches."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from .._graph.block_formats import FORMATS, WIDE_4, WIDE_8
+from .case import ALL, FLOATS, NUMBERS, ORDERED, REALS, Case
+
+_VARIANTS = ("gpu", "swiftshader", "lavapipe")
+_SUM_ULPS = 32
+_SOLVER_ULPS = 256
+_FACTORED = ("float32", "complex64")
+_ATTEND = "F.scaled_dot_product_attention"
+
+
+def _row(
+    op: str, situation: str, dtypes: Sequence[str], code: str, ulps: float = _SUM_ULPS
+) -> Iterator[Case]:
+    return Case(op, situation, code, ulps, None).over(dtypes, _VARIANTS, quick_variants=2)
+
+
+def _every_dtype(op: str, situation: str, code: str, ulps: float = 0) -> Iterator[Case]:
+    """How an element is loaded and stored is the same in every kernel, so a few of them cover the dtypes."""
+    return Case(op, situation, code, ulps, None).over(ALL, _VARIANTS, quick_dtypes=ALL)
+
+
+def _movement() -> Iterator[Case]:
+    yield from _every_dtype("view", "broadcast", "noise(5, 1, 7) * noise(7, 3).T + noise(7)", 4)
+    yield from _every_dtype("write", "strided", "written(noise(6, 9), np.s_[1:, ::2], noise(5, 5))")
+    yield from _every_dtype("scatter", "add", "noise(4, 3).scatter_add(0, indices(4, 6, 3), noise(6, 3))", 8)
+    yield from _every_dtype("gather", "rows", "noise(9, 8)[indices(9, 2, 5)]")
+    for op, situation, code in [
+        ("view", "overlapping", "noise(40)[3:].unfold(0, 6, 2).flip(0).contiguous()"),
+        ("view", "twelve-dims", "noise(*[2] * 12).permute(*range(11, -1, -1)).contiguous()"),
+        ("view", "bits", "noise(5, 8).clone()[1:].view(torch.uint8)"),
+        ("write", "overlapping", "(lambda x: written(x, np.s_[1:], x[:-1]))(noise(999).clone())"),
+        ("concat", "odd", "torch.cat([noise(3, 8), noise(3, 0), noise(3, 5)], 1).clone()"),
+        ("gather", "columns", "noise(7, 9).T.gather(1, indices(7, 9, 3))"),
+        ("scatter", "replace", "noise(3, 5).scatter(1, shuffled(5)[:3].expand(3, 3), noise(3, 3))"),
+    ]:
+        yield from Case(op, situation, code).over(ALL, quick_dtypes=["uint8"])
+
+
+def _reductions() -> Iterator[Case]:
+    yield from _every_dtype("sum", "long-columns", "noise(300, 7).sum(0)", _SUM_ULPS)
+    yield from _row("sum", "short-rows", ALL, "noise(300, 3).sum(1)")
+    yield from _row("sum", "long-rows", ALL, "noise(9, 512).sum(1)")
+    yield from _row("sum", "short-columns", ALL, "noise(3, 1028).sum(0)")
+    yield from _row("sum", "nan", FLOATS, "spiked(9, 77).sum(1)")
+    yield from _row("sum", "empty", ALL, "noise(0, 5).sum(0), noise(0, 5).sum(1)")
+    yield from _row("prod", "rows", ALL, "noise(6, 5).prod(1)")
+    yield from _row("amax", "two-passes", ORDERED, "noise(70_001).amax()", 0)
+    yield from _row("amax", "nan", FLOATS, "spiked(9, 301).amax(1)", 0)
+    yield from _row("amin", "nan", ORDERED, "spiked(12, 40).T.contiguous().amin(0)", 0)
+    yield from _row("argmax", "nan", REALS, "spiked(9, 70).argmax(1)", 0)
+    yield from _row("cumsum", "rows", ALL, "noise(2, 300).cumsum(1)")
+    yield from _row("cumsum", "columns", ("int64", "float32"), "noise(5003, 3).cumsum(0)")
+    yield from _row("sort", "nan", ORDERED, "spiked(5, 150).sort(dim=1, stable=True)", 0)
+    yield from _row("sort", "ties", ("int64",), "indices(9, 3001).sort(descending=True, stable=True)", 0)
+
+
+def _rows() -> Iterator[Case]:
+    yield from _row("softmax", "nan", FLOATS, "spiked(5, 257).softmax(1)")
+    yield from _row("softmax", "logarithm", FLOATS, "between(-200, 200, 200, 8).log_softmax(1)")
+    yield from _row("layer_norm", "wide", FLOATS, "F.layer_norm(noise(3, 96), (96,), noise(96), noise(96))")
+    yield from _row("rms_norm", "odd", FLOATS, "F.rms_norm(noise(200, 7), (7,), noise(7), 1e-5)")
+    yield from _row(
+        "cross_entropy", "odd", FLOATS, "gradients(lambda x: F.cross_entropy(x, indices(9, 5)), noise(5, 9))"
+    )
+
+
+def _products() -> Iterator[Case]:
+    for situation, code in {
+        "one-row": "F.linear(noise(1, 64), noise(40, 64), noise(40))",
+        "few-rows": "noise(3, 37) @ noise(21, 37).T",
+        "few-rows-transposed": "noise(16, 3).T @ noise(10, 16).T",
+        "small-transposed": "noise(8, 12).T @ noise(16, 8).T",
+        "tiles": "(noise(72, 32) @ noise(32, 68)).relu()",
+        "ragged-tiles": "spiked(67, 19).T.contiguous().T @ noise(65, 19).T",
+        "split-depth": "noise(6, 1024) @ noise(1024, 8)",
+        "empty": "noise(3, 0) @ noise(0, 4), noise(0, 3) @ noise(3, 4)",
+    }.items():
+        yield from _row("matmul", situation, FLOATS, code)
+    yield from _row("matmul", "batched", NUMBERS, "noise(2, 9, 5) @ noise(2, 5, 7)")
+    yield from _row("conv", "padded", FLOATS, "F.conv2d(noise(1, 2, 9, 9), noise(48, 2, 3, 3), padding=1)")
+    strided = "lambda x, w: F.conv2d(x, w, stride=2)"
+    yield from _row(
+        "conv", "gradients", FLOATS, f"gradients({strided}, noise(2, 2, 6, 5), noise(3, 2, 3, 2))"
+    )
+
+
+def _quantized() -> Iterator[Case]:
+    for name in (*FORMATS, WIDE_4.name, WIDE_8.name):
+        yield from Case("dequantize", name, f"unpacked({name!r}, 7, 768)", 1, None).over(FLOATS[:1])
+        for situation, rows in (("one-row", 1), ("tiles", 49)):
+            code = f"gradients(lambda x: packed_linear(x, {name!r}, 49), noise({rows}, 768))"
+            is_quick = (name, situation) == ("Q4_0", "one-row")
+            case = Case("quantized_matmul", f"{name}-{situation}", code, _SUM_ULPS, None, is_quick=is_quick)
+            yield from case.over(FLOATS[:2], _VARIANTS, quick_variants=2)
+
+
+def _attention() -> Iterator[Case]:
+    for situation, (queries, keys, size, options) in {
+        "causal-prefill": (20, 20, 8, "is_causal=True"),
+        "masked-prefill": (9, 13, 6, "indices(9, 9, 13) * indices(3, 9, 1) > 0"),
+        "causal-decode": (3, 3, 8, "is_causal=True"),
+        "split-decode": (1, 600, 8, "noise(1, 600)"),
+    }.items():
+        operands = ", ".join(f"noise(1, 2, {length}, {size})" for length in (queries, keys, keys))
+        yield from _row("attention", situation, FLOATS, f"{_ATTEND}({operands}, {options})")
+    for situation, (size, options) in {
+        "causal": (4, "is_causal=True"),
+        "masked": (3, "noise(70, 70)"),
+    }.items():
+        operands = f"*(noise(1, 1, 70, {size}) for _ in range(3))"
+        code = f"gradients(lambda *heads: {_ATTEND}(*heads, {options}), {operands})"
+        yield from _row("attention", f"{situation}-backward", FLOATS, code, 2 * _SUM_ULPS)
+
+
+def _factorizations() -> Iterator[Case]:
+    for situation, shape in {"batch": "70, 4", "large": "70"}.items():
+        for op, code in {
+            "cholesky": f"linalg.cholesky_ex(definite({shape}))",
+            "solve": f"linalg.solve_ex(definite({shape}).flip(-1), noise({shape}, 3))",
+            "qr": f"torch.geqrf(definite({shape}))",
+        }.items():
+            case = Case(op, situation, code, _SOLVER_ULPS, None, is_quick=situation == "batch")
+            yield from case.over(_FACTORED, _VARIANTS, quick_variants=2)
+    yield from Case("fft", "prime", "torch.fft.fft(noise(3, 97))", _SUM_ULPS, None).over(_FACTORED)
+
+
+def cases() -> Iterator[Case]:
+    for table in (_movement, _reductions, _rows, _products, _quantized, _attention, _factorizations):
+        yield from table()
