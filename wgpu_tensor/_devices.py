@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 from ._compiler.executor import GpuExecutor
 from ._cpu.executor import CpuExecutor
-from ._graph.device import device
+from ._graph.device import ENTERED, device
 from ._graph.executor import Executor
 from ._runtime import adapters
 from ._runtime.gpu import Gpu
@@ -24,7 +24,8 @@ _current: int | None = None  # the GPU that "webgpu" with no index means, if not
 
 def executor_for(where: DeviceLike) -> Executor:
     if where is None:
-        return _default or _choose_default()
+        entered = ENTERED.get()
+        return executor_for(entered[-1]) if entered else _default or _choose_default()
     named = where if isinstance(where, device) else device(where)
     return CPU if named.type == "cpu" else gpu_executor(named.index)
 

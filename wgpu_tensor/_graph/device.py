@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import re
+from contextvars import ContextVar
 from typing import Any
 
 _SPELLING = re.compile(r"(cpu|webgpu|cuda|mps)(?::(\d+))?")
 
 
 class device:
-    """`"cpu"`, `"webgpu"` or `"webgpu:1"`. `"cuda"` and `"mps"` are other spellings of `"webgpu"`."""
+    """`"cpu"`, `"webgpu"` or `"webgpu:1"`. `"cuda"` and `"mps"` are other spellings of `"webgpu"`.
+
+    In a `with` block, it is where new tensors go.
+    """
 
     __slots__ = ("index", "type")
     type: str
@@ -27,6 +31,13 @@ class device:
         self.type = "cpu" if match[1] == "cpu" else "webgpu"
         self.index = None if match[2] is None else int(match[2])
 
+    def __enter__(self) -> device:
+        ENTERED.set((*ENTERED.get(), self))
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        ENTERED.set(ENTERED.get()[:-1])
+
     def __str__(self) -> str:
         return self.type if self.index is None else f"{self.type}:{self.index}"
 
@@ -42,3 +53,6 @@ class device:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return device, (str(self),)
+
+
+ENTERED: ContextVar[tuple[device, ...]] = ContextVar("entered_devices", default=())

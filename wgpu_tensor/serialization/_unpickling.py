@@ -196,6 +196,7 @@ _ALLOWED: dict[str, Any] = {
     "collections.Counter": _from_items(Counter, dict),
     "collections.deque": lambda items=(), most=None: deque(_of_type(items, tuple, list), most),
     "torch.torch_version.TorchVersion": _from_items(str, str),
+    "builtins.unicode": _from_items(str, str),  # protocol 2's name for it
     "builtins.str": _from_items(str, str),
     "builtins.set": _from_items(set, list),
     "builtins.frozenset": _from_items(frozenset, list),

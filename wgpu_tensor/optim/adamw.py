@@ -1,0 +1,5 @@
+"""Where PyTorch keeps AdamW, for scripts that import it from there."""
+
+from .adam import AdamW
+
+__all__ = ["AdamW"]
