@@ -1,0 +1,61 @@
+"""What a graph's nodes say of their values, in the fake tensors that PyTorch traced with."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import torch
+from torch.fx import Node
+from torch.utils._pytree import tree_leaves
+
+from .._graph import dtypes
+from .._graph.layout import Shape, layout_of
+
+DTYPES = {getattr(torch, name): each for name, each in dtypes.BY_NAME.items() if each._kind}
+_TYPICAL_SIZE = 1009
+
+
+def tensors_of(node: Node) -> list[torch.Tensor]:
+    return [each for each in tree_leaves(node.meta.get("val")) if isinstance(each, torch.Tensor)]
+
+
+def is_supported(tensor: torch.Tensor) -> bool:
+    return tensor.dtype in DTYPES and tensor.layout is torch.strided and tensor.device.type == "cpu"
+
+
+def _example(size: Any) -> int:
+    """The size that was traced with. Asking `int()` would make PyTorch specialize the graph to it."""
+    if isinstance(size, int):
+        return size
+    if size.node.hint is not None:
+        return int(size.node.hint)
+    formula = size.node.expr
+    return int(formula.subs(dict.fromkeys(formula.free_symbols, _TYPICAL_SIZE)))
+
+
+def dim_order(tensor: torch.Tensor) -> Shape:
+    """The dims from outermost to innermost in memory, which is the same for all of a graph's sizes."""
+    axes = [
+        (_example(stride), _example(size)) for stride, size in zip(tensor.stride(), tensor.shape, strict=True)
+    ]
+    return tuple(sorted(range(tensor.ndim), key=lambda dim: (-axes[dim][0], -axes[dim][1])))
+
+
+def fills_storage(tensor: torch.Tensor) -> bool:
+    layout = layout_of(tuple(map(_example, tensor.shape)), tuple(map(_example, tensor.stride())))
+    return layout.dense and _example(tensor.untyped_storage().nbytes()) == layout.numel * tensor.itemsize
+
+
+def is_view(node: Node) -> bool:
+    if node.target is operator.getitem:
+        return is_view(node.args[0])
+    return isinstance(node.target, torch._ops.OpOverload) and node.target.is_view
+
+
+def view_chain(node: Node) -> list[Node]:
+    """The node, what it is a view of, and so on up to the owner of the storage."""
+    chain = [node]
+    while is_view(chain[-1]):
+        chain.append(chain[-1].args[0])
+    return chain

@@ -1,0 +1,98 @@
+"""Keeps on the device what PyTorch's tensors hold, for as long as they live and hold it.
+
+A checksum of the bytes says whether a copy is current. PyTorch's version counter cannot: it misses writes
+through `.data`, through NumPy and by fused optimizers, and inference tensors have none.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import threading
+import weakref
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+import torch
+
+from .._graph.executor import Executor
+from .._tensor import Tensor
+from ._transfer import Region, upload_region
+
+try:
+    from xxhash import xxh3_128_digest as _checksum
+except ImportError:  # the wheel alone has to be enough, if slower
+
+    def _checksum(memory: memoryview) -> bytes:
+        return hashlib.sha1(memory, usedforsecurity=False).digest()
+
+
+# Inputs and outputs may come back, but a dataset that is fed in slices must not fill the device.
+_MOST_PASSING_BYTES = 256 << 20
+_LEAST_CHARGE_BYTES = 256 << 10  # which bounds the number of small ones
+
+
+@dataclass(eq=False)
+class _Copy:
+    flat: Tensor
+    checksum: bytes
+    storage: weakref.ref[torch.UntypedStorage]
+    key: Hashable
+
+
+_lock = threading.RLock()
+_copies: weakref.WeakKeyDictionary[torch.UntypedStorage, dict[Hashable, _Copy]] = weakref.WeakKeyDictionary()
+# The copies that are not of weights, from the least lately used, with the visit that last used each.
+_passing: weakref.WeakKeyDictionary[_Copy, object] = weakref.WeakKeyDictionary()
+
+
+class Visit:
+    """One call's use of the copies."""
+
+    def __init__(self, executor: Executor) -> None:
+        self._executor = executor
+
+    def fetch(self, region: Region, is_weight: bool) -> Tensor:
+        """The region's elements on the device, uploaded unless they are there."""
+        checksum = _checksum(region.memory())
+        with _lock:
+            copy = self._copy_of(region)
+            if copy is None or copy.checksum != checksum:
+                copy = self._store(region, upload_region(region, self._executor), checksum)
+            self._touch(copy, is_weight)
+            return copy.flat
+
+    def leave(self, region: Region, flat: Tensor, downloaded: Region) -> None:
+        """Keeps `flat` for a region that holds, or is about to hold, what was `downloaded` from it."""
+        if (region.count, region.owner.dtype) == (downloaded.count, downloaded.owner.dtype):
+            checksum = _checksum(downloaded.memory())
+            with _lock:
+                self._touch(self._store(region, flat, checksum), is_weight=False)
+
+    def end(self) -> None:
+        """Frees what earlier calls left beyond the budget."""
+        with _lock:
+            earlier = [copy for copy, visit in _passing.items() if visit is not self]
+            room = _MOST_PASSING_BYTES
+            for copy in reversed(earlier):
+                room -= max(copy.flat.numel() * copy.flat.dtype.itemsize, _LEAST_CHARGE_BYTES)
+                if room < 0 and (storage := copy.storage()) is not None:
+                    del _copies[storage][copy.key], _passing[copy]
+
+    def _key(self, region: Region) -> Hashable:
+        return self._executor, region.owner.dtype, region.start, region.count
+
+    def _copy_of(self, region: Region) -> _Copy | None:
+        return _copies.get(region.owner.untyped_storage(), {}).get(self._key(region))
+
+    def _store(self, region: Region, flat: Tensor, checksum: bytes) -> _Copy:
+        copy = self._copy_of(region)
+        if copy is None:
+            storage, key = region.owner.untyped_storage(), self._key(region)
+            copy = _copies.setdefault(storage, {})[key] = _Copy(flat, checksum, weakref.ref(storage), key)
+            _passing[copy] = self
+        copy.flat, copy.checksum = flat, checksum
+        return copy
+
+    def _touch(self, copy: _Copy, is_weight: bool) -> None:
+        if _passing.pop(copy, None) is not None and not is_weight:
+            _passing[copy] = self

@@ -1,0 +1,29 @@
+"""Leaves the tensors that only a backward pass will read on the device, and gives autograd stand-ins."""
+
+from __future__ import annotations
+
+import math
+import weakref
+
+import torch
+
+from .._tensor import Tensor
+
+_held: weakref.WeakKeyDictionary[torch.UntypedStorage, Tensor] = weakref.WeakKeyDictionary()
+
+
+def are_safe() -> bool:
+    """A saved-tensor hook may copy or compress what it is given, so it needs the real values."""
+    return torch._C._autograd._top_saved_tensors_default_hooks(True) is None
+
+
+def issue(tensor: Tensor, of: torch.dtype) -> torch.Tensor:
+    """One element, expanded to the tensor's shape. It is NaN, so that a stray reader cannot go unnoticed."""
+    element = torch.full((), math.nan if of.is_floating_point or of.is_complex else 0, dtype=of, device="cpu")
+    _held[element.untyped_storage()] = tensor
+    return element.expand(tuple(tensor.shape))
+
+
+def redeem(ticket: torch.Tensor) -> Tensor | None:
+    """None for an ordinary tensor."""
+    return _held.get(ticket.untyped_storage()) if ticket.layout is torch.strided else None

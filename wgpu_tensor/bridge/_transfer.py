@@ -1,0 +1,101 @@
+"""Copies between PyTorch's memory and the device's, keeping the order in which elements lie."""
+
+from __future__ import annotations
+
+import ctypes
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from .._core import read, wrap
+from .._graph import layout as layouts
+from .._graph.executor import Executor
+from .._graph.layout import Shape, contiguous_format
+from .._ops.creation import from_source
+from .._runtime.sources import MemorySource
+from .._tensor import Tensor
+from ._metadata import DTYPES
+
+_TORCH_DTYPES = {ours: theirs for theirs, ours in DTYPES.items()}
+
+
+class Geometry(NamedTuple):
+    """How a tensor lies over flat storage."""
+
+    shape: Shape
+    strides: Shape
+    offset: int = 0
+
+    def over(self, flat: Tensor) -> Tensor:
+        return wrap(
+            flat._cell, layouts.layout_of(self.shape, self.strides), self.offset, flat.dtype, flat._executor
+        )
+
+
+def storage_of(tensor: Tensor) -> tuple[Tensor, Geometry]:
+    flat = Geometry((tensor._cell.node.size,), (1,)).over(tensor)
+    return flat, Geometry(tensor._layout.shape, tensor._layout.strides, tensor._offset)
+
+
+class Region(NamedTuple):
+    """The run of a PyTorch tensor's storage that stands for it on the device."""
+
+    owner: torch.Tensor
+    start: int  # in elements
+    count: int
+    geometry: Geometry
+
+    def memory(self) -> memoryview:
+        """Not through `numpy()`, which has no bfloat16, and stops a storage from ever being resized."""
+        storage, itemsize = self.owner.untyped_storage(), self.owner.itemsize
+        if not self.count:
+            return memoryview(bytearray())
+        if (self.start + self.count) * itemsize > storage.nbytes():
+            raise RuntimeError(
+                f"The storage of a tensor of shape {self.geometry.shape} has been freed or shrunk."
+            )
+        array = ctypes.c_ubyte * (self.count * itemsize)
+        return memoryview(array.from_address(storage.data_ptr() + self.start * itemsize)).cast("B")
+
+
+def region_of(tensor: torch.Tensor, whole_storage: bool = False) -> Region:
+    """A tensor that is mostly gaps is packed first, unless an op will look at its whole storage."""
+    if tensor.is_conj() or tensor.is_neg() or tensor._is_zerotensor():  # its bytes are not its values
+        tensor = tensor.clone()
+    shape, strides, offset = tuple(tensor.shape), tensor.stride(), tensor.storage_offset()
+    if whole_storage:
+        count = tensor.untyped_storage().nbytes() // tensor.itemsize
+        return Region(tensor, 0, count, Geometry(shape, strides, offset))
+    layout = layouts.layout_of(shape, strides)
+    if layout.span > 2 * layout.numel:
+        return region_of(tensor.contiguous())
+    return Region(tensor, offset, layout.span, Geometry(shape, strides))
+
+
+def upload_region(region: Region, executor: Executor) -> Tensor:
+    source = MemorySource(region.memory().tobytes(), "a tensor")
+    return from_source(source, 0, (region.count,), DTYPES[region.owner.dtype], executor.device)
+
+
+def upload(tensor: torch.Tensor, executor: Executor) -> Tensor:
+    region = region_of(tensor)
+    return region.geometry.over(upload_region(region, executor))
+
+
+def laid_out(tensor: Tensor, order: Shape) -> Tensor:
+    """The same values, filling a storage with their dims in `order`."""
+    layout = layouts.dense_in_order(tensor._layout.shape, order)
+    packed = tensor.permute(order)
+    if not packed._layout.contiguous or tensor._cell.node.size != layout.numel:
+        packed = packed.clone(memory_format=contiguous_format)
+    return Geometry(layout.shape, layout.strides).over(packed)
+
+
+def download(tensor: Tensor) -> torch.Tensor:
+    """Of a tensor that is `laid_out`."""
+    layout, of = tensor._layout, _TORCH_DTYPES[tensor.dtype]
+    result = torch.empty_strided(layout.shape, layout.strides, dtype=of, device="cpu")
+    if layout.numel:
+        region_of(result).memory()[:] = read(storage_of(tensor)[0]).view(np.uint8).data
+    return result
