@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -72,6 +72,16 @@ class Stored:
         return stack([low, pairs >> 4], -1).flatten()[: self.count].view(self.shape)
 
 
+@dataclass(frozen=True, eq=False)
+class Derived(Stored):
+    """A constant that a rewrite makes from others. It is computed once, on the device that will hold it."""
+
+    make: Callable[[DeviceLike], Tensor] = field(kw_only=True)
+
+    def load(self, device: DeviceLike) -> Tensor:
+        return self.make(device)
+
+
 def from_array(name: str, values: Array) -> Stored:
     code = next(code for code, of in DTYPES.items() if of._storage == values.dtype)
     return Stored(name, code, values.shape, MemorySource(values.tobytes(), name))
@@ -90,12 +100,12 @@ def read_tensor(message: Message) -> Stored:
         return _external(stored, message)
 
     # Floats are stored as they are in memory, and integers as varints.
-    field = 9 if 9 in message else 10 if stored.dtype is dtypes.float64 else 4
-    spans = message.spans(field)
+    number = 9 if 9 in message else 10 if stored.dtype is dtypes.float64 else 4
+    spans = message.spans(number)
     if len(spans) == 1:
         return replace(stored, offset=spans[0].start, length=spans[0].size)
     integers = message.integer_array(7 if stored.dtype is dtypes.int64 else 5)
-    data = message.joined_bytes(field) or integers.astype(f"<u{stored.dtype.itemsize}").tobytes()
+    data = message.joined_bytes(number) or integers.astype(f"<u{stored.dtype.itemsize}").tobytes()
     return replace(stored, source=MemorySource(data, reader.source.name), length=len(data))
 
 

@@ -71,8 +71,10 @@ def _finished(parsed: ParsedModel, open_location: Callable[[str], ByteSource]) -
         parsed.graph.inputs = [
             each for each in parsed.graph.inputs if each.name not in parsed.graph.constants
         ]
-    for graph in reversed(list(parsed.graph.walk())):
-        rewrite(graph)
+    try:
+        rewrite(parsed.graph)
+    except ValueError as error:
+        raise ValueError(f"{parsed.name} is damaged: {error}.") from error
     return parsed
 
 

@@ -11,16 +11,18 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 from .._core import adopted, holding, is_tensor, no_double_precision, read
+from .._graph.dtypes import dtype
 from .._graph.executor import Executor
 from .._graph.layout import contiguous
 from .._mode import changed_mode
+from .._ops.creation import tensor
 from .._tensor import Tensor
 from ._constants import Stored
 from ._graph import Graph
 from ._registry import Runs, Use, find
 
 MOST_HOST_ELEMENTS = 1024
-_AS_PYTHON = {Use.NUMBER, Use.NUMBERS}
+_READ = {Use.NUMBER, Use.NUMBERS, Use.KNOWN}
 
 
 def uses_in(graph: Graph) -> dict[str, set[Use]]:
@@ -45,7 +47,7 @@ def uses_in(graph: Graph) -> dict[str, set[Use]]:
 
 def only_steers(uses: set[Use]) -> bool:
     """Whether a value reaches no result, except as a shape, an axis or the like."""
-    return bool(uses & _AS_PYTHON) and uses <= {*_AS_PYTHON, Use.LIKE}
+    return bool(uses & _READ) and uses <= {*_READ, Use.LIKE}
 
 
 def stays_on_host(constant: Stored, uses: set[Use]) -> bool:
@@ -76,6 +78,19 @@ def as_python(value: Tensor) -> Any:
         return value.tolist()
     with changed_mode(trace=None):
         return value.tolist()
+
+
+def on_host(values: Any, of: dtype) -> Tensor:
+    with unobserved():
+        return tensor(values, dtype=of, device="cpu")
+
+
+def where_they_are(function: Callable[[list[Tensor]], Any], values: list[Tensor]) -> Any:
+    """Calls a function of tensors on the host if they are all there, and else on the device."""
+    for executor in (each._executor for each in values if not is_on_host(each)):
+        return function([uploaded(each, executor) for each in values])
+    with changed_mode(trace=None):
+        return function(values)
 
 
 def uploaded(value: Tensor, executor: Executor) -> Tensor:

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import struct
 from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from itertools import chain, repeat
 from typing import Any
 
 from .._core import is_tensor
 from .._devices import CPU
 from .._graph.executor import Executor
+from .._ops.random import Generator
 from .._tensor import Tensor
 from ._constants import Stored
 from ._graph import Graph, Node
@@ -18,12 +21,13 @@ from ._placement import (
     as_python,
     each_tensor,
     is_on_host,
+    on_host,
     stays_on_host,
     unobserved,
     uploaded,
     uses_in,
 )
-from ._registry import Runs, Use, find
+from ._registry import NOT_COMPUTED, Body, Runs, Use, find
 
 Weights = Mapping[Stored, Tensor]  # the constants that live on the device
 _TENSOR_USES = (Use.DATA, Use.OPERAND, Use.FIXED)
@@ -94,13 +98,18 @@ class _Step:
         self._tensors = {
             name: each.load("cpu") for name, each in node.attributes.items() if isinstance(each, Stored)
         }
+        self._attributes = dict(node.attributes)
+        if "seed" in node.attributes:
+            bits = int.from_bytes(struct.pack("<d", node.attributes["seed"]))
+            self._attributes["seed"] = Generator().manual_seed(bits)
 
     def run(self, values: Mapping[str, Any], weights: Weights, executor: Executor) -> Sequence[Any]:
         inputs = [values[name] if name else None for name in self.node.inputs[: len(self._parameters)]]
         uses = [each.use for each in self._parameters]
         inputs = [_converted(value, use) for value, use in zip(inputs, uses, strict=True)]
         bodies = {
-            name: partial(each.as_body, weights, executor, values) for name, each in self.bodies.items()
+            name: Body(partial(each.as_body, weights, executor, values), each.graph.outputs)
+            for name, each in self.bodies.items()
         }
         runs = self._operator.runs
         if not executor.is_gpu or runs is Runs.IN_PYTHON:
@@ -116,7 +125,7 @@ class _Step:
         return self._call(inputs, {name: upload(each) for name, each in self._tensors.items()}, executor)
 
     def _call(self, inputs: list[Any], attributes: dict[str, Any], executor: Executor) -> Sequence[Any]:
-        named, parameters = self.node.attributes | attributes, self._operator.parameters
+        named, parameters = self._attributes | attributes, self._operator.parameters
         supplied = {"outputs": len(self.node.outputs), "device": executor.device}
         named |= {name: value for name, value in supplied.items() if name in parameters}
         positional = []
@@ -128,12 +137,15 @@ class _Step:
             positional.append(value)
         result = self._operator.function(*positional, **named)
         results = result if isinstance(result, tuple) else (result,)
-        if any(self.node.outputs[len(results) :]):
-            raise NotImplementedError(f"only {len(results)} of {self.node.op}'s outputs are supported")
+        for name, each in zip(self.node.outputs, chain(results, repeat(NOT_COMPUTED)), strict=False):
+            if each is NOT_COMPUTED and name:
+                raise NotImplementedError(f"{self.node.op}'s output {name!r} is not supported")
         return results
 
 
 def _converted(value: Any, use: Use) -> Any:
+    if value is not None and use is Use.KNOWN and not is_on_host(value):
+        return on_host(as_python(value), value.dtype)
     if value is None or use not in (Use.NUMBER, Use.NUMBERS):
         return value
     if use is Use.NUMBER and value.numel() != 1:

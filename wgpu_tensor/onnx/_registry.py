@@ -9,9 +9,13 @@ value outside a `Literal`, is refused when the model loads. An input arrives as 
 `Fixed`                    a tensor that training must not change
 `Like`                     a tensor on any device, for its shape or dtype alone
 `int`, `float`, `bool`, `list[int]`, `list[float]`   Python values, kept on the host where possible
+`Known`                    the same, as a CPU tensor, where the dtype or shape matters too
+`None`                     an input that is not supported, and is refused when the model loads
 
-The keywords `outputs` (how many the node names) and `device` are supplied to functions that have them. A
-subgraph arrives as a `Body`. Several results are returned as a tuple; a list is one sequence.
+The keywords `outputs` (how many the node names) and `device` are supplied to functions that have them.
+Attributes that several operators share may come as `**name: Unpack[SomeTypedDict]`. A subgraph arrives as
+a `Body`, and a seed as the node's own `Generator`. Several results are returned as a tuple; a list is one
+sequence.
 """
 
 from __future__ import annotations
@@ -19,16 +23,30 @@ from __future__ import annotations
 import inspect
 import types
 from collections.abc import Callable
+from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
-from typing import Annotated, Any, Literal, NamedTuple, TypeAlias, TypeVar, Union, get_args, get_origin
+from typing import (
+    Annotated,
+    Any,
+    Literal,
+    NamedTuple,
+    TypeAlias,
+    TypeVar,
+    Union,
+    get_args,
+    get_origin,
+    get_type_hints,
+)
 
+from .._ops.random import Generator
 from .._tensor import Tensor
-from ._graph import Graph, Node
-from ._parsing import Unreadable
+from ._constants import Stored
+from ._graph import Declaration, Graph, Node
 from ._types import DTYPES, name_of
 
 OLDEST_OPSET, NEWEST_OPSET = 7, 29
+NOT_COMPUTED = object()  # in place of a result that only training reads; a node that names it is refused
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
@@ -39,13 +57,21 @@ class Use(Enum):
     LIKE = auto()
     NUMBER = auto()
     NUMBERS = auto()
+    KNOWN = auto()
 
 
 Operand: TypeAlias = Annotated[Any, Use.OPERAND]
 Fixed: TypeAlias = Annotated[Tensor, Use.FIXED]
 Like: TypeAlias = Annotated[Tensor, Use.LIKE]
+Known: TypeAlias = Annotated[Tensor, Use.KNOWN]
 TypeCode: TypeAlias = Annotated[int, "an element type"]  # an attribute, checked when the model loads
-Body: TypeAlias = Callable[..., list[Any]]
+
+
+@dataclass(frozen=True)
+class Body:
+    run: Callable[..., list[Any]]
+    outputs: list[Declaration]
+
 
 _USES = {
     int: Use.NUMBER,
@@ -53,6 +79,18 @@ _USES = {
     bool: Use.NUMBER,
     list[int]: Use.NUMBERS,
     list[float]: Use.NUMBERS,
+}
+_SUPPLIED = ("outputs", "device")
+# What an attribute must be to fill a parameter with each annotation.
+_KINDS: dict[Any, Any] = {
+    int: int,
+    float: int | float,
+    str: str,
+    object: object,
+    Operand: int | float,
+    Generator: int | float,
+    Tensor: Stored,
+    Body: Graph,
 }
 
 
@@ -73,6 +111,16 @@ def _without_none(annotation: Any) -> Any:
     return others[0] if is_union and len(others) == 1 else annotation
 
 
+def _suits(value: Any, annotation: Any) -> bool:
+    if get_origin(annotation) is list:
+        return isinstance(value, list) and all(_suits(each, get_args(annotation)[0]) for each in value)
+    if get_origin(annotation) is Literal:
+        return value in get_args(annotation)
+    if annotation == TypeCode:
+        return value in (0, *DTYPES)
+    return isinstance(value, _KINDS.get(annotation, ()))
+
+
 class Operator:
     def __init__(self, function: Callable[..., Any], runs: Runs) -> None:
         self.function = function
@@ -80,7 +128,14 @@ class Operator:
 
     @cached_property
     def parameters(self) -> dict[str, inspect.Parameter]:
-        return dict(inspect.signature(self.function, eval_str=True).parameters)
+        found = {}
+        for each in inspect.signature(self.function, eval_str=True).parameters.values():
+            if each.kind is not each.VAR_KEYWORD:
+                found[each.name] = each
+                continue
+            for name, annotation in get_type_hints(get_args(each.annotation)[0]).items():
+                found[name] = inspect.Parameter(name, each.KEYWORD_ONLY, default=None, annotation=annotation)
+        return found
 
     def inputs(self, count: int) -> list[Parameter]:
         """Where a node's inputs go. Those past the named parameters have no name."""
@@ -105,21 +160,26 @@ class Operator:
             for name, each in self.parameters.items()
             if each.default is each.empty
             and each.kind is not each.VAR_POSITIONAL
-            and name not in {*given, *node.attributes, "outputs", "device"}
+            and name not in {*given, *node.attributes, *_SUPPLIED}
         ]
-        return [*missing, *filter(None, (self._objection(*each) for each in node.attributes.items()))]
+        refused = [f"the input {name}" for name in given if name and self.parameters[name].annotation is None]
+        return [
+            *missing,
+            *refused,
+            *filter(None, (self._objection(*each) for each in node.attributes.items())),
+        ]
 
     def _objection(self, name: str, value: Any) -> str | None:
-        if name not in self.parameters or isinstance(value, Unreadable):
+        if name not in self.parameters or name in _SUPPLIED:
             return f"the attribute {name}"
         annotation = _without_none(self.parameters[name].annotation)
-        if (annotation == Body) != isinstance(value, Graph):
-            return f"the wrong kind of {name}"
-        if get_origin(annotation) is Literal and value not in get_args(annotation):
-            return f"{name}={value!r}"
-        if annotation == TypeCode and value not in [0, *DTYPES]:
-            return f"{name}={name_of(value) if isinstance(value, int) else value}"
-        return None
+        if _suits(value, annotation):
+            return None
+        if annotation == TypeCode and isinstance(value, int):
+            return f"{name}={name_of(value)}"
+        return (
+            f"{name}={value!r:.60}" if isinstance(value, int | float | str | list) else f"this kind of {name}"
+        )
 
 
 _OPERATORS: dict[str, dict[int, Operator]] = {}

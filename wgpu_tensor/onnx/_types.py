@@ -25,8 +25,8 @@ DTYPES = {
     14: dtypes.complex64,
     16: dtypes.bfloat16,
 }
-UINT4, INT4 = 21, 22
-# Only constants may have these types. They are loaded a byte to an element.
+UINT8, UINT4, INT4 = 2, 21, 22
+# Only constants and the results of QuantizeLinear may have these types. They take a byte to an element.
 WIDENED = {UINT4: dtypes.uint8, INT4: dtypes.int8}
 
 

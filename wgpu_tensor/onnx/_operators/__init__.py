@@ -1,5 +1,32 @@
 """ONNX's operators, a family to a file. `_registry.py` says how they are declared."""
 
-from . import arithmetic, control, shapes
-
-__all__ = ["arithmetic", "control", "shapes"]
+from . import (  # noqa: F401 (importing them declares them)
+    activations,
+    arithmetic,
+    attention,
+    casts,
+    control,
+    convolution,
+    creation,
+    elementwise,
+    indexing,
+    integer_products,
+    logic,
+    losses,
+    ngrams,
+    normalization,
+    ordering,
+    packed_weights,
+    pooling,
+    products,
+    quantization,
+    random,
+    recurrent,
+    reductions,
+    regions,
+    resizing,
+    sequences,
+    shapes,
+    signals,
+    slicing,
+)

@@ -3,18 +3,30 @@
 from __future__ import annotations
 
 from .._graph import Graph, Node
-from . import attention, norms
+from . import activations, attention, norms, quantized
 from .matching import Matcher
 
 # Each is tried on every node. It returns a node with the same outputs, or None, and may add constants.
-_RULES = [attention.fuse_attention, norms.fuse_layer_norm, norms.fuse_rms_norm]
+_RULES = [
+    attention.fuse_attention,
+    norms.fuse_layer_norm,
+    norms.fuse_rms_norm,
+    activations.fuse_gelu,
+    quantized.repack_weights,
+]
 
 
-def rewrite(graph: Graph) -> None:
+def rewrite(top: Graph) -> None:
+    quantized.mark_four_bit_results(top)
+    for graph in reversed(list(top.walk())):
+        _apply_rules(graph)
+        _drop_unused(graph)
+
+
+def _apply_rules(graph: Graph) -> None:
     matcher = Matcher(graph)
     for at, node in enumerate(graph.nodes):
         graph.nodes[at] = next(filter(None, (rule(node, matcher) for rule in _RULES)), node)
-    _drop_unused(graph)
 
 
 def _drop_unused(graph: Graph) -> None:

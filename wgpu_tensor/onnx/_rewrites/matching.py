@@ -7,6 +7,7 @@ that value; `("Op", *patterns)`, for a node and its first inputs; or a list of a
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any, TypeAlias
 
@@ -16,6 +17,7 @@ from .._graph import Graph, Node
 Match: TypeAlias = dict[str, Any]
 _COMMUTATIVE = ("Add", "Mul")
 _MOST_ELEMENTS = 8
+_ROUNDING = 2e-7  # of a number to float32
 
 
 class Matcher:
@@ -29,9 +31,10 @@ class Matcher:
 
     def numbers(self, name: str) -> list[Any] | None:
         """The elements of a small constant."""
-        if not self.is_constant(name) or self.graph.constants[name].count > _MOST_ELEMENTS:
+        stored = self.graph.constants[name] if self.is_constant(name) else None
+        if stored is None or stored.count > _MOST_ELEMENTS or stored.dtype.is_complex:
             return None
-        return plain_value(self.graph.constants[name]).ravel().tolist()
+        return plain_value(stored).ravel().tolist()
 
     def scalar(self, name: str) -> float | None:
         """The value of a constant that cannot change the shape of any vector that it meets."""
@@ -46,7 +49,8 @@ class Matcher:
             if known.get(pattern, name) == name:
                 yield {**known, pattern: name}
         elif not isinstance(pattern, tuple):
-            if self.scalar(name) == pattern:
+            value = self.scalar(name)
+            if value is not None and math.isclose(value, pattern, rel_tol=_ROUNDING):
                 yield known
         elif (node := self._makers.get(name)) and node.outputs[0] == name:
             op, _, label = pattern[0].partition(":")

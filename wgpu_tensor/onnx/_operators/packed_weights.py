@@ -1,0 +1,93 @@
+"""MatMulNBits: weights of 2, 4 or 8 bits in blocks, moved into a layout that the kernels read in place."""
+
+from __future__ import annotations
+
+from typing import Literal, NamedTuple
+
+import wgpu_tensor as torch
+from wgpu_tensor import Tensor
+
+from ..._graph.block_formats import RUN, WIDE_4, WIDE_8, BlockFormat
+from ..._ops.quantized import quantized_linear
+from ...nn.functional._padding import pad_with
+from .._registry import Fixed, operator
+
+Bits = Literal[2, 4, 8]
+# A block shorter than a run of the kernels is padded to one, and so are the inputs that meet it.
+BlockSize = Literal[16, 32, 64, 128, 256, 512, 1024, 2048, 4096]
+
+
+class Packing(NamedTuple):
+    inputs: int
+    outputs: int
+    bits: int
+    block_size: int
+
+    @property
+    def format(self) -> BlockFormat:
+        return WIDE_8 if self.bits == 8 else WIDE_4
+
+    @property
+    def blocks(self) -> int:
+        return -(-self.inputs // self.block_size)
+
+    @property
+    def runs_per_block(self) -> int:
+        return -(-self.block_size // RUN)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.outputs, self.blocks * self.runs_per_block * self.format.bytes
+
+
+def _fields(packed: Tensor, bits: int) -> Tensor:
+    shifts = torch.arange(0, 8, bits, dtype=torch.uint8, device=packed.device)
+    return ((packed.unsqueeze(-1) >> shifts) & (2**bits - 1)).flatten(-2)
+
+
+def repacked(packing: Packing, weights: Tensor, scales: Tensor, zero_points: Tensor | None = None) -> Tensor:
+    rows, blocks, bits = packing.outputs, packing.blocks, packing.bits
+    codes = _fields(weights.reshape(rows, blocks, packing.block_size * bits // 8), bits)
+    runs = pad_with(codes, [(0, -packing.block_size % RUN)], 0).unflatten(-1, (-1, RUN))
+    if packing.format is WIDE_4:
+        runs = runs[..., : RUN // 2] | (runs[..., RUN // 2 :] << 4)
+    scales = scales.reshape(rows, blocks).float()
+    if zero_points is None:
+        zero_points = torch.full_like(scales, 2 ** (bits - 1))
+    elif not zero_points.is_floating_point():
+        zero_points = _fields(zero_points.reshape(rows, -1), bits)[:, :blocks]
+    headers = torch.stack([scales, zero_points.reshape(rows, blocks).float()], -1).view(torch.uint8)
+    headers = headers.unsqueeze(2).expand(-1, -1, packing.runs_per_block, -1)
+    return torch.cat([headers, runs], -1).view(packing.shape)
+
+
+@operator("fused.PackedMatMul")
+def packed_matmul(x: Tensor, rows: Tensor, bias: Tensor | None = None, *, packing: Packing) -> Tensor:
+    if x.shape[-1:] != (packing.inputs,):
+        raise ValueError(f"an input of shape {tuple(x.shape)} does not suit K={packing.inputs}")
+    blocks = pad_with(x, [(0, -packing.inputs % packing.block_size)], 0).unflatten(
+        -1, (packing.blocks, packing.block_size)
+    )
+    runs = pad_with(blocks, [(0, -packing.block_size % RUN)], 0).flatten(-2)
+    result = quantized_linear(runs, rows, packing.format)
+    return result if bias is None else result + bias
+
+
+@operator("com.microsoft.MatMulNBits")
+def matmul_n_bits(
+    x: Tensor,
+    weights: Tensor,
+    scales: Fixed,
+    zero_points: Fixed | None = None,
+    g_idx: None = None,
+    bias: Tensor | None = None,
+    *,
+    K: int,
+    N: int,
+    block_size: BlockSize,
+    bits: Bits = 4,
+    accuracy_level: int = 0,  # the least precision that will do
+) -> Tensor:
+    """For weights that may change. Constant ones are repacked once, by a rewrite."""
+    packing = Packing(K, N, bits, block_size)
+    return packed_matmul(x, repacked(packing, weights, scales, zero_points), bias, packing=packing)
