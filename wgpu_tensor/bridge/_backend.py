@@ -89,7 +89,7 @@ class _Compilation:
         forward, backward = default_partition(joint, *args, num_fwd_outputs=num_fwd_outputs, **kwargs)
         both = Stages(forward.graph), Stages(backward.graph)
         self._report(both[0].lacking | both[1].lacking)
-        if not both[1].sees_strides:  # what stays on the device keeps our strides, not PyTorch's
+        if not both[1].exact:  # what stays on the device keeps our strides, not PyTorch's
             self._first_saved = num_fwd_outputs
         return forward, backward
 

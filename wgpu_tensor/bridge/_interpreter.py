@@ -17,9 +17,9 @@ from .._graph.executor import Executor
 from .._graph.layout import memory_format
 from .._ops.random import Generator
 from .._tensor import Tensor
-from ._metadata import DTYPES, dim_order
+from ._metadata import DTYPES, dim_order, is_operator
 from ._operators import RANDOM, function_for
-from ._stages import Stages, is_operator
+from ._stages import Stages
 from ._transfer import download, laid_out, upload
 
 Values = dict[Node, Any]
@@ -37,7 +37,7 @@ def downloaded(value: Any, promised: Any) -> Any:
     """`value` with PyTorch's tensors for ours, in the memory order of the fake ones in `promised`."""
     if isinstance(value, list | tuple):
         return [downloaded(*pair) for pair in zip(value, promised, strict=False)]
-    return download(laid_out(value, dim_order(promised))) if isinstance(value, Tensor) else value
+    return download(laid_out(value, dim_order(promised)), promised) if isinstance(value, Tensor) else value
 
 
 def narrowed(tensor: torch.Tensor) -> torch.Tensor:
@@ -58,7 +58,6 @@ class _Step:
         self.node = node
         self.last_to_use: list[Node] = []
         self.function: Callable[..., Any] | None = None
-        self.is_operator = is_operator(node)
         value = node.meta.get("val")
         self._order = dim_order(value) if node in stages.exact else None
         self._dtype = DTYPES.get(value.dtype) if isinstance(value, torch.Tensor) else None
@@ -66,9 +65,9 @@ class _Step:
             return
         keywords = {name: each for name, each in node.kwargs.items() if name not in _IRRELEVANT_KEYWORDS}
         self._args, self._kwargs = map_aggregate((node.args, keywords), _ours)
-        self.function = function_for(node) if self.is_operator else node.target
+        self.function = function_for(node) if is_operator(node) else node.target
         supplied: dict[str, Any] = {"generator": generator} if node.target in RANDOM else {}
-        if self.is_operator and any(each.name == "device" for each in node.target._schema.arguments):
+        if is_operator(node) and any(each.name == "device" for each in node.target._schema.arguments):
             supplied |= {"device": executor.device, "dtype": self._dtype}
         self._kwargs = {**self._kwargs, **supplied}
 

@@ -47,15 +47,22 @@ def fills_storage(tensor: torch.Tensor) -> bool:
     return layout.dense and _example(tensor.untyped_storage().nbytes()) == layout.numel * tensor.itemsize
 
 
-def is_view(node: Node) -> bool:
+def is_operator(node: Node) -> bool:
+    """Whether a call is one of PyTorch's ops, and not plain Python on numbers or tuples."""
+    if isinstance(node.target, torch._ops.OperatorBase):
+        return True
+    return node.target is not operator.getitem and bool(tensors_of(node))
+
+
+def _is_view(node: Node) -> bool:
     if node.target is operator.getitem:
-        return is_view(node.args[0])
+        return _is_view(node.args[0])
     return isinstance(node.target, torch._ops.OpOverload) and node.target.is_view
 
 
 def view_chain(node: Node) -> list[Node]:
     """The node, what it is a view of, and so on up to the owner of the storage."""
     chain = [node]
-    while is_view(chain[-1]):
+    while _is_view(chain[-1]):
         chain.append(chain[-1].args[0])
     return chain

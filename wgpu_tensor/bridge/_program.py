@@ -34,13 +34,12 @@ class Roles(NamedTuple):
 
 
 class Program:
-    _boxed_call = True  # AOTAutograd hands over its list of arguments, for us to empty
-
     def __init__(
         self, module: GraphModule, executor: Executor, roles: Roles, report: Callable[[set[str]], None]
     ) -> None:
         self._stages = stages = Stages(module.graph, roles.first_saved)
         report(stages.lacking)
+        self._boxed_call = True  # AOTAutograd hands over its list of arguments, for us to empty
         self._executor = executor
         self._interpreter = Interpreter(stages, executor, report)
         self._placeholders = [node for node in stages.inputs if node.op == "placeholder"]
@@ -146,7 +145,7 @@ class Program:
                 if _tickets.are_safe()
                 else downloaded(result, promised)
             )
-        tensor = download(result)
+        tensor = download(result, node.meta["val"])
         if self._outputs_come_back:
             holder = values[self._written[node]] if node in self._written else tensor
             visit.leave(region_of(holder), storage_of(result)[0], region_of(tensor))

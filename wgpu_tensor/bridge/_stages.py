@@ -6,19 +6,20 @@ views, over tensors that were given or downloaded, so they share storage exactly
 
 from __future__ import annotations
 
-import operator
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import torch
 from torch.fx import Graph, Node
 
-from ._metadata import fills_storage, is_supported, tensors_of, view_chain
+from ._metadata import fills_storage, is_operator, is_supported, tensors_of, view_chain
 from ._operators import function_for
 
 aten = torch.ops.aten
 
 SIZE_QUERIES = {aten.sym_size.int, aten.sym_numel.default}
 _STRIDE_QUERIES = {aten.sym_stride.int, aten.sym_storage_offset.default}
-_RESTRIDING = {aten.as_strided.default, aten.as_strided_copy.default, aten.as_strided_scatter.default}
+_SEEING_STRIDES = {aten.as_strided.default, aten.as_strided_scatter.default, *_STRIDE_QUERIES}
 _COPIED_VIEWS = {aten.view.dtype, aten.view_as_real.default, aten.view_as_complex.default, aten._conj.default}
 _ASSERTIONS = {aten._assert_async.default, aten._assert_async.msg}
 
@@ -28,111 +29,92 @@ class Stages:
 
     def __init__(self, graph: Graph, first_saved: int | None = None) -> None:
         self.inputs: list[Node] = [node for node in graph.nodes if node.op in ("placeholder", "get_attr")]
-        self.outputs = list(graph.output_node().args[0])
+        self.outputs: list[Any] = list(graph.output_node().args[0])
         calls = [node for node in graph.nodes if node.op == "call_function"]
         _check_devices(self.inputs)
 
-        restriding = [node for node in calls if node.target in _RESTRIDING | _STRIDE_QUERIES]
-        self.sees_strides = bool(restriding)
-        # These must lie in storage on the device as they would in PyTorch.
-        self.exact = {view_chain(node.args[0])[-1] for node in restriding}
-        inexact = {
-            f"{node.target} (of this view)" for node in restriding if not _has_exact_storage(node.args[0])
-        }
-
-        self._early = {node for node in self.inputs if _holds_numbers(node)}
-        for node in calls:
-            if inexact or self._is_bookkeeping(node):  # PyTorch alone has the storage that those need
-                self._early.add(node)
+        seeing = [node for node in calls if node.target in _SEEING_STRIDES]
+        # These must lie in the device's storage as they would in PyTorch's.
+        self.exact = {view_chain(node.args[0])[-1] for node in seeing}
+        self.lacking = {f"{node.target} (and its whole graph)" for node in seeing if not _can_be_exact(node)}
+        self._early = {*self.inputs, *calls} if self.lacking else _bookkeeping(self.inputs, calls)
         self.before = [node for node in calls if node in self._early]
         rest = [node for node in calls if node not in self._early]
 
-        self.saved = set() if first_saved is None or inexact else self._private_outputs(first_saved)
         late = {node for node in rest if node.target in _ASSERTIONS}
-        for node in self.outputs:
-            if isinstance(node, Node) and node not in self.saved:
-                late.update(view_chain(node)[:-1])
+        asserted = [node.args[0] for node in late]
+        self.saved = set() if first_saved is None else self._private_outputs(first_saved, asserted)
+        for node in _nodes(self.outputs) - self.saved:
+            late.update(view_chain(node)[:-1])
         self.after = [node for node in rest if node in late]
 
         in_body: set[Node] = set()
         for node in reversed(rest):
-            if node not in late or node in self.saved or not in_body.isdisjoint(node.users):
+            if node not in late or not in_body.isdisjoint(node.users):
                 in_body.add(node)
         self.body = [node for node in rest if node in in_body]
-        wanted = [*self.outputs, *(each for node in self.after for each in node.all_input_nodes)]
-        self.results = [
-            node
-            for node in dict.fromkeys(wanted)
-            if node in in_body and (node not in late or node in self.saved)
-        ]
+        wanted = _nodes(self.outputs).union(*(node.all_input_nodes for node in self.after))
+        self.results = [node for node in self.body if node in wanted and node not in late]
 
         reasons = {node: reason for node in self.body if (reason := self._why_not_ours(node))}
         self.in_pytorch = set(reasons)
-        self.lacking = inexact | set(reasons.values())
+        self.lacking.update(reasons.values())
 
-    def _is_bookkeeping(self, node: Node) -> bool:
-        if node.target in SIZE_QUERIES | _STRIDE_QUERIES and node.args[0].op == "placeholder":
-            return True
-        if not self._early.issuperset(node.all_input_nodes) or isinstance(
-            node.target, torch._ops.HigherOrderOperator
-        ):
-            return False
-        made = tensors_of(node)
-        touched = made + [each for operand in node.all_input_nodes for each in tensors_of(operand)]
-        is_random = torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
-        is_double = any(each.dtype is torch.float64 for each in touched)
-        return not made or (is_double and not is_random and not any(each.ndim for each in made))
-
-    def _private_outputs(self, first_saved: int) -> set[Node]:
+    def _private_outputs(self, first_saved: int, asserted: Sequence[Node]) -> set[Node]:
         """The saved tensors whose storage PyTorch's caller never sees."""
-        nodes = [
-            [each for each in part if isinstance(each, Node)]
-            for part in (self.outputs[:first_saved], self.outputs[first_saved:])
-        ]
-        seen = {*self.inputs, *self._early, *(view_chain(node)[-1] for node in nodes[0])}
-        return {
-            node
-            for node in nodes[1]
-            if view_chain(node)[-1] not in seen
-            and isinstance(value := node.meta.get("val"), torch.Tensor)
-            and is_supported(value)
-        }
+        returned = (view_chain(node)[-1] for node in _nodes([*self.outputs[:first_saved], *asserted]))
+        seen = {*self.inputs, *self._early, *returned}
+        saved = {node for node in _nodes(self.outputs[first_saved:]) if view_chain(node)[-1] not in seen}
+        return {node for node in saved if tensors_of(node) and is_supported(node.meta["val"])}
 
     def _why_not_ours(self, node: Node) -> str | None:
         if not is_operator(node):
             return None
         if function_for(node) is None:
             return str(node.target)
-        made = tensors_of(node)
-        operands = {operand: tensors_of(operand) for operand in node.all_input_nodes}
-        # Beside a float tensor that has dims, PyTorch too rounds a float64 scalar before it computes.
-        rounds = any(each.ndim and each.is_floating_point() for found in operands.values() for each in found)
-        for operand, found in operands.items():
-            if not (rounds and operand in self._early and found and found[0].dtype is torch.float64):
-                made += found
-        unsupported = next((each for each in made if not is_supported(each)), None)
-        return None if unsupported is None else f"{node.target} ({_kind(unsupported)})"
+        operands = [(operand, each) for operand in node.all_input_nodes for each in tensors_of(operand)]
+        if any(each.ndim and each.is_floating_point() for _, each in operands):
+            # Beside such a tensor, PyTorch too rounds a float64 scalar before it computes.
+            operands = [pair for pair in operands if not (pair[0] in self._early and _is_double(pair[0]))]
+        for each in (*tensors_of(node), *(each for _, each in operands)):
+            if not is_supported(each):
+                return f"{node.target} ({_kind(each)})"
+        return None
 
 
-def is_operator(node: Node) -> bool:
-    """Whether a call is one of PyTorch's ops, and not plain Python on numbers or tuples."""
-    return isinstance(node.target, torch._ops.OperatorBase) or (
-        node.target is not operator.getitem and bool(tensors_of(node))
-    )
+def _nodes(values: Iterable[Any]) -> set[Node]:
+    return {each for each in values if isinstance(each, Node)}
 
 
-def _holds_numbers(node: Node) -> bool:
-    if node.op == "get_attr" and "val" not in node.meta:
+def _is_double(node: Node) -> bool:
+    return any(each.dtype is torch.float64 for each in tensors_of(node))
+
+
+def _is_scalar(node: Node) -> bool:
+    return "val" in node.meta and not any(each.ndim for each in tensors_of(node))
+
+
+def _bookkeeping(inputs: Sequence[Node], calls: Sequence[Node]) -> set[Node]:
+    """The Python numbers and float64 scalars that no value on the device goes into, and what they need."""
+    known = {node for node in inputs if _is_scalar(node) and (_is_double(node) or not tensors_of(node))}
+    for node in calls:
+        is_random = torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
+        measures = node.target in SIZE_QUERIES | _STRIDE_QUERIES and node.args[0].op == "placeholder"
+        if measures or (_is_scalar(node) and not is_random and known.issuperset(node.all_input_nodes)):
+            known.add(node)
+    needed: set[Node] = set()
+    for node in reversed([node for node in (*inputs, *calls) if node in known]):
+        touches_double = any(map(_is_double, (node, *node.all_input_nodes)))
+        if touches_double or not tensors_of(node) or not needed.isdisjoint(node.users):
+            needed.add(node)
+    return needed
+
+
+def _can_be_exact(seeing: Node) -> bool:
+    *views, owner = view_chain(seeing.args[0])
+    if any(each.target in _COPIED_VIEWS or (is_operator(each) and not function_for(each)) for each in views):
         return False
-    return all(each.dtype is torch.float64 and not each.ndim for each in tensors_of(node))
-
-
-def _has_exact_storage(node: Node) -> bool:
-    *views, owner = view_chain(node)
-    shared = all(
-        each.target not in _COPIED_VIEWS and (not is_operator(each) or function_for(each)) for each in views
-    )
-    return shared and (owner.op != "call_function" or fills_storage(owner.meta["val"]))
+    return owner.op != "call_function" or fills_storage(owner.meta["val"])
 
 
 def _kind(tensor: torch.Tensor) -> str:
@@ -141,7 +123,7 @@ def _kind(tensor: torch.Tensor) -> str:
     return str(tensor.dtype if tensor.layout is torch.strided else tensor.layout).removeprefix("torch.")
 
 
-def _check_devices(inputs: list[Node]) -> None:
+def _check_devices(inputs: Sequence[Node]) -> None:
     for tensor in (each for node in inputs for each in tensors_of(node)):
         if tensor.device.type != "cpu":
             raise ValueError(

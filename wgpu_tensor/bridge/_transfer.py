@@ -92,10 +92,12 @@ def laid_out(tensor: Tensor, order: Shape) -> Tensor:
     return Geometry(layout.shape, layout.strides).over(packed)
 
 
-def download(tensor: Tensor) -> torch.Tensor:
-    """Of a tensor that is `laid_out`."""
-    layout, of = tensor._layout, _TORCH_DTYPES[tensor.dtype]
-    result = torch.empty_strided(layout.shape, layout.strides, dtype=of, device="cpu")
+def download(tensor: Tensor, promised: torch.Tensor) -> torch.Tensor:
+    """Of a tensor that is `laid_out` as the fake one is. That leaves the strides of dims of size 1 open."""
+    layout = tensor._layout
+    axes = zip(layout.shape, layout.strides, promised.stride(), strict=True)
+    strides = [given if size == 1 and isinstance(given, int) else own for size, own, given in axes]
+    result = torch.empty_strided(layout.shape, strides, dtype=_TORCH_DTYPES[tensor.dtype], device="cpu")
     if layout.numel:
         region_of(result).memory()[:] = read(storage_of(tensor)[0]).view(np.uint8).data
     return result
