@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import importlib
 import sys
 from typing import Any, NoReturn
 
+_IMPORTED_ON_USE = {f"{__package__}.onnx"}  # it is large, and few programs need it
 _POINTER = "docs/support.md lists the names of PyTorch that are not implemented."
 _REASONS = {
     "Only dense tensors are implemented.": """
@@ -46,7 +48,9 @@ def _absence(owner: str, name: str) -> AttributeError:
 def explain_in(namespace: dict[str, Any]) -> None:
     """Gives a public module its `__getattr__`. A visible one would make type checkers accept any name."""
 
-    def __getattr__(name: str) -> NoReturn:
+    def __getattr__(name: str) -> Any:
+        if (path := f"{namespace['__name__']}.{name}") in _IMPORTED_ON_USE:
+            return importlib.import_module(path)
         raise _absence(f"module {namespace['__name__']!r}", name)
 
     namespace.setdefault("__getattr__", __getattr__)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from ._core import run_eagerly
 from ._ops.random import default_generator, get_rng_state, initial_seed, manual_seed, seed, set_rng_state
 
 __all__ = [
@@ -22,6 +23,8 @@ __all__ = [
 @contextmanager
 def fork_rng(devices: Any = None, enabled: bool = True, device_type: str = "cuda") -> Iterator[None]:
     """Puts the random stream back where it was on leaving. All devices share that stream."""
+    if enabled:
+        run_eagerly("forks the random stream")
     state = get_rng_state()
     try:
         yield

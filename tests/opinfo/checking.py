@@ -10,10 +10,12 @@ from opinfo.calling import call, function_of, gradients, leaves_of
 from opinfo.scope import ENTRIES, GRADIENTS, dtype_of
 from opinfo.unspecified import without_dropout, without_tie_order
 from torch.testing._internal.common_utils import SEED
+from torch.utils._pytree import tree_map
 
 import wgpu_tensor
 
-_ABSENT_DTYPES = {torch.float64, torch.complex128, torch.complex32}
+_NARROWER = {torch.float64: torch.float32, torch.complex128: torch.complex64}
+_ABSENT_DTYPES = {*_NARROWER, torch.complex32}
 TORCH_ERROR_FACTOR = 8
 
 
@@ -30,6 +32,20 @@ def samples_of(name, column):
     for sample in info.sample_inputs_func(info, "cpu", dtype_of(column), column == GRADIENTS):
         yield sample
         _seed()
+
+
+def _in_single_precision(sample):
+    """WebGPU has no double precision, so both libraries get single precision where a sample has it."""
+
+    def narrowed(value):
+        if torch.is_tensor(value) and value.dtype in _NARROWER:
+            return value.detach().to(_NARROWER[value.dtype]).requires_grad_(value.requires_grad)
+        return _NARROWER.get(value, value) if isinstance(value, torch.dtype) else value
+
+    operands = sample.input, sample.args, sample.kwargs
+    if _needs_absent_dtype(operands):
+        sample.input, sample.args, sample.kwargs = tree_map(narrowed, operands)
+    return sample
 
 
 def _needs_absent_dtype(*values):
@@ -149,7 +165,9 @@ def check_entry(name, column, most_samples=None):
             if compared == most_samples:
                 break
             try:
-                compared += check_sample(name, column, sample, with_other_forms=not compared)
+                compared += check_sample(
+                    name, column, _in_single_precision(sample), with_other_forms=not compared
+                )
             except Exception as error:
                 error.add_note(f"Sample {number} of {name} in {column}: {sample.summary()}")
                 raise

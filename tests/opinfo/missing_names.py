@@ -2,8 +2,8 @@
 
 import importlib
 import importlib.util
-import inspect
 import pkgutil
+import warnings
 
 import torch
 
@@ -17,16 +17,18 @@ NAMESPACES = """
 _VENDORS = ("cudnn_", "fbgemm_", "miopen_", "mkldnn_")
 
 
-def _is_own(value):
-    return not inspect.ismodule(value) and (getattr(value, "__module__", None) or "").startswith("torch")
+def _public_names(module):
+    """Without an `__all__`, what the module defines, as opposed to what it imports."""
+    if hasattr(module, "__all__"):
+        return module.__all__
+    with warnings.catch_warnings(action="ignore"):  # some deprecated objects warn at a glance
+        homes = {name: str(getattr(each, "__module__", "")) for name, each in vars(module).items()}
+    return [name for name, home in homes.items() if home.startswith((module.__name__, "torch._C._"))]
 
 
 def _missing(path):
     ours, theirs = (importlib.import_module(f"{lib}.{path}") for lib in ("wgpu_tensor", "torch"))
-    public = getattr(theirs, "__all__", None) or [
-        name for name, each in vars(theirs).items() if _is_own(each)
-    ]
-    return [name for name in public if not name.startswith("_") and not hasattr(ours, name)]
+    return [name for name in _public_names(theirs) if not name.startswith("_") and not hasattr(ours, name)]
 
 
 def missing_from_tensor():

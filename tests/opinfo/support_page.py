@@ -37,16 +37,17 @@ scripts/test --opinfo --record             # also rewrites tests/opinfo/results.
 ## The comparison
 
 - The reference is PyTorch on the CPU. A column has the entries that PyTorch supports there.
-- Shapes, dtypes, integers and booleans must be equal. Floats must be within a relative plus absolute
-  tolerance: {tolerances}. Failing that, they are compared with PyTorch's
-  float64 result, and may be further from it by {factor} times the worst error of PyTorch's own result. That also
-  applies where PyTorch overflows on the way to a finite result.
+- Shapes, dtypes, integers and booleans must be equal. Floats have a relative plus absolute tolerance:
+  {tolerances}.
+  Failing that, they are compared with PyTorch's float64 result, and may be further from it by {factor} times the
+  worst error of PyTorch's own result, or finite where PyTorch overflows only on the way.
 - Gradients are of every float32 output by every input, from random seeds.
 - One sample in each column also runs as a method, in place and with `out=`, where PyTorch has those forms.
 - Where PyTorch leaves the order of equal elements open, as in `topk`, the indices must be distinct and select
   the right values. A sample with dropout is compared by shape and dtype, then by value without the dropout.
 - `slice` and `max_pool2d_with_indices_backward` name ATen kernels. They run as indexing and as a gradient.
-- A sample is left out if it needs float64, complex128 or complex32, or if PyTorch itself raises on it.
+- An argument in double precision becomes single precision, for both libraries. A sample is left out if its
+  result is still float64, complex128 or complex32, or if PyTorch itself raises on it.
 
 These entries are out of scope, though many of them exist:
 

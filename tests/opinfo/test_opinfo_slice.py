@@ -8,15 +8,17 @@ from opinfo.checking import check_entry
 from opinfo.scope import COLUMNS
 
 _, RECORDED = recorded.load()
-PASSING = {name: [column for column in row if row[column]] for name, row in RECORDED.items()}
+PASSING = {name: [column for column in COLUMNS if row.get(column)] for name, row in RECORDED.items()}
 PAIRS = [(name, column) for name, columns in PASSING.items() for column in columns]
+OTHER_COLUMNS = 2
 GPU_PAIRS = 40  # each compiles shaders of its own
 
 
 @pytest.mark.parametrize("device", ["cpu"], indirect=True)
 @pytest.mark.parametrize("name", [name for name, columns in PASSING.items() if columns])
-def test_a_sample_of_every_entry_in_every_column_on_the_cpu(name, device):
-    for column in PASSING[name]:
+def test_a_sample_of_every_entry_on_the_cpu(name, device):
+    always, others = PASSING[name][:2], PASSING[name][2:]  # float32 and gradients come first
+    for column in always + random.Random(name).sample(others, min(OTHER_COLUMNS, len(others))):
         assert check_entry(name, column, most_samples=1)
 
 

@@ -1,6 +1,8 @@
 """docs/support.md, and the errors that point to it."""
 
 import importlib
+import subprocess
+import sys
 
 import pytest
 from opinfo.missing_names import NAMESPACES, missing_from_tensor
@@ -31,3 +33,10 @@ def test_a_missing_method_can_still_be_used_as_an_attribute():
     tensor = wgpu_tensor.empty(0, device="cpu")
     tensor.name = "weight"
     assert tensor.name == "weight"
+
+
+def test_onnx_is_imported_on_first_use():
+    code = (
+        "import sys, wgpu_tensor as t; assert 'wgpu_tensor.onnx' not in sys.modules; t.onnx.InferenceSession"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -90,7 +90,8 @@ def test_wrappers_keep_or_cut_the_history(lib):
 def test_helpers_that_scripts_import(lib):
     state = {"module.weight": 1, "bias": 2}
     lib.nn.modules.utils.consume_prefix_in_state_dict_if_present(state, "module.")
-    x = noise(lib, 1, 3, 4)
+    x, layer = noise(lib, 1, 3, 4), lib.nn.Identity()
+    assert layer.compile(backend="eager") is None
     with lib.nn.attention.sdpa_kernel(lib.nn.attention.SDPBackend.MATH):
         return state, lib.nn.functional.scaled_dot_product_attention(x, x, x)
 
@@ -100,3 +101,10 @@ def test_fork_rng_leaves_the_stream_where_it_was(device):
     with wgpu_tensor.random.fork_rng():
         inside = wgpu_tensor.rand(4).tolist()
     assert wgpu_tensor.rand(4).tolist() == inside != wgpu_tensor.rand(4).tolist()
+
+
+def test_asking_for_anomaly_detection_warns_that_there_is_none(recwarn):
+    wgpu_tensor.autograd.set_detect_anomaly(False)
+    assert not recwarn
+    with pytest.warns(UserWarning, match="not implemented"), wgpu_tensor.autograd.detect_anomaly():
+        pass

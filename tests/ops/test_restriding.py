@@ -2,6 +2,7 @@
 
 import array
 
+import numpy as np
 import pytest
 from core.oracle import cases, each_case, each_placement, like_torch
 
@@ -86,3 +87,14 @@ def test_tensors_from_buffers_and_arrays(lib):
         lib.asarray(bytearray(b"ab"), dtype=lib.uint8),
         lib.asarray([[1, 2]], dtype=lib.float32, requires_grad=True),
     ]
+
+
+@like_torch
+def test_wide_unsigned_arrays_keep_their_values(lib):
+    arrays = [np.array([0, 2**bits - 1], f"uint{size}") for bits, size in ((16, 16), (32, 32), (63, 64))]
+    return [(lib.tensor(each, dtype=lib.int64), lib.from_numpy(each).long()) for each in arrays]
+
+
+def test_a_value_past_int64_is_refused():
+    with pytest.raises(ValueError, match="no uint64"):
+        wgpu_tensor.tensor(np.array([2**63], np.uint64))

@@ -3,6 +3,7 @@
 from .._autograd.entry_points import backward, grad
 from .._autograd.grad_mode import enable_grad, inference_mode, no_grad, set_grad_enabled
 from . import forward_ad, function, functional
+from .anomaly_mode import detect_anomaly, set_detect_anomaly
 from .function import Function
 from .gradcheck import gradcheck, gradgradcheck
 from .variable import Variable
@@ -11,6 +12,7 @@ __all__ = [
     "Function",
     "Variable",
     "backward",
+    "detect_anomaly",
     "enable_grad",
     "forward_ad",
     "function",
@@ -20,5 +22,6 @@ __all__ = [
     "gradgradcheck",
     "inference_mode",
     "no_grad",
+    "set_detect_anomaly",
     "set_grad_enabled",
 ]

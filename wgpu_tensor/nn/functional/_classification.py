@@ -28,18 +28,18 @@ def _class_dim(name: str, input: Tensor, weight: Tensor | None) -> int:
 
 
 def _class_indices(name: str, input: Tensor, target: Tensor) -> Tensor:
-    if target.dtype not in (int64, uint8):
-        raise RuntimeError(
-            f"{name}: class indices must be int64, not {target.dtype}. Convert them with .long()."
-        )
     if input.ndim == 1 and target.numel() == 1:
-        return target.reshape(()).to(int64)
+        target = target.reshape(())
     expected = (input.shape[0], *input.shape[2:]) if input.ndim > 1 else ()
     if target.shape != expected:
         error = RuntimeError if target.shape[:1] == expected[:1] else ValueError
         raise error(
             f"{name}: an input of shape {tuple(input.shape)} needs a target of shape {expected}, "
             f"not {tuple(target.shape)}"
+        )
+    if target.dtype not in (int64, uint8):
+        raise RuntimeError(
+            f"{name}: class indices must be int64, not {target.dtype}. Convert them with .long()."
         )
     return target.to(int64)
 

@@ -68,6 +68,9 @@ class Module:
             return _hooks.call_with_hooks(self, args, kwargs)
         return self.forward(*args, **kwargs)
 
+    def compile(self, *args: Any, **kwargs: Any) -> None:
+        """Has no effect, as every call fuses its kernels. To replay them too, use `wgpu_tensor.compile`."""
+
     # Members
 
     def __getattr__(self, name: str) -> Any:
