@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import AbstractContextManager, nullcontext
 from types import SimpleNamespace
 
 matmul = SimpleNamespace(
@@ -16,6 +17,16 @@ matmul = SimpleNamespace(
 def is_built() -> bool:
     """True, since "cuda" is another spelling of "webgpu"."""
     return True
+
+
+def sdp_kernel(
+    enable_flash: bool = True,
+    enable_math: bool = True,
+    enable_mem_efficient: bool = True,
+    enable_cudnn: bool = True,
+) -> AbstractContextManager[None]:
+    """The `with` form of `enable_flash_sdp` and its kin."""
+    return nullcontext()
 
 
 def _choose_attention_kernel(enabled: bool) -> None:

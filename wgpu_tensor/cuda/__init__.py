@@ -39,6 +39,7 @@ __all__ = [
     "get_device_properties",
     "get_rng_state",
     "get_rng_state_all",
+    "initial_seed",
     "is_available",
     "is_bf16_supported",
     "manual_seed",
@@ -70,6 +71,7 @@ def manual_seed(seed: int) -> None:
 
 
 manual_seed_all = manual_seed
+initial_seed = _generator.initial_seed
 
 
 def get_rng_state(device: DeviceLike = "cuda") -> Tensor:

@@ -1,0 +1,3 @@
+"""Hides the installed PyTorch from the processes that the tests start."""
+
+raise ModuleNotFoundError("No module named 'torch'", name="torch")
