@@ -44,6 +44,7 @@ COMPLEX_UNARY = {
     **dict.fromkeys(["neg", "conj", "real", "imag", "isnan", "isinf"], EXACT),
     **dict.fromkeys(["abs", "angle", "reciprocal", "sqrt", "exp", "log"], 4),
     **dict.fromkeys(["rsqrt", "sin", "cos", "sinh", "cosh"], 6),  # two inexact factors
+    **dict.fromkeys(["log2", "log10"], 6),
     **dict.fromkeys(["tan", "tanh"], 10),  # a ratio of two such products
 }
 COMPLEX_BINARY = {"eq": EXACT, "ne": EXACT, "add": 1, "sub": 1, "mul": 4, "div": 4}
@@ -292,6 +293,29 @@ def test_complex_unary(op: str) -> None:
 @pytest.mark.parametrize("op", COMPLEX_BINARY)
 def test_complex_binary(op: str) -> None:
     assert_within(COMPLEX_BINARY[op], *complex_binary_outcomes()[op], *complex_pairs())
+
+
+INVERSES = ["asin", "acos", "atan", "asinh", "acosh", "atanh"]
+
+
+def test_complex_inverse_functions() -> None:
+    # PyTorch's vectorized forms lose digits and special values; NumPy's are those of the C library.
+    z = complexes()
+    for name, actual in evaluate({f"{op}_c64": "c64" for op in INVERSES}, [z]).items():
+        with np.errstate(all="ignore"):
+            expected = getattr(np, "arc" + name[1:-4])(z.astype(np.complex128))
+        # Beside a NaN, the C standard leaves the sign of the other part open.
+        beside_nan = np.isnan(expected)
+        for each in (actual, expected):
+            each[beside_nan] = complex_from(np.abs(each.real), np.abs(each.imag))[beside_nan]
+        assert_within(8, actual, expected, np.full(len(z), name), z)
+
+
+def test_complex_functions_that_are_exact_near_zero() -> None:
+    rng = np.random.default_rng(6)
+    z = np.concatenate([complex_from(spread(rng, low, 2), spread(rng, low, 2)) for low in (-60, -4)])
+    for actual, expected in outcomes(["expm1", "log1p", "exp2"], z).values():
+        assert_within(8, actual, expected, z)
 
 
 def test_complex_sigmoid() -> None:

@@ -9,7 +9,19 @@ import numpy as np
 
 from ._graph.node import Supplied
 from ._handle import Handle
-from ._ops import arithmetic, bessel, comparison, elementwise, error_function, gamma, products, transcendental
+from ._ops import (
+    arithmetic,
+    bessel,
+    comparison,
+    divisors,
+    elementwise,
+    error_function,
+    gamma,
+    incomplete_gamma,
+    products,
+    representation,
+    transcendental,
+)  # fmt: skip
 from ._ops.conversion import in_place
 
 if TYPE_CHECKING:
@@ -27,6 +39,10 @@ def _operator(function: Callable[..., Tensor]) -> Callable[[Tensor, Any], Tensor
 
 def _reflected(function: Callable[..., Tensor]) -> Callable[[Tensor, Any], Tensor]:
     return _operator(lambda self, other: function(other, self))
+
+
+def _polygamma(self: Tensor, n: int) -> Tensor:
+    return gamma.polygamma(n, self)
 
 
 class ElementwiseMethods(Handle):
@@ -102,6 +118,7 @@ class ElementwiseMethods(Handle):
     cosh = transcendental.cosh
     cosh_ = in_place(transcendental.cosh)
     deg2rad = transcendental.deg2rad
+    deg2rad_ = in_place(transcendental.deg2rad)
     erf = transcendental.erf
     erf_ = in_place(transcendental.erf)
     erfc = transcendental.erfc
@@ -126,6 +143,7 @@ class ElementwiseMethods(Handle):
     logit = transcendental.logit
     logit_ = in_place(transcendental.logit)
     rad2deg = transcendental.rad2deg
+    rad2deg_ = in_place(transcendental.rad2deg)
     rsqrt = transcendental.rsqrt
     rsqrt_ = in_place(transcendental.rsqrt)
     sigmoid = transcendental.sigmoid
@@ -143,6 +161,8 @@ class ElementwiseMethods(Handle):
     xlogy = transcendental.xlogy
     xlogy_ = in_place(transcendental.xlogy)
 
+    float_power = elementwise.float_power
+    float_power_ = elementwise.float_power_
     fmax = elementwise.fmax
     fmin = elementwise.fmin
     heaviside = elementwise.heaviside
@@ -158,6 +178,15 @@ class ElementwiseMethods(Handle):
     sinc = elementwise.sinc
     sinc_ = in_place(elementwise.sinc)
 
+    gcd = divisors.gcd
+    gcd_ = in_place(divisors.gcd)
+    lcm = divisors.lcm
+    lcm_ = in_place(divisors.lcm)
+
+    frexp = representation.frexp
+    nextafter = representation.nextafter
+    nextafter_ = in_place(representation.nextafter)
+
     erfinv = error_function.erfinv
     erfinv_ = in_place(error_function.erfinv)
 
@@ -167,6 +196,13 @@ class ElementwiseMethods(Handle):
     lgamma_ = in_place(gamma.lgamma)
     mvlgamma = gamma.mvlgamma
     mvlgamma_ = in_place(gamma.mvlgamma)
+    polygamma = _polygamma
+    polygamma_ = in_place(polygamma)
+
+    igamma = incomplete_gamma.igamma
+    igamma_ = in_place(incomplete_gamma.igamma)
+    igammac = incomplete_gamma.igammac
+    igammac_ = in_place(incomplete_gamma.igammac)
 
     i0 = bessel.i0
     i0_ = in_place(bessel.i0)
@@ -226,27 +262,41 @@ class ElementwiseMethods(Handle):
     absolute = abs
     absolute_ = abs_
     arccos = acos
+    arccos_ = acos_
     arccosh = acosh
+    arccosh_ = acosh_
     arcsin = asin
+    arcsin_ = asin_
     arcsinh = asinh
+    arcsinh_ = asinh_
     arctan = atan
+    arctan_ = atan_
     arctan2 = atan2
+    arctan2_ = atan2_
     arctanh = atanh
+    arctanh_ = atanh_
     clip = clamp
     clip_ = clamp_
     conj_physical = conj
+    conj_physical_ = in_place(arithmetic.conj)
     divide = div
     divide_ = div_
     fix = trunc
+    fix_ = trunc_
     greater = gt
+    greater_ = gt_
     greater_equal = ge
+    greater_equal_ = ge_
     less = lt
+    less_ = lt_
     less_equal = le
+    less_equal_ = le_
     multiply = mul
     multiply_ = mul_
     negative = neg
     negative_ = neg_
     not_equal = ne
+    not_equal_ = ne_
     subtract = sub
     subtract_ = sub_
 
@@ -258,6 +308,7 @@ class ElementwiseMethods(Handle):
         _reflected(arithmetic.true_divide),
         true_divide_,
     )
+    __div__, __rdiv__, __idiv__ = __truediv__, __rtruediv__, __itruediv__
     __floordiv__, __rfloordiv__, __ifloordiv__ = (
         _operator(arithmetic.floor_divide),
         _reflected(arithmetic.floor_divide),

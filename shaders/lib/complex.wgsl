@@ -130,3 +130,59 @@ fn sigmoid_c64(z: vec2<f32>) -> vec2<f32> {
     let inverse = reciprocal_c64(vec2(1.0 + decay.x, decay.y));
     return where_c64(left, mul_c64(decay, inverse), inverse);
 }
+
+fn exp2_c64(z: vec2<f32>) -> vec2<f32> { return exp_c64(z * F32_LN_2); }
+fn log2_c64(z: vec2<f32>) -> vec2<f32> { return log_c64(z) * F32_LOG2_E; }
+fn log10_c64(z: vec2<f32>) -> vec2<f32> { return log_c64(z) * 0.4342944819032518; }
+
+fn expm1_c64(z: vec2<f32>) -> vec2<f32> {
+    let whole = exp_c64(z);
+    let half_sine = sin_f32(0.5 * z.y);
+    let versine = fenced_f32(2.0 * half_sine * half_sine);
+    let near = expm1_f32(z.x) * fenced_f32(1.0 - versine) - versine;
+    return vec2(where_f32(lt_f32(abs_f32(z.x), 1.0), near, whole.x - 1.0), whole.y);
+}
+
+fn log1p_c64(z: vec2<f32>) -> vec2<f32> {
+    let whole = log_c64(vec2(1.0 + z.x, z.y));
+    let near = 0.5 * log1p_f32(z.x * (2.0 + z.x) + z.y * z.y);
+    return vec2(where_f32(lt_f32(abs_c64(z), 0.5), near, whole.x), whole.y);
+}
+
+// The real parts of asin z and of acos z, and the imaginary part of asin z. These are Kahan's products of
+// sqrt(1 - z) and sqrt(1 + z), which never cancel. Far out, where they would overflow, asin is a logarithm.
+fn inverse_sine_parts(z: vec2<f32>) -> vec3<f32> {
+    let below = sqrt_c64(vec2(1.0 - z.x, neg_f32(z.y)));
+    let above = sqrt_c64(vec2(1.0 + z.x, z.y));
+    let far = isinf_c64(z) | lt_f32(0x1p14f, abs_c64(z));
+    let height = abs_f32(z.y);
+    let sine = atan2_f32(z.x, where_f32(far, height, abs_f32(below.x * above.x - below.y * above.y)));
+    let cosine = where_f32(far, atan2_f32(height, z.x), 2.0 * atan2_f32(below.x, above.x));
+    let rise = where_f32(far, log_c64(z).x + F32_LN_2, asinh_f32(below.x * above.y - below.y * above.x));
+    let angles = where_c64(iszero_f32(z.x), vec2(z.x, 1.5707964), vec2(sine, cosine));
+    return vec3(angles, copysign_f32(rise, z.y));
+}
+
+fn asin_c64(z: vec2<f32>) -> vec2<f32> { return inverse_sine_parts(z).xz; }
+fn acos_c64(z: vec2<f32>) -> vec2<f32> { return conj_c64(inverse_sine_parts(z).yz); }
+fn asinh_c64(z: vec2<f32>) -> vec2<f32> { return asin_c64(z.yx).yx; }
+
+fn acosh_c64(z: vec2<f32>) -> vec2<f32> {
+    let parts = inverse_sine_parts(z);
+    return vec2(abs_f32(parts.z), copysign_f32(parts.y, z.y));
+}
+
+fn atanh_c64(z: vec2<f32>) -> vec2<f32> {
+    let width = abs_f32(z.x);
+    let gap = 1.0 - width;
+    let to_pole = hypot_f32(gap, z.y);
+    let ordinary = 0.25 * log1p_f32(4.0 * width / (gap * gap + z.y * z.y));
+    let growth = where_f32(lt_f32(to_pole, 0x1p-30f), 0.5 * (F32_LN_2 - log_f32(to_pole)), ordinary);
+    let near = vec2(growth, 0.5 * atan2_f32(2.0 * z.y, gap * (1.0 + width) - z.y * z.y));
+    let quarter_turn = nan_where_f32(isnan_f32(z.y), 1.5707964);
+    let far = vec2(where_f32(isinf_c64(z), 0.0, reciprocal_c64(z).x), quarter_turn);
+    let parts = where_c64(isinf_c64(z) | lt_f32(0x1p26f, abs_c64(z)), far, near);
+    return vec2(where_f32(iszero_f32(z.x), z.x, copysign_f32(parts.x, z.x)), copysign_f32(parts.y, z.y));
+}
+
+fn atan_c64(z: vec2<f32>) -> vec2<f32> { return atanh_c64(z.yx).yx; }

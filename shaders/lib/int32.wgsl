@@ -52,3 +52,12 @@ fn pow_i32(a: i32, b: i32) -> i32 {
     }
     return result;
 }
+
+// Euclid's algorithm, in at most 46 turns.
+fn gcd_i32(a: i32, b: i32) -> i32 {
+    var pair = vec2(u32(abs(a)), u32(abs(b)));
+    while (pair.y != 0u) {
+        pair = vec2(pair.y, pair.x - (pair.x / pair.y) * pair.y);
+    }
+    return i32(pair.x);
+}

@@ -123,3 +123,12 @@ fn pow_i64(a: vec2<u32>, b: vec2<u32>) -> vec2<u32> {
     }
     return result;
 }
+
+// Euclid's algorithm, in about 250 turns at most, those of the divisions included.
+fn gcd_i64(a: vec2<u32>, b: vec2<u32>) -> vec2<u32> {
+    var pair = vec4(abs_i64(a), abs_i64(b));
+    while (bool_from_i64(pair.zw)) {
+        pair = vec4(pair.zw, divided_u64(pair.xy, pair.zw).zw);
+    }
+    return pair.xy;
+}

@@ -5,7 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from .._graph import dtypes
+from .._graph.primitives import Pointwise
 from .declare import FLOATS, Unary, pointwise, unary
 from .promotion import cast, widened
 
@@ -20,6 +23,13 @@ def approximated(name: str, forward: Unary, slope: Callable[..., Any], formula: 
     return unary(primitive, FLOATS, formula)
 
 
+def approximated_pair(name: str, forward: Callable[..., Tensor], *slopes: Callable[..., Any]) -> Pointwise:
+    """The primitive of such a function of two tensors, which are of one dtype that is not a half type."""
+    primitive = pointwise(name, forward, *slopes)
+    primitive.composite = lambda input, other, attrs: forward(input, other)
+    return primitive
+
+
 def is_double(input: Tensor) -> bool:
     """Whether a series needs the terms for 16 digits instead of 7."""
     return input.dtype.to_real() is dtypes.float64
@@ -31,3 +41,11 @@ def polynomial(x: Tensor, coefficients: Sequence[float]) -> Tensor:
     for coefficient in reversed(coefficients[:-2]):
         total = total * x + coefficient
     return total
+
+
+def fitted(function: Callable[[Any], Any], double: bool) -> list[float]:
+    """A `polynomial` that is within rounding error of a NumPy function of about size 1, on [-1, 1]."""
+    series = np.polynomial.Chebyshev.interpolate(function, 48).coef
+    negligible = np.abs(series) < (3e-15 if double else 2e-8)
+    length = int(np.argmax(negligible[:-1] & negligible[1:]))
+    return list(map(float, np.polynomial.chebyshev.cheb2poly(series[:length])))

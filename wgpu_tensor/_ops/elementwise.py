@@ -5,10 +5,12 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, Any
 
+from .._core import is_tensor
 from .._graph import dtypes
 from .approximation import is_double, polynomial
+from .arithmetic import pow
 from .comparison import where
-from .promotion import all_tensors, cast, unsupported
+from .promotion import Operand, all_tensors, as_operand, cast, common_dtype, unsupported
 from .transcendental import logaddexp
 
 if TYPE_CHECKING:
@@ -60,7 +62,28 @@ def heaviside(input: Tensor, values: Tensor) -> Tensor:
 def ldexp(input: Tensor, other: Tensor) -> Tensor:
     """Elementwise: input * 2 ** other."""
     of, (mantissa, exponent) = all_tensors(input, other, to_float=True)
-    return cast(mantissa * (2.0**exponent if of.is_complex else exponent.exp2()), of)
+    if dtypes.is_differentiable(getattr(other, "dtype", of)):
+        return cast(mantissa * exponent.exp2(), of)
+    # With a whole exponent the result is exact, even where the power alone is out of range.
+    real, reach = exponent.real, 1000 if is_double(exponent) else 120
+    for _ in range(3):
+        part = real.clamp(-reach, reach)
+        mantissa, real = mantissa * part.exp2(), real - part
+    return cast(mantissa, of)
+
+
+def float_power(input: Operand, exponent: Operand) -> Tensor:
+    """Elementwise: input ** exponent in double precision, which only the CPU has."""
+    operands = as_operand(input), as_operand(exponent)
+    of = dtypes.complex128 if common_dtype(operands).is_complex else dtypes.float64
+    return pow(*(cast(each, of) if is_tensor(each) else each for each in operands))
+
+
+def float_power_(self: Tensor, exponent: Operand) -> Tensor:
+    result = float_power(self, exponent)
+    if result.dtype is not self.dtype:
+        raise RuntimeError(f"float_power_ gives {result.dtype}, but the tensor is {self.dtype}")
+    return self.copy_(result)
 
 
 def logaddexp2(input: Tensor, other: Tensor) -> Tensor:

@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .approximation import approximated, is_double, polynomial
-from .checks import provided
 from .comparison import where
 from .creation import arange
 from .declare import Unary
-from .promotion import Operand, all_tensors, cast
+from .join import stack
+from .promotion import Operand, all_tensors, cast, unsupported
+from .shape import broadcast_tensors
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
@@ -44,17 +45,32 @@ def _taylor_at_two(terms: int) -> list[float]:
     return [1 - np.euler_gamma, *((-1) ** k * _zeta(k, 2.0, 20, bernoulli) / k for k in range(2, terms))]
 
 
+def _lgamma_near_two(z: Tensor) -> Tensor:
+    """lgamma(2 + z), for |z| up to a half."""
+    return z * polynomial(z, _taylor_at_two(28 if is_double(z) else 13))
+
+
+def lgamma_of_one_plus(z: Tensor) -> Tensor:
+    """For z > 0. It keeps the digits of a small z that the sum would lose."""
+    return where(z < 0.5, _lgamma_near_two(z) - z.log1p(), lgamma(1 + z))
+
+
+def stirling_series(x: Tensor) -> Tensor:
+    """What Stirling's formula for lgamma lacks, for x of at least 12; in float32, 6."""
+    _, bernoulli = _start_and_bernoulli(x)
+    return polynomial(1 / (x * x), [number / (order * (order - 1)) for order, number in bernoulli]) / x
+
+
 def _lgamma_of_positive(x: Tensor) -> Tensor:
-    start, bernoulli = _start_and_bernoulli(x)
-    series = polynomial(1 / (x * x), [number / (order * (order - 1)) for order, number in bernoulli]) / x
-    stirling = (x - 0.5) * (x.log() - 1) + (math.log(math.tau) / 2 - 0.5) + series
+    start, _ = _start_and_bernoulli(x)
+    stirling = (x - 0.5) * (x.log() - 1) + (math.log(math.tau) / 2 - 0.5) + stirling_series(x)
     # Below that, the recurrence leads to within a half of 2. This keeps the zeros at 1 and 2 exact.
     whole = x.round()
     z = x - whole
     factors = where(whole > 2, 2 + z, 1)
     for step in range(3, start):
         factors = where(whole > step, factors * (step + z), factors)
-    near = z * polynomial(z, _taylor_at_two(28 if is_double(x) else 13)) + factors.log()
+    near = _lgamma_near_two(z) + factors.log()
     near = near - where(whole < 2, z.log1p(), 0) - where(whole < 1, x.log(), 0)
     return where(x < start, near, stirling)
 
@@ -128,8 +144,26 @@ def mvlgamma(input: Tensor, p: int) -> Tensor:
     return cast(lgamma(x.unsqueeze(-1) - halves).sum(-1) + p * (p - 1) / 4 * math.log(math.pi), of)
 
 
+def _zeta_of_positive(power: Tensor, first: Tensor) -> Tensor:
+    # At such a power the first term is all that counts, and the corrections would overflow.
+    is_steep = power > 50 * (first + 1)
+    return where(
+        is_steep, first**-power, _zeta(where(is_steep, 2, power), first, *_start_and_bernoulli(first))
+    )
+
+
 def zeta(input: Operand, other: Operand) -> Tensor:
-    """Elementwise: the sum of (other + k) ** -input over k >= 0. Unlike PyTorch's, it needs other > 0."""
+    """Elementwise: the sum of (other + k) ** -input over k >= 0."""
     of, (power, first) = all_tensors(input, other, to_float=True)
-    value = where(power < 1, math.nan, _zeta(power, first, *_start_and_bernoulli(first)))
-    return cast(provided(~(first <= 0), value, "zeta is implemented only for other > 0"), of)
+    if of.is_complex:
+        raise unsupported("zeta", of)
+    power, first = broadcast_tensors(power, first)
+    # The terms with a negative base are, but for their sign, the difference of two sums with positive ones.
+    is_negative = first < 0
+    mirrored = (where(is_negative, each - first, 1) for each in (first.ceil(), 1))
+    starts = stack([where(is_negative, first - first.floor(), first), *mirrored])
+    ahead, behind, beyond = _zeta_of_positive(power, starts).unbind()
+    sign = where(power == power.floor(), 1 - 2 * (power % 2), math.nan).detach()
+    value = ahead + where(is_negative, sign, 0) * (behind - beyond)
+    at_pole = (power == 1) | ((first <= 0) & (first == first.floor()))
+    return cast(where(power < 1, math.nan, where(at_pole, math.inf, value)), of)

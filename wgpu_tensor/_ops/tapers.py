@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Unpack
 
 from .._graph import dtypes
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from .._tensor import Tensor
 
 
-def _window(profile: Callable[[Tensor], Tensor], length: int, periodic: bool, options: Options) -> Tensor:
+def tapered(profile: Callable[[Tensor], Tensor], length: int, periodic: bool, options: Options) -> Tensor:
     """`profile` is a function of the distance from the middle, which is 1 at the ends."""
     of, executor = resolved(options, dtypes.float32)
     if length < 0:
@@ -28,6 +28,16 @@ def _window(profile: Callable[[Tensor], Tensor], length: int, periodic: bool, op
     return cast(values, of).requires_grad_(options.get("requires_grad", False))
 
 
+def sum_of_cosines(weights: Sequence[float]) -> Callable[[Tensor], Tensor]:
+    """The profile whose kth harmonic has the kth weight."""
+
+    def profile(x: Tensor) -> Tensor:
+        harmonics = (weight * (x * (k * math.pi)).cos() for k, weight in enumerate(weights) if k)
+        return sum(harmonics, x.new_full(x.shape, weights[0]))
+
+    return profile
+
+
 def hamming_window(
     window_length: int,
     periodic: bool = True,
@@ -36,26 +46,22 @@ def hamming_window(
     **options: Unpack[Options],
 ) -> Tensor:
     """One period of a cosine, from alpha - beta at the ends to alpha + beta in the middle."""
-    return _window(lambda x: alpha + beta * (x * math.pi).cos(), window_length, periodic, options)
+    return tapered(sum_of_cosines([alpha, beta]), window_length, periodic, options)
 
 
 def hann_window(window_length: int, periodic: bool = True, **options: Unpack[Options]) -> Tensor:
     """One period of a cosine, from 0 at the ends to 1 in the middle."""
-    return _window(lambda x: ((1 - x) * (math.pi / 2)).sin().square(), window_length, periodic, options)
+    return tapered(lambda x: ((1 - x) * (math.pi / 2)).sin().square(), window_length, periodic, options)
 
 
 def blackman_window(window_length: int, periodic: bool = True, **options: Unpack[Options]) -> Tensor:
     """A sum of two cosines, with lower side lobes than Hann's."""
-
-    def profile(x: Tensor) -> Tensor:
-        return 0.42 + 0.5 * (x * math.pi).cos() + 0.08 * (x * math.tau).cos()
-
-    return _window(profile, window_length, periodic, options)
+    return tapered(sum_of_cosines([0.42, 0.5, 0.08]), window_length, periodic, options)
 
 
 def bartlett_window(window_length: int, periodic: bool = True, **options: Unpack[Options]) -> Tensor:
     """A triangle."""
-    return _window(lambda x: 1 - x, window_length, periodic, options)
+    return tapered(lambda x: 1 - x, window_length, periodic, options)
 
 
 def kaiser_window(
@@ -67,4 +73,4 @@ def kaiser_window(
         argument = abs(beta) * (1 - x * x).clamp_min(0).sqrt()
         return i0e(argument) / i0e(x.new_full((), beta)) * (argument - abs(beta)).exp()
 
-    return _window(profile, window_length, periodic, options)
+    return tapered(profile, window_length, periodic, options)

@@ -34,27 +34,40 @@ def _each(function: Callable[[float], float]) -> Callable[..., Any]:
     return np.vectorize(function, [np.float64])
 
 
+def _numpy_log1p(z: Any) -> Any:
+    whole = np.array(np.log1p(z))
+    if whole.dtype.kind == "c":  # NumPy adds the one first, which rounds a small real part away
+        near = np.log1p(z.real * (2 + z.real) + z.imag * z.imag) / 2
+        whole.real = np.where(np.abs(z) < 0.5, near, whole.real)
+    return whole
+
+
+def _acosh_slope(x: Tensor) -> Tensor:
+    """One root of the product would have the wrong sign in the left half of the complex plane."""
+    return rsqrt(x - 1) * rsqrt(x + 1) if x.dtype.is_complex else rsqrt(x * x - 1)
+
+
 sqrt = _row("sqrt", np.sqrt, INEXACT, lambda g, out: g / (2 * out))
 rsqrt = _row("rsqrt", lambda x: 1 / np.sqrt(x), INEXACT, lambda g, out: -0.5 * g * out**3, "1 / sqrt(input)")
 exp = _row("exp", np.exp, INEXACT, lambda g, out: g * out)
-exp2 = _row("exp2", np.exp2, FLOATS, lambda g, out: g * out * _LN2, "2 ** input")
-expm1 = _row("expm1", np.expm1, FLOATS, lambda g, out: g * (out + 1), "exp(input) - 1, exact near zero")
+exp2 = _row("exp2", np.exp2, INEXACT, lambda g, out: g * out * _LN2, "2 ** input")
+expm1 = _row("expm1", np.expm1, INEXACT, lambda g, out: g * (out + 1), "exp(input) - 1, exact near zero")
 log = _row("log", np.log, INEXACT, lambda g, x: g / x)
-log2 = _row("log2", np.log2, FLOATS, lambda g, x: g / (x * _LN2))
-log10 = _row("log10", np.log10, FLOATS, lambda g, x: g / (x * _LN10))
-log1p = _row("log1p", np.log1p, FLOATS, lambda g, x: g / (x + 1), "log(1 + input), exact near zero")
+log2 = _row("log2", np.log2, INEXACT, lambda g, x: g / (x * _LN2))
+log10 = _row("log10", np.log10, INEXACT, lambda g, x: g / (x * _LN10))
+log1p = _row("log1p", _numpy_log1p, INEXACT, lambda g, x: g / (x + 1), "log(1 + input), exact near zero")
 sin = _row("sin", np.sin, INEXACT, lambda g, x: g * cos(x))
 cos: Unary = _row("cos", np.cos, INEXACT, lambda g, x: -g * sin(x))
 tan = _row("tan", np.tan, INEXACT, lambda g, out: g * (1 + out * out))
-asin = _row("asin", np.arcsin, FLOATS, lambda g, x: g * rsqrt(1 - x * x))
-acos = _row("acos", np.arccos, FLOATS, lambda g, x: -g * rsqrt(1 - x * x))
-atan = _row("atan", np.arctan, FLOATS, lambda g, x: g / (1 + x * x))
+asin = _row("asin", np.arcsin, INEXACT, lambda g, x: g * rsqrt(1 - x * x))
+acos = _row("acos", np.arccos, INEXACT, lambda g, x: -g * rsqrt(1 - x * x))
+atan = _row("atan", np.arctan, INEXACT, lambda g, x: g / (1 + x * x))
 sinh = _row("sinh", np.sinh, INEXACT, lambda g, x: g * cosh(x))
 cosh: Unary = _row("cosh", np.cosh, INEXACT, lambda g, x: g * sinh(x))
 tanh = _row("tanh", np.tanh, INEXACT, lambda g, out: g * (1 - out * out))
-asinh = _row("asinh", np.arcsinh, FLOATS, lambda g, x: g * rsqrt(x * x + 1))
-acosh = _row("acosh", np.arccosh, FLOATS, lambda g, x: g * rsqrt(x * x - 1))
-atanh = _row("atanh", np.arctanh, FLOATS, lambda g, x: g / (1 - x * x))
+asinh = _row("asinh", np.arcsinh, INEXACT, lambda g, x: g * rsqrt(x * x + 1))
+acosh = _row("acosh", np.arccosh, INEXACT, lambda g, x: g * _acosh_slope(x))
+atanh = _row("atanh", np.arctanh, INEXACT, lambda g, x: g / (1 - x * x))
 erf = _row("erf", _each(math.erf), FLOATS, lambda g, x: g * _ERF_SLOPE * exp(-x * x))
 erfc = _row("erfc", _each(math.erfc), FLOATS, lambda g, x: g * -_ERF_SLOPE * exp(-x * x), "1 - erf(input)")
 sigmoid = _row(
@@ -91,6 +104,9 @@ def logaddexp(input: Tensor, other: Tensor) -> Tensor:
     """Elementwise: log(exp(input) + exp(other)), without overflow."""
     of, (left, right) = all_tensors(input, other, to_float=True)
     gap = where(left.isinf() & (left == right), 0, left - right)
+    if of.is_complex:
+        leads = left.real >= right.real
+        return cast(where(leads, left, right) + log1p(exp(where(leads, -gap, gap))), of)
     return cast(maximum(left, right) + log1p(exp(-gap.abs())), of)
 
 

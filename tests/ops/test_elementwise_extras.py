@@ -1,0 +1,74 @@
+import numpy as np
+import pytest
+import torch
+from core.oracle import INF, NAN, between, each_case, exactly, of
+from op_tables import placements, rows
+
+import wgpu_tensor
+
+BIG = [0, 1, -12, 18, 2**62, -(3**39), 7540113804746346429, 4660046610375530309]  # ends in Fibonacci numbers
+CASES = [
+    *rows("x.gcd(x[:, None]), x[:4].lcm(x[:4, None])", x=exactly(BIG, "int64"), layouts=["contiguous"]),
+    *rows("x.gcd(x[0])", x=of("int32", 3, 4, low=-(2**31), high=2**31)),
+]
+
+COMPLEX = "acos asin atan acosh asinh atanh log2 log10 log1p exp2 expm1"
+ALIASES = "arccos arcsin arctan arcsinh arctanh fix deg2rad rad2deg conj_physical"
+VARIANTS = [
+    *rows(*(f"z.{name}()" for name in COMPLEX.split()), "z.logaddexp(z[0] * 50)", z=of("complex64", 3, 4)),
+    *rows("x.frexp(), x.ldexp(torch.tensor([3, 2, 0, 1])), x.__rdiv__(2), x.nextafter(x[0])", x=(3, 4)),
+    *rows("x.float_power(2.5), torch.float_power(2, x), x.double().float_power_(x)", x=between(1, 2, 3, 4)),
+    *rows("x.lcm(x[0]), x.gcd(x.to(torch.uint8))", x=of("int8", 3, 4)),
+    *rows(
+        *(f"x.{name}_()" for name in ALIASES.split()),
+        "x.polygamma_(1)",
+        "x.igammac_(x[0].clone()).less_(0.4)",
+        x=between(0.2, 0.9, 3, 4),
+        writes=True,
+        grad=False,
+    ),
+]
+
+ERRORS = rows(
+    "x.gcd(x)",
+    "x.long().frexp()",
+    "x.long().nextafter(x.long())",
+    "x.long().igamma(x.long())",
+    "torch.special.bessel_j0(x.cfloat())",
+    "torch.special.zeta(x.cfloat(), 2)",
+    "x.cpu().float_power_(2)",
+    x=(3,),
+)
+
+
+@placements(CASES, VARIANTS)
+def test_matches_torch(case, device, layout):
+    case.check(layout)
+
+
+@each_case(ERRORS)
+def test_raises_as_torch_does(case, device):
+    case.check_error()
+
+
+EDGES = [0, 1e-45, 1e-40, 2**-133, 2**-24, 2**-14, 0.75, 1, 2, 65504, 3.3895e38, 3.4028234e38, INF, NAN]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])
+@pytest.mark.parametrize("code", ["[x.nextafter(x[:, None])]", "x.frexp()"])
+def test_results_are_exact_for_subnormals_and_extremes(code, dtype, device):
+    (case,) = rows(code, x=exactly([*EDGES, *(-each for each in EDGES)], dtype), grad=False)
+    for got, want in zip(*(case.run(lib)["result"] for lib in (wgpu_tensor, torch)), strict=True):
+        np.testing.assert_array_equal(got.values, want.values)
+
+
+def test_ldexp_undoes_frexp_where_the_power_alone_overflows(device):
+    x = wgpu_tensor.tensor([3.4e38, -2e-38, 0, 0.3])
+    assert wgpu_tensor.ldexp(*x.frexp()).tolist() == x.tolist()
+    far = wgpu_tensor.tensor([2.0**-120, 0]).ldexp(wgpu_tensor.tensor([245, 1000]))
+    assert far.tolist() == [2.0**125, 0]
+
+
+def test_float_power_names_the_way_out_on_a_gpu(gpu):
+    with pytest.raises(TypeError, match=r"float64.*cpu"):
+        wgpu_tensor.ones(2).float_power(2)
