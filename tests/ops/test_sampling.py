@@ -45,6 +45,21 @@ def test_poisson_keeps_its_variance_at_a_high_rate(device):
     assert abs(scores.std() - 1) < 0.03
 
 
+@pytest.mark.parametrize(("trials", "chance"), [(0, 0.3), (6, 1), (30, 0.3), (20, 0.5), (90, 0.8)])
+def test_binomial_follows_its_distribution(trials, chance, device):
+    chances = [math.comb(trials, k) * chance**k * (1 - chance) ** (trials - k) for k in range(trials + 1)]
+    draws = torch.binomial(torch.full((DRAWS,), float(trials)), torch.full((DRAWS,), float(chance)))
+    assert_frequencies(draws, [*chances, 0])
+
+
+@pytest.mark.parametrize("chance", [3e-9, 1e-7, 1e-3])
+def test_binomial_keeps_its_variance_over_many_trials(chance, device):
+    draws = torch.binomial(torch.full((DRAWS,), 1e9), torch.full((DRAWS,), chance)).numpy()
+    scores = (draws - 1e9 * chance) / math.sqrt(1e9 * chance)
+    assert abs(scores.mean()) < 0.03
+    assert abs(scores.std() - 1) < 0.03
+
+
 def test_fills_follow_their_distributions(device):
     assert_frequencies(torch.empty(DRAWS).geometric_(0.4), [0, *(0.4 * 0.6**k for k in range(20))])
     quartiles = np.quantile(torch.empty(DRAWS).cauchy_(3, 2).numpy(), [0.25, 0.5, 0.75])

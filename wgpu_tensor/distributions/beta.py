@@ -2,15 +2,27 @@
 
 from __future__ import annotations
 
+from typing import ClassVar
+
 from .._graph.layout import Size
 from .._ops.join import stack
 from .._tensor import Tensor
+from . import constraints
 from .dirichlet import Dirichlet
-from .distribution import Distribution, as_parameters
+from .distribution import Distribution
+from .utils import broadcast_all
 
 
 class Beta(Distribution):
-    """The first share of a `Dirichlet` of two. It has no `rsample`."""
+    """The first share of a `Dirichlet` of two."""
+
+    arg_constraints: ClassVar = {
+        "concentration1": constraints.positive,
+        "concentration0": constraints.positive,
+    }
+    support = constraints.unit_interval
+    has_rsample = True
+    _parts = ("_shares",)
 
     def __init__(
         self,
@@ -18,14 +30,17 @@ class Beta(Distribution):
         concentration0: Tensor | float,
         validate_args: bool | None = None,
     ) -> None:
-        self.concentration1, self.concentration0 = pair = as_parameters(concentration1, concentration0)
+        self.concentration1, self.concentration0 = pair = broadcast_all(concentration1, concentration0)
         super().__init__(pair[0].shape, validate_args=validate_args)
         self._shares = Dirichlet(stack(pair, -1), validate_args=False)
-        self._require(self._shares.concentration > 0, "concentrations > 0")
 
     @property
     def mean(self) -> Tensor:
         return self._shares.mean[..., 0]
+
+    @property
+    def mode(self) -> Tensor:
+        return self._shares.mode[..., 0]
 
     @property
     def variance(self) -> Tensor:
@@ -34,11 +49,11 @@ class Beta(Distribution):
     def entropy(self) -> Tensor:
         return self._shares.entropy()
 
+    def _mean_logarithm(self) -> Tensor:
+        return self._shares._mean_logarithm()[..., 0]
+
     def _draw(self, shape: Size) -> Tensor:
         return self._shares._draw(Size((*shape, 2)))[..., 0]
 
     def _log_prob(self, value: Tensor) -> Tensor:
         return self._shares.log_prob(stack([value, 1 - value], -1))
-
-    def _supports(self, value: Tensor) -> Tensor:
-        return (value >= 0) & (value <= 1)

@@ -4,81 +4,94 @@ from __future__ import annotations
 
 import math
 
-from .._graph.dtypes import finfo
 from .._graph.layout import Size
-from .._ops.creation import arange
+from .._ops.creation import arange, eye
 from .._tensor import Tensor
-from .distribution import Distribution, as_parameters
+from . import constraints
+from ._chances import WithClassChances
+from .constraints import Constraint
+from .utils import broadcast_all
 
 
-class Categorical(Distribution):
+class Categorical(WithClassChances):
     """An index along the last dim, in proportion to `probs` or to `exp(logits)`."""
 
-    def __init__(
-        self, probs: Tensor | None = None, logits: Tensor | None = None, validate_args: bool | None = None
-    ) -> None:
-        given = logits if probs is None else probs
-        if given is None or not given.ndim or (probs is not None and logits is not None):
-            raise ValueError("Categorical takes either probs or logits, with at least one dim")
-        super().__init__(given.shape[:-1], validate_args=validate_args)
-        if probs is None:
-            self.logits = given.log_softmax(-1)
-            self.probs = self.logits.exp()
-        else:
-            self.probs = given / given.sum(-1, True)
-            eps = finfo(self.probs.dtype).eps
-            self.logits = self.probs.clamp(eps, 1 - eps).log()
-        self._require(self.probs >= 0, "chances that are not negative, NaN or all zero")
+    has_enumerate_support = True
+    _draws_are_vectors = False
+
+    @property
+    def support(self) -> Constraint:
+        return constraints.integer_interval(0, self._classes - 1)
+
+    @property
+    def mean(self) -> Tensor:
+        """NaN, as classes have no order."""
+        return self.probs.new_full(self.batch_shape, math.nan)
+
+    @property
+    def variance(self) -> Tensor:
+        return self.mean
 
     @property
     def mode(self) -> Tensor:
         return self.probs.argmax(-1)
 
     def entropy(self) -> Tensor:
-        return -(self.probs * self.logits.masked_fill(self.logits == -math.inf, 0)).sum(-1)
+        return self._entropy_of_choice()
+
+    def _events(self) -> Tensor:
+        return arange(self._classes, device=self.probs.device)
 
     def _draw(self, shape: Size) -> Tensor:
-        classes = self.probs.shape[-1]
-        picks = self.probs.reshape(-1, classes).multinomial(
-            math.prod(shape) // math.prod(self.batch_shape), True
-        )
-        return picks.t().reshape(shape)
+        return self._choices(self._sample_shape(shape))
 
     def _log_prob(self, value: Tensor) -> Tensor:
-        index, logits = as_parameters(value.long().unsqueeze(-1), self.logits)
-        return logits.gather(-1, index[..., :1]).squeeze(-1)
-
-    def _supports(self, value: Tensor) -> Tensor:
-        return (value >= 0) & (value < self.probs.shape[-1]) & (value == value.long())
+        return _logit_of(value, self.logits)
 
 
-class OneHotCategorical(Distribution):
+def _logit_of(choice: Tensor, logits: Tensor) -> Tensor:
+    index, logits = broadcast_all(choice.long().unsqueeze(-1), logits)
+    return logits.gather(-1, index[..., :1]).squeeze(-1)
+
+
+class OneHotCategorical(WithClassChances):
     """`Categorical`, with each draw as a vector that is 1 at its class."""
 
-    def __init__(
-        self, probs: Tensor | None = None, logits: Tensor | None = None, validate_args: bool | None = None
-    ) -> None:
-        self._classes = Categorical(probs, logits, validate_args)
-        self.probs, self.logits = self._classes.probs, self._classes.logits
-        super().__init__(self.probs.shape[:-1], self.probs.shape[-1:], validate_args)
+    support = constraints.one_hot
+    has_enumerate_support = True
 
     @property
     def mean(self) -> Tensor:
         return self.probs
 
     @property
+    def mode(self) -> Tensor:
+        return self._one_hot(self.probs.argmax(-1))
+
+    @property
     def variance(self) -> Tensor:
         return self.probs * (1 - self.probs)
 
     def entropy(self) -> Tensor:
-        return self._classes.entropy()
+        return self._entropy_of_choice()
+
+    def _one_hot(self, choice: Tensor) -> Tensor:
+        return (choice.unsqueeze(-1) == arange(self._classes, device=choice.device)).to(self.probs.dtype)
+
+    def _events(self) -> Tensor:
+        return eye(self._classes, dtype=self.probs.dtype, device=self.probs.device)
 
     def _draw(self, shape: Size) -> Tensor:
-        picks = self._classes.sample(shape[: -self.probs.ndim])
-        return (picks.unsqueeze(-1) == arange(shape[-1], device=picks.device)).to(self.probs.dtype)
+        return self._one_hot(self._choices(self._sample_shape(shape)))
 
     def _log_prob(self, value: Tensor) -> Tensor:
-        return self._classes.log_prob(value.argmax(-1))
+        return _logit_of(value.argmax(-1), self.logits)
 
-    def _supports(self, value: Tensor) -> Tensor:
-        return ((value == 0) | (value == 1)) & (value.sum(-1, True) == 1)
+
+class OneHotCategoricalStraightThrough(OneHotCategorical):
+    """`OneHotCategorical`, whose `rsample` has the gradient of `probs`."""
+
+    has_rsample = True
+
+    def _draw(self, shape: Size) -> Tensor:
+        return super()._draw(shape) + (self.probs - self.probs.detach())

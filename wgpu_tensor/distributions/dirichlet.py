@@ -2,26 +2,41 @@
 
 from __future__ import annotations
 
+from typing import ClassVar
+
 from .._graph.dtypes import finfo
 from .._graph.layout import Size
+from .._ops.comparison import where
+from .._ops.creation import arange
 from .._tensor import Tensor
+from . import constraints
 from .distribution import Distribution
 from .gamma import log_of_gamma_draws
 
 
 class Dirichlet(Distribution):
-    """Shares along the last dim that sum to one. It has no `rsample`."""
+    """Shares along the last dim that sum to one."""
+
+    arg_constraints: ClassVar = {"concentration": constraints.independent(constraints.positive, 1)}
+    support = constraints.simplex
+    has_rsample = True
 
     def __init__(self, concentration: Tensor, validate_args: bool | None = None) -> None:
         if not concentration.ndim:
             raise ValueError("Dirichlet takes a concentration with at least one dim")
         self.concentration = concentration
         super().__init__(concentration.shape[:-1], concentration.shape[-1:], validate_args)
-        self._require(concentration > 0, "concentration > 0")
 
     @property
     def mean(self) -> Tensor:
         return self.concentration / self.concentration.sum(-1, True)
+
+    @property
+    def mode(self) -> Tensor:
+        """Where every concentration is below one, every corner is a mode, and this is the first."""
+        excess = (self.concentration - 1).clamp_min(0)
+        corner = arange(excess.shape[-1], device=excess.device) == 0
+        return where((self.concentration < 1).all(-1, True), corner, excess / excess.sum(-1, True))
 
     @property
     def variance(self) -> Tensor:
@@ -43,6 +58,3 @@ class Dirichlet(Distribution):
 
     def _log_prob(self, value: Tensor) -> Tensor:
         return (self.concentration - 1).xlogy(value).sum(-1) - self._log_normalizer()
-
-    def _supports(self, value: Tensor) -> Tensor:
-        return (value >= 0) & ((value.sum(-1, True) - 1).abs() < 8 * finfo(self.concentration.dtype).eps)

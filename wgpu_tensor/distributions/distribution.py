@@ -2,31 +2,17 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import ClassVar, Self
 
 from .._autograd.grad_mode import no_grad
-from .._core import on_one_device
 from .._graph.layout import Size
 from .._ops.checks import holds_on_cpu, provided
-from .._ops.creation import as_tensor
-from .._ops.shape import broadcast_tensors
 from .._tensor import Tensor
-
-
-def as_parameters(*given: Any) -> tuple[Tensor, ...]:
-    """Tensors of one shape. Numbers take the dtype and device of the first float tensor."""
-    tensors = [each for each in given if isinstance(each, Tensor)]
-    like = next((each for each in tensors if each.dtype.is_floating_point), None)
-    converted = [
-        each
-        if isinstance(each, Tensor)
-        else as_tensor(float(each))
-        if like is None
-        else like.new_full((), each)
-        for each in given
-    ]
-    return broadcast_tensors(*on_one_device(tuple(converted)))
+from . import constraints
+from .constraints import Constraint
+from .utils import broadcast_all
 
 
 class Distribution:
@@ -36,7 +22,10 @@ class Distribution:
     RuntimeError on a GPU, when a draw or a `log_prob` is next read.
     """
 
+    arg_constraints: ClassVar[dict[str, Constraint]] = {}
     has_rsample = False
+    has_enumerate_support = False
+    _parts: tuple[str, ...] = ()  # the attributes that hold other distributions over the same batch
     _validates_by_default: ClassVar[bool] = True
 
     def __init__(
@@ -46,8 +35,10 @@ class Distribution:
         validate_args: bool | None = None,
     ) -> None:
         self.batch_shape, self.event_shape = Size(batch_shape), Size(event_shape)
-        self._validates = self._validates_by_default if validate_args is None else validate_args
+        self._validate_args = self._validates_by_default if validate_args is None else validate_args
         self._valid_on_gpu: Tensor | None = None
+        if self._validate_args:
+            self._validate_parameters()
 
     @staticmethod
     def set_default_validate_args(value: bool) -> None:
@@ -55,6 +46,19 @@ class Distribution:
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(batch_shape={self.batch_shape}, event_shape={self.event_shape})"
+
+    def expand(self, batch_shape: Sequence[int]) -> Self:
+        """The same distributions over a larger batch. The parameters are views."""
+        names = [name for name in vars(self) if name in self.arg_constraints or name in self._parts]
+        if not names:
+            raise NotImplementedError(f"{type(self).__name__} has no arg_constraints to say what to expand")
+        expanded = copy.copy(self)
+        expanded.batch_shape = Size(batch_shape)
+        for name in names:
+            value = getattr(self, name)
+            shape = value.batch_shape if name in self._parts else value.shape
+            setattr(expanded, name, value.expand((*batch_shape, *shape[len(self.batch_shape) :])))
+        return expanded
 
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         """Draws with no gradient."""
@@ -73,18 +77,39 @@ class Distribution:
         """The logarithm of the density, or of the chance, of each event in `value`."""
         if not isinstance(value, Tensor):
             raise ValueError(f"log_prob takes a Tensor, not {type(value).__name__}")
-        if not self._validates:
+        if not self._validate_args:
             return self._log_prob(value)
-        if value.shape[value.ndim - len(self.event_shape) :] != self.event_shape:
-            raise ValueError(
-                f"a value of shape {tuple(value.shape)} does not end in {tuple(self.event_shape)}"
-            )
-        supported = self._on_gpu_or_met(self._supports(value.detach()), "values within its support")
+        supported = self._on_gpu_or_met(self._supports(value), "values within its support")
         result = self._checked(self._log_prob(value))
         return result if supported is None else provided(supported, result, "")
 
+    def cdf(self, value: Tensor) -> Tensor:
+        """The chance of a draw of at most `value`."""
+        raise NotImplementedError(f"the cdf of {type(self).__name__} is not implemented")
+
+    def icdf(self, value: Tensor) -> Tensor:
+        """The inverse of `cdf`."""
+        raise NotImplementedError(f"the icdf of {type(self).__name__} is not implemented")
+
+    def enumerate_support(self, expand: bool = True) -> Tensor:
+        """Every possible event, along dim 0. The batch dims have size 1 unless `expand`."""
+        events = self._events()
+        events = events.reshape(len(events), *[1] * len(self.batch_shape), *self.event_shape)
+        return events.expand(self._extended_shape([len(events)])) if expand else events
+
+    def perplexity(self) -> Tensor:
+        return self.entropy().exp()
+
     def entropy(self) -> Tensor:
         raise NotImplementedError(f"the entropy of {type(self).__name__} is not implemented")
+
+    @property
+    def support(self) -> Constraint:
+        return constraints.real
+
+    @property
+    def mode(self) -> Tensor:
+        raise NotImplementedError(f"the mode of {type(self).__name__} is not implemented")
 
     @property
     def mean(self) -> Tensor:
@@ -98,17 +123,38 @@ class Distribution:
     def stddev(self) -> Tensor:
         return self.variance.sqrt()
 
+    def _events(self) -> Tensor:
+        raise NotImplementedError(f"{type(self).__name__} cannot list its support")
+
     def _draw(self, shape: Size) -> Tensor:
         raise NotImplementedError(f"{type(self).__name__} cannot be sampled")
 
     def _log_prob(self, value: Tensor) -> Tensor:
         raise NotImplementedError(f"the log_prob of {type(self).__name__} is not implemented")
 
-    def _supports(self, value: Tensor) -> Tensor:
-        return ~value.isnan()
-
     def _extended_shape(self, sample_shape: Sequence[int] = ()) -> Size:
         return Size((*sample_shape, *self.batch_shape, *self.event_shape))
+
+    def _sample_shape(self, extended_shape: Size) -> Sequence[int]:
+        return extended_shape[: len(extended_shape) - len(self.batch_shape) - len(self.event_shape)]
+
+    def _validate_parameters(self) -> None:
+        for name, constraint in self.arg_constraints.items():
+            if name in vars(self) and not constraints.is_dependent(constraint):
+                (parameter,) = broadcast_all(getattr(self, name))
+                self._require(constraint.check(parameter.detach()), f"{name} that meets {constraint}")
+
+    def _supports(self, value: Tensor) -> Tensor:
+        sizes = zip(reversed(value.shape), reversed(self._extended_shape()), strict=False)
+        broadcasts = all(given == own or 1 in (given, own) for given, own in sizes)
+        if not broadcasts or value.shape[value.ndim - len(self.event_shape) :] != self.event_shape:
+            raise ValueError(f"a value of shape {tuple(value.shape)} does not fit {self}")
+        return self.support.check(value.detach())
+
+    def _validate_sample(self, value: Tensor) -> None:
+        """For subclasses written for PyTorch, which call this. It waits for the GPU."""
+        if not self._supports(value).all():
+            raise ValueError(f"{type(self).__name__} needs values within its support")
 
     def _on_gpu_or_met(self, condition: Tensor, needed: str) -> Tensor | None:
         """Checks a condition on the CPU, and gives back one that only a GPU can check."""
@@ -117,8 +163,13 @@ class Distribution:
         return condition if condition.is_cuda else None
 
     def _require(self, condition: Tensor, needed: str) -> None:
-        if self._validates:
-            self._valid_on_gpu = self._on_gpu_or_met(condition, needed)
+        unchecked = self._on_gpu_or_met(condition, needed) if self._validate_args else None
+        if unchecked is None:
+            return
+        earlier = self._valid_on_gpu
+        if earlier is not None and earlier.shape != unchecked.shape:
+            earlier, unchecked = earlier.all(), unchecked.all()
+        self._valid_on_gpu = unchecked if earlier is None else earlier & unchecked
 
     def _checked(self, result: Tensor) -> Tensor:
         return result if self._valid_on_gpu is None else provided(self._valid_on_gpu, result, "")

@@ -2,24 +2,33 @@
 
 from __future__ import annotations
 
+from typing import ClassVar
+
 from .._graph.layout import Size
 from .._tensor import Tensor
-from .distribution import Distribution, as_parameters
+from . import constraints
+from .distribution import Distribution
+from .utils import broadcast_all
 
 
 class Exponential(Distribution):
     """The wait for an event that comes `rate` times in a unit of time."""
 
+    arg_constraints: ClassVar = {"rate": constraints.positive}
+    support = constraints.nonnegative
     has_rsample = True
 
     def __init__(self, rate: Tensor | float, validate_args: bool | None = None) -> None:
-        (self.rate,) = as_parameters(rate)
+        (self.rate,) = broadcast_all(rate)
         super().__init__(self.rate.shape, validate_args=validate_args)
-        self._require(self.rate > 0, "rate > 0")
 
     @property
     def mean(self) -> Tensor:
         return 1 / self.rate
+
+    @property
+    def mode(self) -> Tensor:
+        return self.rate.new_zeros(self.batch_shape)
 
     @property
     def variance(self) -> Tensor:
@@ -39,6 +48,3 @@ class Exponential(Distribution):
 
     def _log_prob(self, value: Tensor) -> Tensor:
         return self.rate.log() - self.rate * value
-
-    def _supports(self, value: Tensor) -> Tensor:
-        return value >= 0

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+from typing import ClassVar
+
+from .._autograd.grad_mode import is_grad_enabled
 from .._graph.dtypes import finfo
 from .._graph.layout import Size
+from .._ops.incomplete_gamma import igamma, log_quantile_slope
 from .._ops.promotion import widened
 from .._tensor import Tensor
-from .distribution import Distribution, as_parameters
+from . import constraints
+from .distribution import Distribution
+from .utils import broadcast_all
 
 
-def log_of_gamma_draws(concentration: Tensor) -> Tensor:
-    """Marsaglia and Tsang's method. Eight tries run side by side, and all fail once in 10 ** 10.
-
-    Logarithms, because the draws of a small concentration underflow.
-    """
-    given = widened(concentration)
+def _log_of_draws(given: Tensor) -> Tensor:
+    """Marsaglia and Tsang's method. Eight tries run side by side, and all fail once in 10 ** 10."""
     shifted = (given + 2 / 3).unsqueeze(-1)  # drawn for concentration + 1, and scaled back at the end
     tries = (*given.shape, 8)
     noise = given.new_empty(tries).normal_()
@@ -25,19 +27,39 @@ def log_of_gamma_draws(concentration: Tensor) -> Tensor:
     return (first + shifted.log()).squeeze(-1) - given.new_empty(given.shape).exponential_() / given
 
 
+def log_of_gamma_draws(concentration: Tensor) -> Tensor:
+    """Logarithms, because the draws of a small concentration underflow.
+
+    Their first derivative is that of the quantile at which each fell, and the only one that they have.
+    """
+    given = widened(concentration)
+    fixed = given.detach()
+    draws = _log_of_draws(fixed)
+    if not is_grad_enabled():
+        return draws
+    return draws + (given - fixed) * log_quantile_slope(fixed, draws).nan_to_num()
+
+
 class Gamma(Distribution):
-    """A density in proportion to x ** (concentration - 1) * exp(-rate * x). It has no `rsample`."""
+    """A density in proportion to x ** (concentration - 1) * exp(-rate * x)."""
+
+    arg_constraints: ClassVar = {"concentration": constraints.positive, "rate": constraints.positive}
+    support = constraints.nonnegative
+    has_rsample = True
 
     def __init__(
         self, concentration: Tensor | float, rate: Tensor | float, validate_args: bool | None = None
     ) -> None:
-        self.concentration, self.rate = as_parameters(concentration, rate)
+        self.concentration, self.rate = broadcast_all(concentration, rate)
         super().__init__(self.rate.shape, validate_args=validate_args)
-        self._require((self.concentration > 0) & (self.rate > 0), "concentration > 0 and rate > 0")
 
     @property
     def mean(self) -> Tensor:
         return self.concentration / self.rate
+
+    @property
+    def mode(self) -> Tensor:
+        return (self.concentration - 1).clamp_min(0) / self.rate
 
     @property
     def variance(self) -> Tensor:
@@ -47,6 +69,12 @@ class Gamma(Distribution):
         shape = self.concentration
         return shape - self.rate.log() + shape.lgamma() + (1 - shape) * shape.digamma()
 
+    def cdf(self, value: Tensor) -> Tensor:
+        return igamma(self.concentration, self.rate * value)
+
+    def _mean_logarithm(self) -> Tensor:
+        return self.concentration.digamma() - self.rate.log()
+
     def _draw(self, shape: Size) -> Tensor:
         draws = log_of_gamma_draws(self.concentration.expand(shape)).exp() / self.rate
         return draws.to(self.rate.dtype).clamp_min(finfo(self.rate.dtype).tiny)
@@ -54,6 +82,3 @@ class Gamma(Distribution):
     def _log_prob(self, value: Tensor) -> Tensor:
         shape = self.concentration
         return shape * self.rate.log() + (shape - 1).xlogy(value) - self.rate * value - shape.lgamma()
-
-    def _supports(self, value: Tensor) -> Tensor:
-        return value >= 0

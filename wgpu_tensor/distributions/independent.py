@@ -5,11 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from .._tensor import Tensor
+from ._formulas import sum_of_last, with_event_dim
+from .constraints import Constraint
 from .distribution import Distribution
 
 
 class Independent(Distribution):
     """Sums the `log_prob` and the entropy of a distribution over its last batch dims."""
+
+    _parts = ("base_dist",)
 
     def __init__(
         self,
@@ -24,6 +28,14 @@ class Independent(Distribution):
         self.base_dist, self.reinterpreted_batch_ndims = base_distribution, reinterpreted_batch_ndims
         self.has_rsample = base_distribution.has_rsample
         super().__init__(batch[:kept], (*batch[kept:], *base_distribution.event_shape), validate_args)
+
+    @property
+    def support(self) -> Constraint:
+        return with_event_dim(self.base_dist.support, len(self.event_shape))
+
+    @property
+    def mode(self) -> Tensor:
+        return self.base_dist.mode
 
     @property
     def mean(self) -> Tensor:
@@ -46,5 +58,4 @@ class Independent(Distribution):
         return self._summed(self.base_dist.entropy())
 
     def _summed(self, values: Tensor) -> Tensor:
-        count = self.reinterpreted_batch_ndims
-        return values.flatten(-count).sum(-1) if count else values
+        return sum_of_last(values, self.reinterpreted_batch_ndims)

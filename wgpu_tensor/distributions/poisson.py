@@ -2,23 +2,33 @@
 
 from __future__ import annotations
 
+from typing import ClassVar
+
 from .._graph.layout import Size
 from .._ops.sampling import poisson
 from .._tensor import Tensor
-from .distribution import Distribution, as_parameters
+from . import constraints
+from .distribution import Distribution
+from .utils import broadcast_all
 
 
 class Poisson(Distribution):
     """The count of events that come `rate` times on average."""
 
+    arg_constraints: ClassVar = {"rate": constraints.nonnegative}
+    support = constraints.nonnegative_integer
+
     def __init__(self, rate: Tensor | float, validate_args: bool | None = None) -> None:
-        (self.rate,) = as_parameters(rate)
+        (self.rate,) = broadcast_all(rate)
         super().__init__(self.rate.shape, validate_args=validate_args)
-        self._require(self.rate >= 0, "rate >= 0")
 
     @property
     def mean(self) -> Tensor:
         return self.rate
+
+    @property
+    def mode(self) -> Tensor:
+        return self.rate.floor()
 
     @property
     def variance(self) -> Tensor:
@@ -29,6 +39,3 @@ class Poisson(Distribution):
 
     def _log_prob(self, value: Tensor) -> Tensor:
         return value.xlogy(self.rate) - self.rate - (value + 1).lgamma()
-
-    def _supports(self, value: Tensor) -> Tensor:
-        return (value >= 0) & (value == value.floor())

@@ -2,24 +2,39 @@
 
 from __future__ import annotations
 
+import math
+from typing import ClassVar
+
 from .._graph.layout import Size
 from .._tensor import Tensor
-from .distribution import Distribution, as_parameters
+from . import constraints
+from .constraints import Constraint
+from .distribution import Distribution
+from .utils import broadcast_all
 
 
 class Uniform(Distribution):
     """Even over [low, high)."""
 
+    arg_constraints: ClassVar = {"low": constraints.dependent, "high": constraints.dependent}
     has_rsample = True
 
     def __init__(self, low: Tensor | float, high: Tensor | float, validate_args: bool | None = None) -> None:
-        self.low, self.high = as_parameters(low, high)
+        self.low, self.high = broadcast_all(low, high)
         super().__init__(self.low.shape, validate_args=validate_args)
         self._require(self.low < self.high, "low < high")
 
     @property
+    def support(self) -> Constraint:
+        return constraints.interval(self.low, self.high)
+
+    @property
     def mean(self) -> Tensor:
         return (self.low + self.high) / 2
+
+    @property
+    def mode(self) -> Tensor:
+        return self.low.new_full(self.batch_shape, math.nan)
 
     @property
     def variance(self) -> Tensor:
@@ -39,6 +54,3 @@ class Uniform(Distribution):
 
     def _log_prob(self, value: Tensor) -> Tensor:
         return ((value >= self.low) & (value < self.high)).to(self.low.dtype).log() - self.entropy()
-
-    def _supports(self, value: Tensor) -> Tensor:
-        return (value >= self.low) & (value <= self.high)

@@ -1,0 +1,56 @@
+"""The half-normal distribution."""
+
+from __future__ import annotations
+
+import math
+from typing import ClassVar
+
+from .._graph.layout import Size
+from .._tensor import Tensor
+from . import constraints
+from .distribution import Distribution
+from .normal import Normal
+from .utils import broadcast_all
+
+
+class HalfNormal(Distribution):
+    """The size of a normal variable with mean zero and standard deviation `scale`."""
+
+    arg_constraints: ClassVar = {"scale": constraints.positive}
+    support = constraints.nonnegative
+    has_rsample = True
+
+    def __init__(self, scale: Tensor | float, validate_args: bool | None = None) -> None:
+        (self.scale,) = broadcast_all(scale)
+        super().__init__(self.scale.shape, validate_args=validate_args)
+
+    @property
+    def base_dist(self) -> Normal:
+        return Normal(0.0, self.scale, validate_args=False)
+
+    @property
+    def mean(self) -> Tensor:
+        return self.scale * math.sqrt(2 / math.pi)
+
+    @property
+    def mode(self) -> Tensor:
+        return self.scale.new_zeros(self.batch_shape)
+
+    @property
+    def variance(self) -> Tensor:
+        return self.scale.square() * (1 - 2 / math.pi)
+
+    def entropy(self) -> Tensor:
+        return self.base_dist.entropy() - math.log(2)
+
+    def cdf(self, value: Tensor) -> Tensor:
+        return (value / (self.scale * math.sqrt(2))).erf()
+
+    def icdf(self, value: Tensor) -> Tensor:
+        return self.scale * math.sqrt(2) * value.erfinv()
+
+    def _draw(self, shape: Size) -> Tensor:
+        return self.base_dist._draw(shape).abs()
+
+    def _log_prob(self, value: Tensor) -> Tensor:
+        return (self.base_dist._log_prob(value) + math.log(2)).masked_fill(value < 0, -math.inf)
