@@ -9,7 +9,7 @@ import graphlib
 import itertools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -19,9 +19,12 @@ from ._constants import Stored, from_array, read_tensor
 from ._graph import Declaration, Graph, Node
 from ._wire import Message, Reader, Span
 
+_Callee: TypeAlias = tuple[str, str, str]  # a domain, a name and an overload
+
 DEEPEST_NESTING = 32  # of subgraphs and function calls
 MOST_INLINED_NODES = 100_000
 _IDENTITY_OPSET = 16  # from which it passes on every kind of value
+_GRAPH = 5  # a kind of attribute
 _CONTAINERS = {4: "seq", 9: "optional"}
 _OTHER_TYPES = {5: "map", 7: "opaque", 8: "sparse_tensor"}
 
@@ -80,6 +83,10 @@ def _domain(name: str) -> str:
     return "" if name == "ai.onnx" else name
 
 
+def _callee(node: Message) -> _Callee:
+    return _domain(node.text(7)), node.text(4), node.text(8)
+
+
 def _opsets(message: Message, field: int) -> dict[str, int]:
     return {_domain(each.text(1)): each.integer(2) for each in message.messages(field)}
 
@@ -121,6 +128,7 @@ class _Parser:
         }
         self._calls = itertools.count()
         self._inlined = 0
+        self._sizes: dict[_Callee, int] = {}
 
     def _deeper(self, scope: _Scope) -> _Scope:
         if scope.depth >= DEEPEST_NESTING:
@@ -161,18 +169,25 @@ class _Parser:
         except graphlib.CycleError:
             raise self._reader.damaged("its nodes form a cycle") from None
 
+    def _expanded_size(self, callee: _Callee, scope: _Scope) -> int:
+        """The nodes that a call stands for, outside subgraphs. It is known before any is made."""
+        if callee in self._functions and callee not in self._sizes:
+            body, inner = self._functions[callee][1], self._deeper(scope)
+            self._sizes[callee] = sum(1 + self._expanded_size(_callee(each), inner) for each in body)
+        return self._sizes.get(callee, 0)
+
     def _nodes(self, message: Message, scope: _Scope) -> list[Node]:
-        self._inlined += scope.arguments is not None
-        if self._inlined > MOST_INLINED_NODES:
+        domain, op, _ = callee = _callee(message)
+        if self._inlined + self._expanded_size(callee, scope) > MOST_INLINED_NODES:
             raise ValueError(
                 f"The functions in {self._reader.source.name} expand to over {MOST_INLINED_NODES:,} nodes."
             )
-        domain, op = _domain(message.text(7)), message.text(4)
+        self._inlined += scope.arguments is not None
         inputs, outputs = ([name and scope.rename(name) for name in message.texts(at)] for at in (1, 2))
         attributes = self._attributes(message.messages(5), scope)
         full_name = f"{domain}.{op}" if domain else op
         node = Node(full_name, inputs, outputs, attributes, scope.opsets.get(domain, 0), message.text(3))
-        function = self._functions.get((domain, op, message.text(8)))
+        function = self._functions.get(callee)
         return [node] if function is None else self._inline(node, *function, self._deeper(scope))
 
     def _inline(self, call: Node, function: Message, body: list[Message], scope: _Scope) -> list[Node]:
@@ -196,13 +211,15 @@ class _Parser:
 
     def _attribute(self, message: Message, scope: _Scope) -> Any:
         if reference := message.text(21):
-            return (scope.arguments or {}).get(reference)
+            argument = (scope.arguments or {}).get(reference)
+            # A subgraph used in several places would escape the limits on size and depth.
+            return Unreadable(_GRAPH) if isinstance(argument, Graph) else argument
         readers: dict[int, Callable[[], Any]] = {
             1: lambda: [0.0, *message.floats(2)][-1],
             2: lambda: message.integer(3),
             3: lambda: message.text(4),
             4: lambda: read_tensor(message.message(5)),
-            5: lambda: self.graph(message.message(6), self._deeper(scope)),
+            _GRAPH: lambda: self.graph(message.message(6), self._deeper(scope)),
             6: lambda: message.floats(7),
             7: lambda: message.integers(8),
             8: lambda: message.texts(9),

@@ -155,11 +155,13 @@ class Operator:
         if any(node.inputs[len(inputs) :]):
             return [f"{len(node.inputs)} inputs"]
         given = {each.name for each, name in zip(inputs, node.inputs, strict=False) if name}
+        places = {each.name for each in inputs}
         missing = [
             f"no {name}"
             for name, each in self.parameters.items()
             if each.default is each.empty
             and each.kind is not each.VAR_POSITIONAL
+            and not (name in places and types.NoneType in get_args(each.annotation))
             and name not in {*given, *node.attributes, *_SUPPLIED}
         ]
         refused = [f"the input {name}" for name in given if name and self.parameters[name].annotation is None]

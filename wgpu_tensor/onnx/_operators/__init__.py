@@ -24,9 +24,11 @@ from . import (  # noqa: F401 (importing them declares them)
     recurrent,
     reductions,
     regions,
+    requantized,
     resizing,
     sequences,
     shapes,
     signals,
     slicing,
+    transformer_blocks,
 )

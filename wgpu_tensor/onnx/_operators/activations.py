@@ -111,6 +111,17 @@ def swiglu(gate: Tensor, value: Tensor, *, alpha: float = 1.0) -> Tensor:
     return (swish(widened(gate), alpha=alpha) * value).to(gate.dtype)
 
 
+def log_softmax(x: Tensor, axis: int) -> Tensor:
+    """The peak's 1 is kept out of the sum, so a probability near 1 has a logarithm right in every digit."""
+    if not x.numel():
+        return x
+    shifted = widened(x) - x.detach().amax(axis, keepdim=True)
+    is_peak = shifted == 0
+    others = torch.where(is_peak, shifted, shifted.exp()).sum(axis, keepdim=True)  # 0, with exp's slope there
+    ties = is_peak.sum(axis, keepdim=True, dtype=torch.int32) - 1
+    return (shifted - (others + ties).log1p()).to(x.dtype)
+
+
 def _hardmax(x: Tensor, axis: int) -> Tensor:
     if not x.numel():
         return x
@@ -128,5 +139,5 @@ def _declare_along_axis(name: str, function: Callable[[Tensor, int], Tensor]) ->
 
 
 _declare_along_axis("Softmax", torch.softmax)
-_declare_along_axis("LogSoftmax", torch.log_softmax)
+_declare_along_axis("LogSoftmax", log_softmax)
 _declare_along_axis("Hardmax", _hardmax)

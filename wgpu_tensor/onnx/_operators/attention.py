@@ -40,7 +40,7 @@ def within_reach(query: Tensor, key: Tensor, offset: Tensor | int, left: int, ri
     return ((ahead >= -left) | (left < 0)) & ((ahead <= right) | (right < 0))
 
 
-def _restricted(mask: Tensor | None, seen: Tensor) -> Tensor:
+def restricted(mask: Tensor | None, seen: Tensor) -> Tensor:
     if mask is None:
         return seen
     return mask & seen if mask.dtype is torch.bool else torch.where(seen, mask, -math.inf)
@@ -106,11 +106,11 @@ def attention(
     offset: Tensor | int = 0 if past_key is None else past_key.shape[2]
     if key_lengths is not None:
         lengths = key_lengths.int().view(-1, 1, 1, 1)
-        mask = _restricted(mask, torch.arange(k.shape[2], dtype=torch.int32, device=k.device) < lengths)
+        mask = restricted(mask, torch.arange(k.shape[2], dtype=torch.int32, device=k.device) < lengths)
         offset = lengths - q.shape[2] if past_key is None else offset
     right = 0 if is_causal else right_window_size
     if max(left_window_size, right) >= 0:
-        mask = _restricted(mask, within_reach(q, k, offset, left_window_size, right))
+        mask = restricted(mask, within_reach(q, k, offset, left_window_size, right))
     if outputs < 4:
         result, shown = attend(q, k, v, mask, scale, softcap), []
     else:

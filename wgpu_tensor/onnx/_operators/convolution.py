@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import math
-from typing import Literal, Unpack
+from typing import Any, Literal, Unpack
 
 import numpy as np
 
@@ -70,6 +71,13 @@ def conv_transpose(
     return _biased(pad_with(whole, margins, 0), bias)
 
 
+def _neighbours(places: Tensor, size: int) -> list[tuple[Tensor, Tensor]]:
+    """The pixels on each side of each place, and their weights, which are zero outside the image."""
+    below = places.detach().floor()
+    sides = (below, 1 - (places - below)), (below + 1, places - below)
+    return [(at.clamp(0, size - 1).int(), share.where((at >= 0) & (at < size), 0)) for at, share in sides]
+
+
 @operator("DeformConv")
 def deformable_conv(
     x: Tensor,
@@ -84,20 +92,22 @@ def deformable_conv(
     axes = sliding_axes(x.shape[2:], _kernel(weight, attributes), attributes)
     rank, steps, groups = len(axes), offset.shape[2:], attributes.get("group", 1)
     area, images = math.prod(weight.shape[2:]), len(x) * offset_group
-    grid = []
-    for dim, (axis, shift) in enumerate(
-        zip(axes, widened(offset).reshape(images, area, rank, -1).unbind(2), strict=True)
-    ):
+    shifts = widened(offset).reshape(images, area, rank, -1).unbind(2)
+    neighbours = []
+    for dim, (axis, shift) in enumerate(zip(axes, shifts, strict=True)):
         others = [each for each in range(2 * rank) if each % rank != dim]
         taps = np.broadcast_to(np.expand_dims(axis.taps().T, others), (*weight.shape[2:], *steps))
-        places = table(taps.reshape(area, -1), shift, shift.dtype) + shift
-        grid.append((2 * places + 1) / axis.size - 1)
-    points = torch.stack(grid[::-1], -1).view(images, *[1] * (rank - 2), area, -1, rank)
-    patches = F.grid_sample(widened(x).reshape(images, -1, *x.shape[2:]), points, align_corners=False)
+        neighbours.append(_neighbours(table(taps.reshape(area, -1), shift, shift.dtype) + shift, axis.size))
+    pixels = widened(x).reshape(images, -1, *x.shape[2:]).movedim(1, -1)
+    image = torch.arange(images, device=x.device).view(-1, 1, 1)
+    patches: Any = 0  # (image, tap, step, channel)
+    for corner in itertools.product(*neighbours):
+        places, shares = zip(*corner, strict=True)
+        patches = patches + pixels[(image, *places)] * math.prod(shares).unsqueeze(-1)
     if mask is not None:
-        patches = patches * mask.reshape(images, 1, *points.shape[1:-1])
+        patches = patches * mask.reshape(images, area, -1, 1)
     filters = widened(weight).reshape(groups, len(weight) // groups, -1)
-    result = filters @ patches.reshape(len(x), groups, -1, math.prod(steps))
+    result = filters @ patches.movedim(-1, 1).reshape(len(x), groups, -1, math.prod(steps))
     return _biased(result.reshape(len(x), -1, *steps), bias).to(x.dtype)
 
 

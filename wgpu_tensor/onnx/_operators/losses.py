@@ -8,6 +8,7 @@ from wgpu_tensor import Tensor
 from wgpu_tensor.nn import functional as F
 
 from .._registry import Fixed, operator
+from .activations import log_softmax
 
 Reduction = Literal["none", "sum", "mean"]
 _NO_CLASS = -(2**31)
@@ -34,5 +35,5 @@ def cross_entropy(
     ignore_index: int = _NO_CLASS,
     reduction: Reduction = "mean",
 ) -> tuple[Tensor, Tensor]:
-    logs = scores.log_softmax(1)
+    logs = log_softmax(scores, 1)
     return negative_log_likelihood(logs, target, weight, ignore_index=ignore_index, reduction=reduction), logs

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Literal, NamedTuple
+import math
+from typing import Any, Literal, NamedTuple
 
 import wgpu_tensor as torch
 from wgpu_tensor import Tensor
@@ -38,6 +39,22 @@ class Packing(NamedTuple):
     @property
     def shape(self) -> tuple[int, int]:
         return self.outputs, self.blocks * self.runs_per_block * self.format.bytes
+
+    def check(self, weights: Any, scales: Any, zero_points: Any = None) -> None:
+        """Takes tensors, or constants that are yet to be loaded."""
+        blocks = self.outputs * self.blocks
+        needed = [(weights, False, blocks * self.block_size * self.bits // 8), (scales, True, blocks)]
+        if zero_points is not None:
+            is_real = zero_points.dtype.is_floating_point
+            needed.append(
+                (zero_points, is_real, blocks if is_real else self.outputs * -(-self.blocks * self.bits // 8))
+            )
+        for part, is_real, count in needed:
+            has_type = part.dtype.is_floating_point if is_real else part.dtype is torch.uint8
+            if min(self) < 1 or not has_type or math.prod(part.shape) != count:
+                raise ValueError(
+                    f"a tensor of shape {tuple(part.shape)} and {part.dtype} does not suit {self}"
+                )
 
 
 def _fields(packed: Tensor, bits: int) -> Tensor:
@@ -90,4 +107,5 @@ def matmul_n_bits(
 ) -> Tensor:
     """For weights that may change. Constant ones are repacked once, by a rewrite."""
     packing = Packing(K, N, bits, block_size)
+    packing.check(weights, scales, zero_points)
     return packed_matmul(x, repacked(packing, weights, scales, zero_points), bias, packing=packing)

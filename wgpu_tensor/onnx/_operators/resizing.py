@@ -59,8 +59,10 @@ def _positions(change: _Change, coordinates: Coordinates) -> Array:
         return (size - 1) * (start + (end - start) * (places / (count - 1) if count > 1 else places + 0.5))
     if coordinates == "pytorch_half_pixel" and count == 1:
         return places
-    # A scale is a rounded float32, so a quotient that should be whole is whole only in float32.
-    quotients = ((places if coordinates == "asymmetric" else places + 0.5) / scale).astype(np.float32)
+    # In float32, as the scale is. That decides the nearest element in a tie.
+    quotients = (places if coordinates == "asymmetric" else places + 0.5).astype(np.float32) / np.float32(
+        scale
+    )
     if coordinates in ("asymmetric", "tf_half_pixel_for_nn"):
         return quotients
     return quotients - 0.5 + ((size - count / scale) / 2 if coordinates == "half_pixel_symmetric" else 0)

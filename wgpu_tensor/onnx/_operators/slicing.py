@@ -89,18 +89,20 @@ def pad(
     *,
     mode: Literal["constant", "reflect", "edge", "wrap"] = "constant",
 ) -> Tensor:
-    """Negative amounts crop, before anything is added."""
+    """Negative amounts crop. What is mirrored or repeated is what the cropping leaves."""
     margins, count = [(0, 0)] * data.ndim, len(pads) // 2
-    for axis, *margin in zip(
+    for axis, before, after in zip(
         range(data.ndim) if axes is None else axes, pads[:count], pads[count:], strict=True
     ):
-        margins[axis] = margin[0], margin[1]
+        margins[axis] = before, after
+    added = [(max(before, 0), max(after, 0)) for before, after in margins]
+    cropped = [(min(before, 0), min(after, 0)) for before, after in margins]
     if mode == "constant":
-        return _padded_with(data, margins, value)
-    data = pad_with(data, [(min(before, 0), min(after, 0)) for before, after in margins], 0)
-    for axis, (before, after) in enumerate(margins):
-        if max(before, after) > 0:
-            sources = np.pad(np.arange(data.shape[axis]), (max(before, 0), max(after, 0)), mode)
+        return pad_with(_padded_with(data, added, value), cropped, 0)
+    data = pad_with(data, cropped, 0)
+    for axis, margin in enumerate(added):
+        if any(margin):
+            sources = np.pad(np.arange(data.shape[axis]), margin, mode)
             data = data.index_select(axis, table(sources, data, torch.int32))
     return data
 

@@ -35,12 +35,7 @@ def repack_weights(node: Node, matcher: Matcher) -> Node | None:
     given = {"bits": 4, **node.attributes}
     packing = Packing(given["K"], given["N"], given["bits"], given["block_size"])
     parts = [matcher.graph.constants[name] for name in names]
-    weights, blocks = parts[0], packing.outputs * packing.blocks
-    if weights.code != UINT8 or (8 * weights.count, parts[1].count) != (
-        blocks * packing.block_size * packing.bits,
-        blocks,
-    ):
-        raise ValueError(f"the weights {weights.name!r} do not have the sizes that their node states")
+    packing.check(*parts)
 
     def make(device: DeviceLike) -> Tensor:
         return repacked(packing, *(each.load(device) for each in parts))
@@ -48,6 +43,6 @@ def repack_weights(node: Node, matcher: Matcher) -> Node | None:
     name = "_".join(
         [names[0], "repacked", *(each.replace(".", "_") for each in names[1:]), *map(str, packing)]
     )
-    matcher.graph.constants.setdefault(name, Derived(name, UINT8, packing.shape, weights.source, make=make))
+    matcher.graph.constants.setdefault(name, Derived(name, UINT8, packing.shape, parts[0].source, make=make))
     inputs = [node.inputs[0], name, *node.inputs[5:6]]
     return replace(node, op="fused.PackedMatMul", inputs=inputs, attributes={"packing": packing})
