@@ -5,6 +5,8 @@
 // Prelude:  alias Scalar; const THREADS; work; fn load_source, source_start;
 //           params.count, rows, columns, stored_columns, lanes, source_down, source_across.
 
+const COOPERATIVE = true; // for team.wgsl: on any adapter, one thread has too few turns for a panel
+
 var<private> own_lane: u32;
 var<private> work_start: u32;
 var<private> is_spare: bool;

@@ -51,7 +51,7 @@ def _lower_panel(group: Group, tuning: Tuning) -> list[Launch]:
     *batch, rows, columns = source.layout.shape
     assert rows <= tallest_panel(columns), "a panel is over the limit"
     count, lanes = math.prod(batch), min(next_power_of_two(rows), _PANEL_THREADS)
-    shader.constants(THREADS=_PANEL_THREADS, COOPERATIVE=True)
+    shader.constants(THREADS=_PANEL_THREADS)
     shader.params(count=count, rows=rows, columns=columns, stored_columns=anchor.shape[-2], lanes=lanes)
     if anchor.primitive is factorization.LU_PANEL:
         shader.params(pivoting=int(anchor.attrs))

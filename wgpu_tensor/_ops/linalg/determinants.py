@@ -13,7 +13,7 @@ from ..creation import arange
 from ..promotion import cast
 from .lu import packed_factors, split
 from .operands import check_square, never_autocast
-from .parts import broadcasts_batches, diagonal_mask, diagonal_of, identity_like, tied_to
+from .parts import broadcasts_batches, diagonal_mask, diagonal_row, identity_like, tied_to
 from .solving import solve_with
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ def _signed_pivots(packed: Tensor) -> Tensor:
     """The row of numbers whose product is the determinant: U's diagonal, negated for each swap."""
     LU, pivots = split(packed)
     stayed = pivots == arange(1, LU.shape[-1] + 1, dtype=dtypes.int32, device=LU.device)
-    return diagonal_of(LU).where(stayed, -diagonal_of(LU))[..., None, :]
+    return diagonal_row(LU).where(stayed[..., None, :], -diagonal_row(LU))
 
 
 def _inverse_transpose(A: Tensor, packed: Tensor) -> Tensor:
@@ -45,7 +45,7 @@ def _cofactors(A: Tensor, packed: Tensor) -> Tensor:
     if not A.shape[-1]:
         return A
     LU = split(packed).LU
-    sizes = diagonal_of(LU).abs()[..., None, :]
+    sizes = diagonal_row(LU).abs()
     largest = LU.triu().abs().amax((-2, -1), keepdim=True)
     smallest = sizes.where(sizes != 0, largest.where(largest != 0, 1)).amin(-1, keepdim=True)
     nudge = cast(smallest * dtypes.finfo(sizes.dtype).eps, A.dtype)

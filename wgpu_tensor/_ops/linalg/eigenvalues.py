@@ -18,7 +18,7 @@ from ..promotion import cast
 from .host import through_numpy
 from .lu import packed_factors
 from .operands import check_square, never_autocast
-from .parts import broadcasts_batches, column_major, diagonal_of, quotient, with_diagonal
+from .parts import broadcasts_batches, column_major, diagonal_row, quotient, with_diagonal
 from .phases import check_phases
 from .solving import solve_with
 
@@ -52,10 +52,6 @@ def _over_gaps(A: Tensor, values: Tensor) -> Tensor:
     return quotient(with_diagonal(A, A.new_zeros(())), values - values.mT)
 
 
-def _diagonal_row(A: Tensor) -> Tensor:
-    return diagonal_of(A)[..., None, :]
-
-
 def _lower_triangle(A: Tensor, upper: bool) -> Tensor:
     return (A.mH if upper else A).tril()
 
@@ -72,14 +68,14 @@ def _hermitian_tangent(
 ) -> Tensor:
     values, V = _unstacked(out)
     inner = V.mH @ tangents[0] @ V
-    return cat([cast(_diagonal_row(inner).real, V.dtype), V @ _over_gaps(inner, values.real)], -2)
+    return cat([cast(diagonal_row(inner).real, V.dtype), V @ _over_gaps(inner, values.real)], -2)
 
 
 def _gradient(g: Tensor, out: Tensor, spec: Spec) -> Tensor:
     (values, V), (of_values, of_V) = _unstacked(out), _unstacked(g)
     overlap = V.mH @ of_V
     check_phases("linalg.eig", overlap)
-    overlap = overlap - V.mH @ V * _diagonal_row(overlap).real  # each vector keeps its length
+    overlap = overlap - V.mH @ V * diagonal_row(overlap).real  # each vector keeps its length
     inner = with_diagonal(_over_gaps(overlap, values.conj()), of_values)
     gradient = solve_with(V, packed_factors(V.detach()), inner @ V.mH, adjoint=True)
     return gradient if spec.dtype.is_complex else gradient.real
@@ -89,7 +85,7 @@ def _tangent(operands: Sequence[Tensor], tangents: Sequence[Tensor], out: Tensor
     values, V = _unstacked(out)
     inner = solve_with(V, packed_factors(V.detach()), cast(tangents[0], V.dtype) @ V)
     by_V = V @ _over_gaps(inner, values)
-    return cat([_diagonal_row(inner), by_V - V * (V.conj() * by_V).real.sum(-2, keepdim=True)], -2)
+    return cat([diagonal_row(inner), by_V - V * (V.conj() * by_V).real.sum(-2, keepdim=True)], -2)
 
 
 _EIGH.composite = lambda A, attrs: through_numpy(

@@ -5,12 +5,11 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
-from ..._core import read
 from ..._graph import dtypes
 from ..checks import provided
 from ..promotion import cast, widened
 from .operands import check_square, never_autocast
-from .parts import identity_like
+from .parts import identity_like, read_batch
 
 if TYPE_CHECKING:
     from ..._tensor import Tensor
@@ -41,12 +40,6 @@ def _taylor(A: Tensor) -> Tensor:
     return result
 
 
-def _most_on_cpu(counts: Tensor) -> int:
-    while counts._level is not None:
-        counts = counts._inner
-    return int(read(counts).max(initial=0))
-
-
 @never_autocast
 def matrix_exp(input: Tensor) -> Tensor:
     """The sum of `matrix_power(input, k) / k!` over all k. On a GPU, the 1-norm may be at most 2 ** 32."""
@@ -60,6 +53,6 @@ def matrix_exp(input: Tensor) -> Tensor:
     if A.is_cuda:
         halvings = provided(halvings <= _GPU_SQUARINGS, halvings, "linalg.matrix_exp: the norm is too large")
     result = _taylor(A * (-halvings).exp2())
-    for squaring in range(_GPU_SQUARINGS if A.is_cuda else _most_on_cpu(halvings)):
+    for squaring in range(_GPU_SQUARINGS if A.is_cuda else int(read_batch(halvings).max(initial=0))):
         result = (result @ result).where(halvings > squaring, result)
     return cast(result.where(is_finite, math.nan), input.dtype)

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..._core import read, run_eagerly
+from ..._core import run_eagerly
 from ..._graph import dtypes
 from ..._graph.host import Array
 from ..creation import arange
+from .parts import read_batch
 
 if TYPE_CHECKING:
     from ..._tensor import Tensor
@@ -36,9 +37,7 @@ def raise_failures(name: str, info: Tensor, complaint: str) -> None:
     if not info.numel():
         return
     run_eagerly(f"waits for {name} to check its matrix, which the functions that end in _ex do not")
-    while info._level is not None:
-        info = info._inner
-    raise_first(name, read(info), complaint)
+    raise_first(name, read_batch(info), complaint)
 
 
 def raise_first(name: str, codes: Array, complaint: str) -> None:

@@ -19,7 +19,15 @@ from ..promotion import cast
 from ..rules import batch_in_front
 from .failures import first_of, raise_failures
 from .operands import check_matrices, check_square, never_autocast, system
-from .parts import broadcasts_batches, column_major, diagonal_mask, diagonal_of, panels, spread
+from .parts import (
+    broadcasts_batches,
+    column_major,
+    diagonal_mask,
+    diagonal_of,
+    panels,
+    spread,
+    with_extra_column,
+)
 from .triangular import UNIT_LOWER, UPPER, divide, divide_right
 
 if TYPE_CHECKING:
@@ -71,7 +79,7 @@ def _factor(A: Tensor, attrs: bool) -> Tensor:
     ranges = panels("linalg.lu_factor", A)
     if ranges == [(0, A.shape[-1])]:
         return apply(LU_PANEL, A, attrs=attrs)
-    packed = cat([A, A.new_zeros(*A.shape[:-1], 1)], -1)
+    packed = with_extra_column(A)
     work = packed[..., :-1]
     for start, stop in ranges:
         width = stop - start
@@ -173,7 +181,7 @@ def lu_factor(A: Tensor, *, pivot: bool = True) -> Factors:
 
 def _permutation(LU: Tensor, pivots: Tensor) -> Tensor:
     rows = arange(LU.shape[-2], dtype=dtypes.int32, device=LU.device)
-    return column_major(cast(rows[:, None] == _row_order(pivots, len(rows))[..., None, :], LU.dtype))
+    return cast(rows[:, None] == _row_order(pivots, len(rows))[..., None, :], LU.dtype).contiguous()
 
 
 def _triangles(LU: Tensor) -> tuple[Tensor, Tensor]:
@@ -228,6 +236,6 @@ def lu_solve(LU: Tensor, pivots: Tensor, B: Tensor, *, left: bool = True, adjoin
     check_square("linalg.lu_solve", LU)
     LU, B = system("linalg.lu_solve", LU, B, left)
     factors = _given_factors("linalg.lu_solve", LU, pivots)
-    return column_major(
-        substitute(factors, B, adjoint) if left else substitute(factors, B.mH, not adjoint).mH
-    )
+    if left:
+        return column_major(substitute(factors, B, adjoint))
+    return substitute(factors, B.mH, not adjoint).mH.contiguous()

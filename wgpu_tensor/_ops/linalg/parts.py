@@ -5,13 +5,15 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from ..._autograd.rules import Rule
-from ..._core import apply
+from ..._core import apply, read
 from ..._graph import dtypes
-from ..._graph.layout import Shape, broadcast_shapes, contiguous_format
+from ..._graph.host import Array
+from ..._graph.layout import broadcast_shapes, contiguous_format
 from ..._graph.primitives import Primitive
 from ..._kernels.factorization import PANEL_WIDTHS, tallest_panel
 from ..creation import eye
 from ..declare import aligned
+from ..join import cat
 
 if TYPE_CHECKING:
     from ..._tensor import Tensor
@@ -48,13 +50,21 @@ def column_major(A: Tensor) -> Tensor:
     return A.mT.clone(memory_format=contiguous_format).mT
 
 
+def with_extra_column(A: Tensor) -> Tensor:
+    """A copy to factor in. It is column-major, so that one binding reaches a panel of any matrix."""
+    return cat([A.mT, A.new_zeros(*A.shape[:-2], 1, A.shape[-2])], -2).mT
+
+
+def read_batch(tensor: Tensor) -> Array:
+    """A tensor's values; under `vmap`, those of the whole batch."""
+    while tensor._level is not None:
+        tensor = tensor._inner
+    return read(tensor)
+
+
 def spread(A: Tensor, other: Tensor) -> Tensor:
     """`A`, expanded to the batch that it shares with `other`."""
-    return A.expand(*batch_of(A, other), *A.shape[-2:])
-
-
-def batch_of(*stacks: Tensor) -> Shape:
-    return broadcast_shapes(*(each.shape[:-2] for each in stacks))
+    return A.expand(*broadcast_shapes(A.shape[:-2], other.shape[:-2]), *A.shape[-2:])
 
 
 def identity_like(A: Tensor) -> Tensor:
@@ -68,6 +78,10 @@ def diagonal_mask(A: Tensor) -> Tensor:
 
 def diagonal_of(A: Tensor) -> Tensor:
     return A.diagonal(0, -2, -1)
+
+
+def diagonal_row(A: Tensor) -> Tensor:
+    return diagonal_of(A)[..., None, :]
 
 
 def with_diagonal(A: Tensor, values: Tensor) -> Tensor:

@@ -5,21 +5,24 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from ..._mode import MODE
+from ..join import stack
 from .parts import diagonal_of
 
 if TYPE_CHECKING:
     from ..._tensor import Tensor
 
-_TOLERANCE = 1e-2
+_ABSOLUTE_TOLERANCE = 1e-2
+_RELATIVE_TOLERANCE = 1e-4
 
 
 def check_phases(name: str, *overlaps: Tensor) -> None:
     """Each of `overlaps` is `vectors.mH @ gradient`, for vectors that can only change phase together."""
     if not overlaps[0].dtype.is_complex or MODE.get().level is not None:  # a transform may forbid the read
         return
-    slope = sum(diagonal_of(each.detach()).imag for each in overlaps)
-    size = sum(each.detach().abs().sum((-2, -1))[..., None] for each in overlaps)
-    if (abs(slope) > _TOLERANCE * (1 + size * _TOLERANCE)).any():
+    stacked = stack(overlaps).detach()
+    slopes = diagonal_of(stacked).imag.sum(0)
+    sizes = stacked.abs().sum((0, -2))
+    if (slopes.abs() > _ABSOLUTE_TOLERANCE + _RELATIVE_TOLERANCE * sizes).any():
         raise RuntimeError(
             f"{name}: complex vectors are unique only up to a phase, and this loss depends on that phase, "
             "so its gradient is ill-defined."

@@ -24,6 +24,7 @@ from .parts import (
     identity_like,
     lower_half,
     panels,
+    with_extra_column,
 )
 from .triangular import UNIT_LOWER, UNIT_UPPER, UPPER, divide, divide_right
 
@@ -71,7 +72,7 @@ def _find_reflectors(A: Tensor, attrs: None = None) -> Tensor:
     ranges = panels("linalg.qr", A)
     if ranges == [(0, A.shape[-1])]:
         return apply(QR_PANEL, A)
-    packed = cat([A.mT, A.new_zeros(*A.shape[:-2], 1, A.shape[-2])], -2).mT
+    packed = with_extra_column(A)
     work = packed[..., :-1]
     for start, stop in ranges:
         panel = _split(apply(QR_PANEL, work[..., start:, start:stop]))

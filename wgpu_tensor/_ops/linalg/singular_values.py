@@ -17,7 +17,7 @@ from ..join import cat
 from ..promotion import cast
 from .host import through_numpy
 from .operands import check_matrices, never_autocast
-from .parts import broadcasts_batches, column_major, diagonal_of, quotient, with_diagonal
+from .parts import broadcasts_batches, column_major, diagonal_row, quotient, with_diagonal
 from .phases import check_phases
 from .qr import qr
 
@@ -54,7 +54,7 @@ def _gradient(g: Tensor, out: Tensor, spec: Spec) -> Tensor:
     check_phases("linalg.svd", left, right)
     turns = quotient((left - left.mH) * S + S.mT * (right - right.mH), _gaps(S))
     if U.dtype.is_complex:
-        of_S = of_S + 0.5j * quotient(diagonal_of(left - right).imag[..., None, :], S)
+        of_S = of_S + 0.5j * quotient(diagonal_row(left - right).imag, S)
     inner = with_diagonal(turns, of_S)
     if columns > rows:
         return U @ (inner @ V.mH + quotient(of_V - V @ right, S).mH)
@@ -66,7 +66,7 @@ def _tangent(operands: Sequence[Tensor], tangents: Sequence[Tensor], out: Tensor
     rows, columns = change.shape[-2:]
     U, S, V = _unstacked(out, rows)
     inner = U.mH @ change @ V
-    diagonal = diagonal_of(inner)[..., None, :]
+    diagonal = diagonal_row(inner)
     phase = 0.5j * quotient(diagonal.imag, S) if U.dtype.is_complex else S.new_zeros(())
     by_U = U @ with_diagonal(quotient(inner * S + S.mT * inner.mH, _gaps(S)), phase)
     by_V = V @ with_diagonal(quotient(S.mT * inner + inner.mH * S, _gaps(S)), -phase)

@@ -73,7 +73,9 @@ def _solve(name: str, A: Tensor, B: Tensor, left: bool, check_errors: bool) -> S
     info = split(packed).info()
     if check_errors:
         raise_failures(name, info, SINGULAR)
-    X = solve_with(A, packed, B) if left else solve_with(A, packed, B.mH, adjoint=True).mH
+    if not left:
+        return SolutionAndInfo(solve_with(A, packed, B.mH, adjoint=True).mH.contiguous(), info)
+    X = solve_with(A, packed, B)
     return SolutionAndInfo(X.squeeze(-1) if of_vectors else column_major(X), info)
 
 
