@@ -39,8 +39,8 @@ scripts/test --opinfo --record             # also rewrites tests/opinfo/results.
 - The reference is PyTorch on the CPU. A column has the entries that PyTorch supports there.
 - Shapes, dtypes, integers and booleans must be equal. Floats have a relative plus absolute tolerance:
   {tolerances}.
-  Failing that, they are compared with PyTorch's float64 result, and may be further from it by {factor} times the
-  worst error of PyTorch's own result, or finite where PyTorch overflows only on the way.
+  Failing that, they are compared with PyTorch's float64 result, and may be further from it by
+  {factor} times the worst error of PyTorch's own result, or finite where PyTorch overflows on the way.
 - Gradients are of every float32 output by every input, from random seeds.
 - One sample in each column also runs as a method, in place and with `out=`, where PyTorch has those forms.
 - Where PyTorch leaves the order of equal elements open, as in `topk`, the indices must be distinct and select

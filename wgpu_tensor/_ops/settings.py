@@ -33,6 +33,11 @@ def get_num_threads() -> int:
     return _threads
 
 
+def set_flush_denormal(mode: bool, /) -> bool:
+    """False, which says that there is no such switch: the adapter decides."""
+    return False
+
+
 def set_default_dtype(d: dtypes.dtype) -> None:
     """Accepts float32, which is the only default."""
     if not isinstance(d, dtypes.dtype) or not d.is_floating_point:

@@ -1,6 +1,6 @@
 """Gradient clipping, packed sequences and reparametrized weights."""
 
-from . import rnn
+from . import parametrizations, parametrize, rnn
 from ._gradients import (
     clip_grad_norm_,
     clip_grad_value_,
@@ -11,12 +11,17 @@ from ._gradients import (
 )
 from ._reparametrize import remove_spectral_norm, remove_weight_norm, spectral_norm, weight_norm
 
+clip_grad_norm = clip_grad_norm_  # its older name
+
 __all__ = [
+    "clip_grad_norm",
     "clip_grad_norm_",
     "clip_grad_value_",
     "clip_grads_with_norm_",
     "get_total_norm",
     "parameters_to_vector",
+    "parametrizations",
+    "parametrize",
     "remove_spectral_norm",
     "remove_weight_norm",
     "rnn",

@@ -47,25 +47,29 @@ class _Recomputed:
         raise ValueError(f"{name!r} of {module._get_name()} has no such norm to remove")
 
 
+def lengths_of(weight: Tensor, dim: int | None) -> Tensor:
+    if dim is None or dim == -1:  # PyTorch takes -1 to mean the whole tensor as well
+        return widened(weight).norm()
+    others = [each for each in range(weight.ndim) if each != dim % weight.ndim]
+    return widened(weight).norm(2, others, keepdim=True) if others else weight.abs()
+
+
+def scaled_to(lengths: Tensor, directions: Tensor, dim: int | None) -> Tensor:
+    return (directions * (lengths / lengths_of(directions, dim))).to(directions.dtype)
+
+
 @dataclass
 class _WeightNorm(_Recomputed):
     dim: int | None
 
-    def lengths(self, weight: Tensor) -> Tensor:
-        if self.dim is None or self.dim == -1:  # PyTorch takes -1 to mean the whole tensor as well
-            return widened(weight).norm()
-        others = [dim for dim in range(weight.ndim) if dim != self.dim % weight.ndim]
-        return widened(weight).norm(2, others, keepdim=True) if others else weight.abs()
-
     def weight(self, module: Module, training: bool) -> Tensor:
-        length, direction = getattr(module, self.name + "_g"), getattr(module, self.name + "_v")
-        return (direction * (length / self.lengths(direction))).to(direction.dtype)
+        return scaled_to(getattr(module, self.name + "_g"), getattr(module, self.name + "_v"), self.dim)
 
 
 def weight_norm(module: _Module, name: str = "weight", dim: int | None = 0) -> _Module:
     """Splits a parameter into a length `name_g` for each slice along `dim`, and a direction `name_v`."""
     hook, weight = _WeightNorm(name, dim), module.get_parameter(name).detach()
-    module.register_parameter(name + "_g", Parameter(hook.lengths(weight).to(weight.dtype)))
+    module.register_parameter(name + "_g", Parameter(lengths_of(weight, dim).to(weight.dtype)))
     module.register_parameter(name + "_v", Parameter(weight))
     return hook.install(module)
 
