@@ -234,7 +234,7 @@ def main() -> None:
     args = parser.parse_args()
     if min(args.steps, *args.batch) < 1 or not 0 <= args.seed < 2**64:
         parser.error("--steps and --batch must be at least 1, and --seed from 0 to 2**64 - 1")
-    if args.output.suffix.lower() != ".png" or not args.output.parent.is_dir():
+    if args.output.suffix.lower() != ".png" or args.output.is_dir() or not args.output.parent.is_dir():
         parser.error(f"--output must be a .png file in a folder that exists, not {args.output}")
 
     try:
@@ -243,6 +243,8 @@ def main() -> None:
             asyncio.run(draw(sampler, batch, args))
     except (OSError, ValueError, ImportError) as error:
         parser.exit(1, f"error: {error}\n")
+    except KeyboardInterrupt:
+        parser.exit(130, "Stopped.\n")
     print(f"Saved the last batch as {args.output}")
 
 
