@@ -9,6 +9,7 @@ from core.oracle import Case, Operand, assert_close
 import wgpu_tensor
 from wgpu_tensor._autograd.levels import BatchLevel
 from wgpu_tensor._cpu.functions import FUNCTIONS
+from wgpu_tensor._graph.factorization import CHOLESKY_PANEL, LU_PANEL, QR_PANEL, SUBSTITUTE
 from wgpu_tensor._graph.primitives import (
     ATTENTION_SWEEP,
     EMPTY,
@@ -25,6 +26,7 @@ from wgpu_tensor._kernels.lower import KERNELS
 WITHOUT_OPERANDS = {EMPTY, FILL, IOTA}
 # These run only inside composites and rules, where no tape or transform sees them.
 WITHOUT_RULES = {*WITHOUT_OPERANDS, PATCH_MATMUL, ATTENTION_SWEEP}
+WITHOUT_RULES |= {CHOLESKY_PANEL, LU_PANEL, QR_PANEL, SUBSTITUTE}
 
 # Functions of `x`, whose shape is (3, 4) and whose values lie between 0.2 and 0.8.
 STRUCTURAL = [
@@ -59,10 +61,24 @@ ELEMENTWISE = [
     "x.i0() + torch.special.i1(x) + torch.special.i0e(x) + torch.special.i1e(x)",
     "(x + 1).lgamma() + (x + 1).digamma()",
     "torch.special.erfcx(x) + torch.special.ndtri(x) + torch.special.log_ndtr(x)",
+    # PyTorch has no forward mode for igamma, so it is given the closed form that a shape of 1 has.
+    "a = torch.ones(()); (-x).exp() * 2 - 1 if torch.__name__ == 'torch' else a.igammac(x) - a.igamma(x)",
+    "S, c = torch.special, x.detach(); x * S.hermite_polynomial_h(c, 3) * S.hermite_polynomial_he(c, 2)",
+    "S, c = torch.special, x.detach(); x * S.laguerre_polynomial_l(c, 3) * S.legendre_polynomial_p(c, 2)",
+    "x * torch.special.chebyshev_polynomial_u(x.detach(), 3)",
+    "c, n = x.detach(), (x * 9).int(); x.frexp()[0] * n.gcd(n[0]) * c.nextafter(c[0])",
+    "c = x.detach(); x * c.half().nextafter(c[0].half()) * c.bfloat16().nextafter(c[0].bfloat16())",
     "x.hypot(x[0]) + x.copysign(x[0] - 0.5) + x.logaddexp(x[1]) + x.lerp(x[0], x[1])",
     "n = (x * 9).int(); x * ((n & 3 | 4 ^ ~n) + (n << 1 >> 2) + n.div(2, rounding_mode='trunc'))",
     "x * ((x == 1) | (x != 0) & (x <= 0.6) & (x >= 0.3) & (x < 1) | x.isnan() | x.isinf() | x.signbit())",
     "z = torch.complex(x, x * x); w = (z * z.conj().exp()); w.real + w.imag + z.abs() + z.angle()",
+]
+_SQUARE = "L = torch.linalg; a = x @ x.T / 4 + torch.arange(1.0, 4).diag(); "
+FACTORIZATIONS = [
+    _SQUARE + "L.cholesky(a) + L.lu(a).P @ L.lu(a).U + L.qr(a).Q + L.inv(a) + a.det() / 9 + L.slogdet(a)[1]",
+    _SQUARE + "L.svdvals(a) + L.eigvalsh(a) + L.eigvals(a).real.sort().values + L.pinv(a)",
+    _SQUARE + "L.solve_triangular(a, x, upper=True) * torch.geqrf(a.detach()).tau.sum()",
+    _SQUARE + "c = a.detach(); x * L.ldl_solve(*L.ldl_factor_ex(c)[:2], c + 1).mean()",
 ]
 
 
@@ -115,7 +131,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:There is a performance drop")
 
 @pytest.mark.parametrize("device", ["cpu"], indirect=True)
 @pytest.mark.parametrize("name", NESTINGS)
-@pytest.mark.parametrize("code", STRUCTURAL + ELEMENTWISE)
+@pytest.mark.parametrize("code", STRUCTURAL + ELEMENTWISE + FACTORIZATIONS)
 def test_every_nesting_on_the_cpu(code, name, device):
     check(code, name)
 
@@ -159,7 +175,7 @@ def test_the_table_reaches_every_primitive(device, monkeypatch):
         return apply(level, primitive, operands, attrs)
 
     monkeypatch.setattr(BatchLevel, "apply", watched)
-    for code in STRUCTURAL + ELEMENTWISE:
+    for code in STRUCTURAL + ELEMENTWISE + FACTORIZATIONS:
         transformed(wgpu_tensor, code, "vmap(grad)")
     # Attention is a composite under a transform. Random numbers have no oracle in PyTorch. Only the
     # table's run on the GPU changes device.

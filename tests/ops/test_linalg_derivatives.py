@@ -10,6 +10,7 @@ import wgpu_tensor
 # Functions of `a`, which is square, and `t`, which is tall. They give one tensor or a tuple.
 FUNCTIONS = [
     "L.cholesky(a @ a.mH), L.cholesky_ex(t.mH @ t, upper=True).L",
+    "t.mT.cholesky_solve(a.tril()), L.cholesky(a @ a.mH).mH.cholesky_inverse(upper=True)",
     "L.solve_triangular(a, t.mT, upper=True), L.solve_triangular(a, t, upper=False, left=False)",
     "L.inv(a), L.solve(a, t.mT), L.solve(a, t, left=False), L.solve(torch.eye(3, dtype=a.dtype), a)",
     "L.det(a), *L.slogdet(a)",

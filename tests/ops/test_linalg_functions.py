@@ -1,7 +1,7 @@
 """Each function of `torch.linalg` against PyTorch: values, gradients, strides and errors."""
 
 import pytest
-from core.oracle import Case, cases, each_case, exactly, of
+from core.oracle import cases, each_case, exactly, of
 from ops.op_tables import rows
 
 # Far from singular, so that float32 agrees to its last few digits. `p` is also positive-definite.
@@ -37,6 +37,7 @@ def of_dtype(dtype):
             "L.solve_triangular(p, b.mT, upper=False, left=False)",
             "b.triangular_solve(p), torch.triangular_solve(b, p, False, True, True)",
             "b.cholesky_solve(L.cholesky(p)), torch.cholesky_solve(b, L.cholesky(p).mH, True)",
+            "b.cholesky_solve(p - p.detach().triu(1))",
             "f = L.lu_factor(a); b.lu_solve(*f), L.lu_solve(*f, b, adjoint=True)",
             "f = L.lu_factor(a); [L.lu_solve(*f, b.mT, left=False, adjoint=each) for each in (True, False)]",
             x=square,
@@ -132,10 +133,6 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*deprecated")
 @each_case(CASES)
 def test_matches_torch(case, device):
     case.check(case.layouts[CASES.index(case) % len(case.layouts)])
-
-
-def test_a_gradient_on_the_gpu(gpu):
-    Case("torch.linalg.solve(x + 6 * torch.eye(4), b)", x=(2, 4, 4), b=(4, 2)).check("offset")
 
 
 ERRORS = cases(

@@ -15,7 +15,6 @@ on_cpu = pytest.mark.parametrize("device", ["cpu"], indirect=True)
 gpu_when_long = pytest.mark.parametrize(
     "device", ["cpu", pytest.param("webgpu", marks=pytest.mark.long)], indirect=True
 )
-each_dtype = pytest.mark.parametrize("dtype", ["float32", "complex64"])
 
 
 def drawn(*shape, dtype="float32"):
@@ -68,13 +67,13 @@ CHECKS = [check_cholesky, check_lu, check_qr, check_solve]
 each_check = pytest.mark.parametrize("check", CHECKS, ids=lambda check: check.__name__)
 
 
-@each_check
-def test_several_panels(check, device):
+@pytest.mark.parametrize("check", [check_cholesky, check_lu, check_solve])
+def test_several_panels_on_the_gpu(check, gpu):
     check(drawn(100, 100))
 
 
 @gpu_when_long
-@each_dtype
+@pytest.mark.parametrize("dtype", ["float32", "complex64"])
 def test_several_panels_of_any_shape(dtype, device):
     for check in CHECKS:
         check(drawn(2, 133, 133, dtype=dtype))
@@ -83,7 +82,7 @@ def test_several_panels_of_any_shape(dtype, device):
         check_qr(drawn(*shape, dtype=dtype))
 
 
-@each_dtype
+@pytest.mark.parametrize("dtype", ["float32", pytest.param("complex64", marks=pytest.mark.long)])
 @each_check
 def test_matrices_share_a_workgroup(check, dtype, gpu):
     check(drawn(75, 5, 5, dtype=dtype))

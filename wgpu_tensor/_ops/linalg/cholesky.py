@@ -6,10 +6,12 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..._autograd.rules import Rule
+from ..._autograd.tape import is_tracked
 from ..._core import apply
 from ..._graph.factorization import CHOLESKY_PANEL
 from ..._graph.primitives import Primitive
 from .. import windows
+from .factored import Method, solve_factored
 from .failures import first_of, raise_failures
 from .operands import check_square, never_autocast, system
 from .parts import broadcasts_batches, column_major, diagonal_of, identity_like, lower_half, panels
@@ -78,9 +80,17 @@ def cholesky(input: Tensor, *, upper: bool = False) -> Tensor:
     return _cholesky("linalg.cholesky", input, upper, check_errors=True).L
 
 
+def _substitute(L: Tensor, B: Tensor, adjoint: bool) -> Tensor:
+    return divide(L, LOWER, divide(L, LOWER, B), adjoint=True)
+
+
 def _solve(factor: Tensor, upper: bool, B: Tensor) -> Tensor:
     L = factor.mH if upper else factor
-    return column_major(divide(L, LOWER, divide(L, LOWER, B), adjoint=True))
+    if not is_tracked(L):
+        return column_major(_substitute(L, B, False))
+    # As in PyTorch, the triangle that counts as zero has a gradient too.
+    L = L - L.detach().triu(1)
+    return column_major(solve_factored(L @ L.mH, L.detach(), B, Method(_substitute)))
 
 
 @never_autocast

@@ -36,6 +36,14 @@ def _signed_pivots(packed: Tensor) -> Tensor:
     return diagonal_row(LU).where(stayed[..., None, :], -diagonal_row(LU))
 
 
+def _product(A: Tensor, packed: Tensor, attrs: None) -> Tensor:
+    return _signed_pivots(packed).prod(-1, keepdim=True)
+
+
+def _log_size(A: Tensor, packed: Tensor, attrs: None) -> Tensor:
+    return cast(_signed_pivots(packed).abs().log().sum(-1, keepdim=True), A.dtype)
+
+
 def _inverse_transpose(A: Tensor, packed: Tensor) -> Tensor:
     return solve_with(A, packed, identity_like(A)).mT
 
@@ -59,12 +67,12 @@ def _overlap(slopes: Tensor, tangent: Tensor) -> Tensor:
     return (slopes * tangent).sum((-2, -1), keepdim=True)
 
 
-_DET.composite = lambda A, packed, attrs: _signed_pivots(packed).prod(-1, keepdim=True)
+_DET.composite = _product
 _DET.vjp = Rule(lambda g, x, y: g * _cofactors(x, y), holomorphic=True), None
 _DET.jvp = lambda operands, tangents, out, attrs: _overlap(_cofactors(*operands), tangents[0])
 broadcasts_batches(_DET)
 
-_LOG_DET.composite = lambda A, packed, attrs: cast(_signed_pivots(packed).abs().log().sum(-1, True), A.dtype)
+_LOG_DET.composite = _log_size
 _LOG_DET.vjp = Rule(lambda g, x, y: g * _inverse_transpose(x, y), holomorphic=True), None
 _LOG_DET.jvp = lambda operands, tangents, out, attrs: _overlap(_inverse_transpose(*operands), tangents[0])
 broadcasts_batches(_LOG_DET)

@@ -23,7 +23,9 @@ def through_numpy(name: str, function: Callable[[Array], Array], A: Tensor, of: 
     run_eagerly(f"calls {name}, which runs on the host")
     matrices = read(A)
     # LAPACK may never return from these.
-    raise_first(name, ~np.isfinite(matrices).all((-2, -1)), "the input contains non-finite values.")
+    raise_first(
+        name, np.asarray(~np.isfinite(matrices).all((-2, -1))), "the input contains non-finite values."
+    )
     try:
         with np.errstate(all="ignore"):
             values = function(matrices)

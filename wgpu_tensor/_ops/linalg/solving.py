@@ -4,23 +4,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from ..._autograd.rules import Rule
-from ..._core import apply
-from ..._graph.primitives import Primitive
 from ..arguments import wrap_dims
+from .factored import Method, solve_factored
 from .failures import raise_failures
 from .lu import SINGULAR, packed_factors, split, substitute
 from .operands import check_square, holds_vectors, never_autocast, system
-from .parts import broadcasts_batches, column_major, identity_like
+from .parts import column_major, identity_like
 
 if TYPE_CHECKING:
     from ..._tensor import Tensor
-
-# (A, A's packed factors, B); attrs: whether to solve with A.mH. The factors give the value, and every
-# derivative reuses them. A is there only to be differentiated by.
-_SOLVE = Primitive("linalg_solve_ex")
 
 
 class SolutionAndInfo(NamedTuple):
@@ -33,34 +27,13 @@ class InverseAndInfo(NamedTuple):
     info: Tensor
 
 
+def _substitute_packed(packed: Tensor, B: Tensor, adjoint: bool) -> Tensor:
+    return substitute(split(packed), B, adjoint)
+
+
 def solve_with(A: Tensor, packed: Tensor, B: Tensor, adjoint: bool = False) -> Tensor:
-    return apply(_SOLVE, A, packed, B, attrs=adjoint)
-
-
-def _gradient_of_right(g: Tensor, x: Tensor, y: Tensor, attrs: bool, shared: dict[str, Tensor]) -> Tensor:
-    if "right" not in shared:
-        shared["right"] = solve_with(x, y, g, not attrs)
-    return shared["right"]
-
-
-def _gradient_of_matrix(
-    g: Tensor, x: Tensor, y: Tensor, out: Tensor, attrs: bool, shared: dict[str, Tensor]
-) -> Tensor:
-    gradient = -_gradient_of_right(g, x, y, attrs, shared) @ out.mH
-    return gradient.mH if attrs else gradient
-
-
-def _tangent(operands: Sequence[Tensor], tangents: Sequence[Any], out: Tensor, adjoint: bool) -> Tensor:
-    by_matrix, _, change = tangents
-    if by_matrix is not None:
-        change = (0 if change is None else change) - (by_matrix.mH if adjoint else by_matrix) @ out
-    return solve_with(operands[0], operands[1], change, adjoint)
-
-
-_SOLVE.composite = lambda A, packed, B, attrs: substitute(split(packed), B, attrs)
-_SOLVE.vjp = Rule(_gradient_of_matrix), None, Rule(_gradient_of_right)
-_SOLVE.jvp = _tangent
-broadcasts_batches(_SOLVE)
+    """inv(A) @ B, or inv(A.mH) @ B, from `packed_factors(A.detach())`."""
+    return solve_factored(A, packed, B, Method(_substitute_packed, adjoint))
 
 
 def _solve(name: str, A: Tensor, B: Tensor, left: bool, check_errors: bool) -> SolutionAndInfo:
