@@ -71,11 +71,16 @@ def whisper():
     return WhisperForConditionalGeneration(config), inputs
 
 
+def early_times():
+    """Würstchen takes sines of 10,000 times these. Near 1, their last bit moves the result by 1%."""
+    return torch.rand(2) / 100
+
+
 def wuerstchen_prior():
     from diffusers.pipelines.deprecated.wuerstchen import WuerstchenPrior
 
     model = WuerstchenPrior(c_in=4, c=16, c_cond=12, c_r=8, depth=2, nhead=2)
-    return model, {"x": torch.randn(2, 4, 6, 6), "r": torch.rand(2), "c": torch.randn(2, 5, 12)}
+    return model, {"x": torch.randn(2, 4, 6, 6), "r": early_times(), "c": torch.randn(2, 5, 12)}
 
 
 def wuerstchen_decoder():
@@ -93,7 +98,7 @@ def wuerstchen_decoder():
         clip_embd=10,
     )
     conditions = {"effnet": torch.randn(2, 6, 3, 3), "clip": torch.randn(2, 5, 10)}
-    return model, {"x": torch.randn(2, 4, 16, 16), "r": torch.rand(2), **conditions}
+    return model, {"x": torch.randn(2, 4, 16, 16), "r": early_times(), **conditions}
 
 
 def stable_diffusion_3():

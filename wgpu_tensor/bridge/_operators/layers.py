@@ -207,6 +207,11 @@ for _name, _mode in _RESIZING.items():
     implements(f"{_name}_backward")(functools.partial(_resize_backward, _function))
 
 
+@implements("replication_pad1d_backward replication_pad2d_backward replication_pad3d_backward")
+def _replication_backward(grad: Tensor, input: Tensor, padding: Sizes) -> Tensor | None:
+    return _gradient(F.pad, grad, input, padding, "replicate")
+
+
 @implements("grid_sampler_2d_backward grid_sampler_3d_backward")
 def _grid_sampler_backward(grad: Tensor, input: Tensor, grid: Tensor, *args: Any) -> Gradients:
     *modes, wanted = args

@@ -28,13 +28,16 @@ implements("sub.Scalar")(lambda input, other, alpha=1: ours.sub(input, other, al
 implements("__lshift__")(operator.lshift)
 implements("__rshift__")(operator.rshift)
 
+implements("_cdist_forward")(lambda left, right, p, compute_mode: ours.cdist(left, right, p))
+implements("_pdist_forward")(ours.pdist)
+
 implements("sym_size.int")(Tensor.size)
 implements("sym_stride.int")(Tensor.stride)
 implements("sym_numel")(Tensor.numel)
 implements("sym_storage_offset")(Tensor.storage_offset)
 implements("_local_scalar_dense")(Tensor.item)
 # These inform the tracer, which has checked them.
-implements("_assert_tensor_metadata sym_constrain_range_for_size")(lambda *args, **kwargs: None)
+implements("_assert_tensor_metadata sym_constrain_range sym_constrain_range_for_size")(lambda *args, **kwargs: None)
 
 
 @implements("_assert_scalar")
