@@ -18,15 +18,16 @@ _RULES = [
 
 def rewrite(top: Graph) -> None:
     quantized.mark_four_bit_results(top)
-    for graph in reversed(list(top.walk())):
-        _apply_rules(graph)
-        _drop_unused(graph)
+    _apply_rules(top, None)
 
 
-def _apply_rules(graph: Graph) -> None:
-    matcher = Matcher(graph)
+def _apply_rules(graph: Graph, outer: Matcher | None) -> None:
+    matcher = Matcher(graph, outer)
     for at, node in enumerate(graph.nodes):
+        for subgraph in node.subgraphs():
+            _apply_rules(subgraph, matcher)
         graph.nodes[at] = next(filter(None, (rule(node, matcher) for rule in _RULES)), node)
+    _drop_unused(graph)
 
 
 def _drop_unused(graph: Graph) -> None:

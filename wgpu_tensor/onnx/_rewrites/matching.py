@@ -11,7 +11,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any, TypeAlias
 
-from .._constants import plain_value
+from .._constants import Stored, plain_value
 from .._graph import Graph, Node
 
 Match: TypeAlias = dict[str, Any]
@@ -21,25 +21,33 @@ _ROUNDING = 2e-7  # of a number to float32
 
 
 class Matcher:
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, outer: Matcher | None) -> None:
         self.graph = graph
+        self._outer = outer
         self._makers = {name: node for node in graph.nodes for name in node.outputs if name}
-        self._overridable = {each.name for each in graph.inputs}
+        self._inputs = {each.name for each in graph.inputs}
 
-    def is_constant(self, name: str) -> bool:
-        return name in self.graph.constants and name not in self._overridable
+    def holder(self, name: str) -> Graph | None:
+        """The graph, this one or one around it, that has the value as a constant which no feed overrides."""
+        if name in self._inputs or name in self._makers:
+            return None
+        return self.graph if name in self.graph.constants else self._outer and self._outer.holder(name)
+
+    def constant(self, name: str) -> Stored | None:
+        holder = self.holder(name)
+        return holder.constants[name] if holder else None
 
     def numbers(self, name: str) -> list[Any] | None:
         """The elements of a small constant."""
-        stored = self.graph.constants[name] if self.is_constant(name) else None
+        stored = self.constant(name)
         if stored is None or stored.count > _MOST_ELEMENTS or stored.dtype.is_complex:
             return None
         return plain_value(stored).ravel().tolist()
 
     def scalar(self, name: str) -> float | None:
         """The value of a constant that cannot change the shape of any vector that it meets."""
-        numbers = self.numbers(name)
-        return numbers[0] if numbers and self.graph.constants[name].shape in ((), (1,)) else None
+        stored, numbers = self.constant(name), self.numbers(name)
+        return numbers[0] if stored and numbers and stored.shape in ((), (1,)) else None
 
     def matches(self, pattern: Any, name: str, known: Match) -> Iterator[Match]:
         if isinstance(pattern, list):

@@ -29,20 +29,23 @@ def mark_four_bit_results(top: Graph) -> None:
 
 
 def repack_weights(node: Node, matcher: Matcher) -> Node | None:
+    if node.op != "com.microsoft.MatMulNBits":
+        return None
     names = list(filter(None, node.inputs[1:4]))
-    if node.op != "com.microsoft.MatMulNBits" or not node.outputs or not all(map(matcher.is_constant, names)):
+    parts = list(filter(None, map(matcher.constant, names)))
+    if len(parts) < len(names):
         return None
     given = {"bits": 4, **node.attributes}
     packing = Packing(given["K"], given["N"], given["bits"], given["block_size"])
-    parts = [matcher.graph.constants[name] for name in names]
     packing.check(*parts)
 
     def make(device: DeviceLike) -> Tensor:
         return repacked(packing, *(each.load(device) for each in parts))
 
-    name = "_".join(
-        [names[0], "repacked", *(each.replace(".", "_") for each in names[1:]), *map(str, packing)]
-    )
-    matcher.graph.constants.setdefault(name, Derived(name, UINT8, packing.shape, parts[0].source, make=make))
+    # Beside the originals, so that the branches of an If share one copy.
+    holder, *others = {matcher.holder(name) or matcher.graph for name in names}
+    name = f"{'+'.join(names)} as {packing}"
+    derived = Derived(name, UINT8, packing.shape, parts[0].source, make=make)
+    (matcher.graph if others else holder).constants.setdefault(name, derived)
     inputs = [node.inputs[0], name, *node.inputs[5:6]]
     return replace(node, op="fused.PackedMatMul", inputs=inputs, attributes={"packing": packing})
