@@ -61,8 +61,6 @@ ELEMENTWISE = [
     "x.i0() + torch.special.i1(x) + torch.special.i0e(x) + torch.special.i1e(x)",
     "(x + 1).lgamma() + (x + 1).digamma()",
     "torch.special.erfcx(x) + torch.special.ndtri(x) + torch.special.log_ndtr(x)",
-    # PyTorch has no forward mode for igamma, so it is given the closed form that a shape of 1 has.
-    "a = torch.ones(()); (-x).exp() * 2 - 1 if torch.__name__ == 'torch' else a.igammac(x) - a.igamma(x)",
     "S, c = torch.special, x.detach(); x * S.hermite_polynomial_h(c, 3) * S.hermite_polynomial_he(c, 2)",
     "S, c = torch.special, x.detach(); x * S.laguerre_polynomial_l(c, 3) * S.legendre_polynomial_p(c, 2)",
     "x * torch.special.chebyshev_polynomial_u(x.detach(), 3)",
@@ -79,6 +77,11 @@ FACTORIZATIONS = [
     _SQUARE + "L.svdvals(a) + L.eigvalsh(a) + L.eigvals(a).real.sort().values + L.pinv(a)",
     _SQUARE + "L.solve_triangular(a, x, upper=True) * torch.geqrf(a.detach()).tau.sum()",
     _SQUARE + "c = a.detach(); x * L.ldl_solve(*L.ldl_factor_ex(c)[:2], c + 1).mean()",
+]
+# Made of other primitives, whose kernels the rows above try.
+COMPOSED = [
+    # PyTorch has no forward mode for igamma, so it is given the closed form that a shape of 1 has.
+    "a = torch.ones(()); (-x).exp() * 2 - 1 if torch.__name__ == 'torch' else a.igammac(x) - a.igamma(x)",
 ]
 
 
@@ -131,7 +134,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:There is a performance drop")
 
 @pytest.mark.parametrize("device", ["cpu"], indirect=True)
 @pytest.mark.parametrize("name", NESTINGS)
-@pytest.mark.parametrize("code", STRUCTURAL + ELEMENTWISE + FACTORIZATIONS)
+@pytest.mark.parametrize("code", STRUCTURAL + ELEMENTWISE + COMPOSED + FACTORIZATIONS)
 def test_every_nesting_on_the_cpu(code, name, device):
     check(code, name)
 
@@ -175,7 +178,7 @@ def test_the_table_reaches_every_primitive(device, monkeypatch):
         return apply(level, primitive, operands, attrs)
 
     monkeypatch.setattr(BatchLevel, "apply", watched)
-    for code in STRUCTURAL + ELEMENTWISE + FACTORIZATIONS:
+    for code in STRUCTURAL + ELEMENTWISE + COMPOSED + FACTORIZATIONS:
         transformed(wgpu_tensor, code, "vmap(grad)")
     # Attention is a composite under a transform. Random numbers have no oracle in PyTorch. Only the
     # table's run on the GPU changes device.

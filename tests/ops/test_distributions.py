@@ -196,6 +196,7 @@ def test_the_gradient_of_draws_averages_to_that_of_the_mean(family, device):
     np.testing.assert_allclose(ours, exact, atol=0.05 * np.abs(exact).max())
 
 
+@pytest.mark.parametrize("device", ["cpu", pytest.param("webgpu", marks=pytest.mark.long)], indirect=True)
 def test_draws_of_a_normal_vector_have_its_covariance(device):
     wgpu_tensor.manual_seed(0)
     covariance = [[2, -0.9], [-0.9, 0.5]]

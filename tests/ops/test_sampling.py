@@ -45,6 +45,13 @@ def test_poisson_keeps_its_variance_at_a_high_rate(device):
     assert abs(scores.std() - 1) < 0.03
 
 
+# Its sampler costs the GPU many shaders, and shares both methods with Poisson's.
+LONG_ON_GPU = pytest.mark.parametrize(
+    "device", ["cpu", pytest.param("webgpu", marks=pytest.mark.long)], indirect=True
+)
+
+
+@LONG_ON_GPU
 @pytest.mark.parametrize(("trials", "chance"), [(0, 0.3), (6, 1), (30, 0.3), (20, 0.5), (90, 0.8)])
 def test_binomial_follows_its_distribution(trials, chance, device):
     chances = [math.comb(trials, k) * chance**k * (1 - chance) ** (trials - k) for k in range(trials + 1)]
@@ -52,6 +59,7 @@ def test_binomial_follows_its_distribution(trials, chance, device):
     assert_frequencies(draws, [*chances, 0])
 
 
+@LONG_ON_GPU
 @pytest.mark.parametrize("chance", [3e-9, 1e-7, 1e-3])
 def test_binomial_keeps_its_variance_over_many_trials(chance, device):
     draws = torch.binomial(torch.full((DRAWS,), 1e9), torch.full((DRAWS,), chance)).numpy()

@@ -104,6 +104,10 @@ def _airy(x: Tensor) -> Tensor:
     return where(argument < where(x > 0, _DECAY_START, _WAVE_START), near, far)
 
 
+def _spherical_j0(x: Tensor) -> Tensor:
+    return where(x.isinf(), 0, where(x.abs() < 1e-10, 1, x.sin() / x))
+
+
 def _function(name: str, forward: Unary, formula: str) -> Unary:
     def function(input: Tensor) -> Tensor:
         of, (x,) = all_tensors(input, to_float=True)
@@ -127,8 +131,4 @@ scaled_modified_bessel_k0 = _function(
 scaled_modified_bessel_k1 = _function(
     "scaled_modified_bessel_k1", lambda x: _k(1, x, scaled=True), "exp(input) * K1(input)"
 )
-spherical_bessel_j0 = _function(
-    "spherical_bessel_j0",
-    lambda x: where(x.isinf(), 0, where(x.abs() < 1e-10, 1, x.sin() / x)),
-    "sin(input) / input, or one at zero",
-)
+spherical_bessel_j0 = _function("spherical_bessel_j0", _spherical_j0, "sin(input) / input, or one at zero")

@@ -25,7 +25,7 @@ _HIGHEST_DEGREE = 8000
 
 def _numpy_chebyshev(x: Any, n: Any, weight: Any) -> Any:
     x, degree = np.float64(x), np.nan_to_num(n).clip(0, 2.0**31).astype(np.int64)
-    square, first, second = (x - 1) * (x + 1), x, 1.0
+    square, first, second = (x - 1) * (x + 1), x, np.ones_like(x)
     for place in reversed(range(int(degree.max()).bit_length())):
         first, second = first * first + square * second * second, 2 * first * second
         ahead = degree >> place
@@ -55,7 +55,7 @@ def _function(name: str, forward: Callable[[Tensor, Tensor], Tensor], formula: s
 _CHEBYSHEV = pointwise("chebyshev", _numpy_chebyshev, cost=Cost.HEAVY)
 
 
-def _chebyshev(kind: str, weight: Callable[[Tensor], Any]) -> tuple[Binary, Binary]:
+def _chebyshev(kind: str, weight: Callable[[Any], Any]) -> tuple[Binary, Binary]:
     """T(n) + weight(x) * U(n - 1), on [-1, 1] and shifted to [0, 1]."""
 
     def plain(x: Tensor, n: Tensor) -> Tensor:

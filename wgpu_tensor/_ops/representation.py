@@ -9,7 +9,7 @@ import numpy as np
 from .._core import apply
 from .._graph import dtypes
 from .._graph.primitives import Pointwise
-from .arithmetic import flat
+from .arithmetic import flat, neg
 from .declare import pointwise
 from .elementwise import ldexp
 from .promotion import promoted, unsupported
@@ -24,7 +24,9 @@ class MantissaAndExponent(NamedTuple):
 
 
 _EXPONENT = pointwise("frexp_exponent", lambda x: np.frexp(x)[1], result=lambda of: dtypes.int32)
-_MANTISSA = pointwise("frexp_mantissa", lambda x: np.frexp(x)[0], lambda g, x: ldexp(g, -apply(_EXPONENT, x)))
+_MANTISSA = pointwise(
+    "frexp_mantissa", lambda x: np.frexp(x)[0], lambda g, x: ldexp(g, neg(apply(_EXPONENT, x)))
+)
 
 
 def frexp(input: Tensor) -> MantissaAndExponent:

@@ -171,7 +171,7 @@ class _Inverse(_Comparable):
 class ComposeTransform(_Comparable):
     """Each of `parts` in turn."""
 
-    _parameters = ("parts",)
+    _parameters: tuple[str, ...] = ("parts",)
 
     def __init__(self, parts: Sequence[Transform], cache_size: int = 0) -> None:
         super().__init__()
