@@ -5,6 +5,8 @@ import copy
 import pytest
 from core.oracle import like_torch, noise
 
+pytestmark = pytest.mark.parametrize("device", ["cpu"], indirect=True)  # none of this depends on the device
+
 
 def layer_of(lib):
     layer = lib.nn.Linear(3, 3)

@@ -10,8 +10,7 @@ from wgpu_tensor.nn.functional import scaled_dot_product_attention
 
 def repeats_an_index(input, *args, **options):
     values, indices = sort(input, *args, **options)
-    firsts = (values.unsqueeze(-1) == input.unsqueeze(-2)).int().argmax(-1) if input.ndim == 1 else indices
-    return values, firsts
+    return values, indices.clamp_min(1) if input.ndim else indices
 
 
 def loses_its_indices(input, *args):

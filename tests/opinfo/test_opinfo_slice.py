@@ -11,7 +11,7 @@ _, RECORDED = recorded.load()
 PASSING = {name: [column for column in COLUMNS if row.get(column)] for name, row in RECORDED.items()}
 PAIRS = [(name, column) for name, columns in PASSING.items() for column in columns]
 OTHER_COLUMNS = 2
-GPU_PAIRS = 40  # each compiles shaders of its own
+GPU_PAIRS = 30  # each compiles shaders of its own
 
 
 @pytest.mark.parametrize("device", ["cpu"], indirect=True)

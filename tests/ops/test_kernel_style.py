@@ -1,11 +1,15 @@
 """Functions with the arguments of PyTorch's kernels, and corners that OpInfo's samples do not reach."""
 
 import pytest
-from core.oracle import cases, each_case, each_placement, like_torch, noise, of
+from core.oracle import cases, each_case, like_torch, noise, of
+from op_tables import placements
 
 import wgpu_tensor
 
-CASES = [
+on_cpu = pytest.mark.parametrize("device", ["cpu"], indirect=True)
+
+CASES = cases("F.conv2d(x, x, padding=1)", x=of("int64", 1, 1, 3, 3), layouts=["contiguous"])
+VARIANTS = [
     *cases(
         "torch.convolution(x, w, None, [2], [1], [1], False, [0], 1)",
         "torch.convolution(x, w, None, [2], [0], [1], True, [1], 1)",
@@ -21,7 +25,6 @@ CASES = [
         layouts=["contiguous"],
         strides=False,
     ),
-    *cases("F.conv2d(x, x, padding=1)", x=of("int64", 1, 1, 3, 3), layouts=["contiguous"]),
     *cases(
         "torch.embedding(x[0], torch.tensor([2, 0, 2]), 0), torch.dropout(x, 0.5, False)",
         "torch.group_norm(x, 3), torch.batch_norm(x, None, None, None, None, True, 0.1, 1e-5, False)",
@@ -50,7 +53,7 @@ ERRORS = cases(
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")  # PyTorch deprecates some of these
-@each_placement(CASES)
+@placements(CASES, VARIANTS)
 def test_matches_torch(case, device, layout):
     case.check(layout)
 
@@ -65,6 +68,7 @@ def test_a_bad_gather_index_is_still_an_index_error(device):
         wgpu_tensor.ones(2).gather(0, wgpu_tensor.tensor([2]))
 
 
+@on_cpu
 @like_torch
 def test_a_sparse_embedding_trains_as_a_dense_one(lib):
     table = lib.nn.Embedding.from_pretrained(noise(lib, 4, 3), freeze=False, sparse=True)
@@ -73,6 +77,7 @@ def test_a_sparse_embedding_trains_as_a_dense_one(lib):
     return table.weight
 
 
+@on_cpu
 @like_torch
 def test_wrappers_keep_or_cut_the_history(lib):
     class Marked(lib.Tensor):
@@ -86,6 +91,7 @@ def test_wrappers_keep_or_cut_the_history(lib):
     return x.grad, leaf.grad
 
 
+@on_cpu
 @like_torch
 def test_helpers_that_scripts_import(lib):
     state = {"module.weight": 1, "bias": 2}

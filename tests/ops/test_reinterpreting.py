@@ -21,7 +21,12 @@ def views_of_bytes(lib, source, target):
     return [(tuple(each.shape), str(each.dtype), each.view(lib.uint8).tolist()) for each in results]
 
 
-@pytest.mark.parametrize(("source", "target"), list(itertools.permutations(NUMBERS, 2)))
+# On the GPU, where each pair costs shaders, every dtype is a source once and a target once.
+PAIRS = [(*pair, "cpu") for pair in itertools.permutations(NUMBERS, 2)]
+PAIRS += [(source, NUMBERS[at - 4], "webgpu") for at, source in enumerate(NUMBERS)]
+
+
+@pytest.mark.parametrize(("source", "target", "device"), PAIRS, indirect=["device"])
 def test_every_pair_of_dtypes_keeps_every_bit(source, target, device):
     assert views_of_bytes(wgpu_tensor, source, target) == views_of_bytes(torch, source, target)
 

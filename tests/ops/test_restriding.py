@@ -4,12 +4,13 @@ import array
 
 import numpy as np
 import pytest
-from core.oracle import cases, each_case, each_placement, like_torch
+from core.oracle import cases, each_case, like_torch
+from op_tables import placements
 
 import wgpu_tensor
 
 DENSE = ["contiguous", "transposed"]
-CASES = [
+WITH_GRADIENTS = [
     *cases(
         "x.as_strided((3, 3), (1, 2)), torch.as_strided(x, (2, 2, 2), (0, 4, 1), 3)",
         "x[1, 1].as_strided((2,), (0,)), x[1:, 1:].as_strided((2,), (1,)), x.as_strided((0,), (1,))",
@@ -18,6 +19,8 @@ CASES = [
         strides=False,
     ),
     *cases("x.as_strided((3,), (5,)).mul_(2)", x=(3, 4), layouts=DENSE, writes=True),
+]
+CASES = [
     *cases(
         "x.as_strided((2, 3), (1, 2), 1).add_(1), x.as_strided_((2,), (3,))",
         "x[1:, 1:].as_strided((2, 4), (1, 1)), x.as_strided_scatter(x[:2, :2] * 2, (2, 2), (1, 4), 1)",
@@ -50,7 +53,7 @@ ERRORS = cases(
 )
 
 
-@each_placement(CASES)
+@placements(CASES, WITH_GRADIENTS)
 def test_matches_torch(case, device, layout):
     case.check(layout)
 

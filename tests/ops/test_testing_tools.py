@@ -44,7 +44,11 @@ def verdict(code, lib):
         return type(error)
 
 
-@pytest.mark.parametrize("arguments", COMPARISONS)
+@pytest.mark.parametrize(
+    ("arguments", "device"),
+    [*((each, "cpu") for each in COMPARISONS), *((each, "webgpu") for each in COMPARISONS[:2])],
+    indirect=["device"],
+)
 def test_assert_close_agrees_with_torch(arguments, device):
     code = f"torch.testing.assert_close({arguments})"
     assert verdict(code, wgpu_tensor) == verdict(code, torch)
@@ -98,7 +102,8 @@ def test_gradcheck_tells_right_from_wrong(lib):
     with pytest.raises(RuntimeError, match="Jacobian mismatch"):
         gradcheck(lambda x: x * x.detach(), x)
     mixed = x, point(lib, 1 + 2j), 2
-    assert gradcheck(lambda x, z, n: ((x * z.conj()).exp(), z.abs() * n), mixed, check_forward_ad=True)
+    forward = lib is wgpu_tensor  # PyTorch takes seconds to load its forward rules
+    assert gradcheck(lambda x, z, n: ((x * z.conj()).exp(), z.abs() * n), mixed, check_forward_ad=forward)
     assert x.tolist() == [0.5, -1.0, 2.0]
 
 
