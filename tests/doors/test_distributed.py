@@ -54,7 +54,9 @@ import wgpu_tensor as torch
 from wgpu_tensor import distributed
 
 {before}
-distributed.init_process_group(timeout=datetime.timedelta(seconds={timeout}))
+distributed.init_process_group()
+distributed.destroy_process_group()
+distributed.init_process_group(timeout=datetime.timedelta(seconds={timeout}))  # starting may take longer
 try:
     {after}
     distributed.all_reduce(torch.ones(1))
@@ -77,6 +79,16 @@ def test_a_rank_that_dies_ends_the_job_with_an_error(death, message):
     result = start(mpiexec(*ranks), status=None)
     assert result.returncode != 0
     assert message in result.stdout + result.stderr
+
+
+def test_the_wait_for_a_rank_that_never_starts_times_out():
+    program = """
+import datetime, wgpu_tensor
+wgpu_tensor.distributed.init_process_group(timeout=datetime.timedelta(seconds=1))
+"""
+    result = start(mpiexec([*PYTHON, "-c", program], [*PYTHON, "-c", "import absent"]), status=None)
+    assert result.returncode != 0
+    assert "Timeout (0:00:01)" in result.stderr and "init_process_group" in result.stderr
 
 
 def test_one_process_needs_no_launcher_but_must_not_pass_for_several():

@@ -7,11 +7,10 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from .. import _missing
-from .._compile import compile
 from .._core import run_eagerly
 from . import config
 
-__all__ = ["allow_in_graph", "compile", "config", "cudagraph_mark_step_begin", "disable", "is_compiling"]
+__all__ = ["allow_in_graph", "config", "cudagraph_mark_step_begin", "disable", "is_compiling"]
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 

@@ -10,8 +10,6 @@ from typing import Any
 
 from ._job import DistError, Job, join
 
-_DEFAULT_TIMEOUT = timedelta(minutes=30)
-
 group = SimpleNamespace(WORLD=None)
 
 
@@ -36,16 +34,15 @@ def init_process_group(
     """Joins the processes that `mpiexec` started, and sets RANK, WORLD_SIZE and LOCAL_RANK.
 
     MPI carries the data and numbers the ranks, whatever `backend`, `init_method` and `device_id` say. If a
-    rank waits longer than `timeout` for the others to reach a collective, the job ends with an error.
+    rank waits longer than `timeout` for the others, here or in a collective, the job ends with an error.
     """
     if is_initialized():
         raise ValueError("The process group is already initialized.")
-    job = join()
+    job = join(None if timeout is None else timeout.total_seconds())
     if world_size != -1:
         job.check_size("world_size", world_size)
     if rank not in (-1, job.rank):
         raise DistError(f"rank={rank} was given, but MPI made this process rank {job.rank}. Leave rank out.")
-    job.timeout_seconds = (timeout or _DEFAULT_TIMEOUT).total_seconds()
     group.WORLD = job
 
 

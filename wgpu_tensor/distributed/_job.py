@@ -7,11 +7,11 @@ telling each other what they are about to do, and a rank that exits says so in t
 from __future__ import annotations
 
 import atexit
+import faulthandler
 import math
 import os
 import sys
 import time
-from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any, NoReturn
@@ -25,8 +25,12 @@ _GUARDED = (
     "WGPU_TENSOR_RANK_PID"  # tells a rank's child processes, which inherit the rest, that they are none
 )
 _ANNOUNCEMENT = np.dtype("S160")
+_STDERR = 2  # sys.stderr need not be a file
 _EXITED = "has exited"
 _LONGEST_PAUSE_SECONDS = 0.01
+_DEFAULT_TIMEOUT_SECONDS = 30 * 60
+
+_joined: Job | None = None
 
 
 class DistError(RuntimeError):
@@ -38,17 +42,27 @@ def launched_size() -> int:
     return max(int(os.environ.get(name, 1)) for name in _LAUNCHER_SIZES)
 
 
-@cache
-def join() -> Job:
-    """Starts MPI, which can happen only once in a process."""
+def join(timeout_seconds: float | None = None) -> Job:
+    """This process's job, with a limit on each wait for the other ranks. The first call starts MPI."""
+    global _joined
+    timeout_seconds = timeout_seconds or _DEFAULT_TIMEOUT_SECONDS
+    _joined = _joined or Job(_start_mpi(timeout_seconds))
+    _joined.timeout_seconds = timeout_seconds
+    return _joined
+
+
+def _start_mpi(timeout_seconds: float) -> Any:
+    # MPI waits here for a rank that died before it imported this package, and no Python runs meanwhile.
+    faulthandler.dump_traceback_later(timeout_seconds, exit=True, file=_STDERR)
     try:
-        mpi = import_module("mpi4py.MPI")
+        return import_module("mpi4py.MPI")
     except (ImportError, RuntimeError) as error:  # the second, if mpi4py finds no MPI library
         raise ImportError(
             f"MPI could not be loaded: {error}. Install the `distributed` extra: in a checkout, `pip install "
             '".[distributed]"`.'
         ) from None
-    return Job(mpi)
+    finally:
+        faulthandler.cancel_dump_traceback_later()
 
 
 def guard_against_early_exit() -> None:
@@ -56,7 +70,12 @@ def guard_against_early_exit() -> None:
     is_rank = "MPI_LOCALRANKID" in os.environ and launched_size() > 1 and _GUARDED not in os.environ
     if is_rank and find_spec("mpi4py") is not None:
         os.environ[_GUARDED] = str(os.getpid())
-        atexit.register(lambda: "mpi4py.MPI" in sys.modules or join().leave())
+        atexit.register(_join_and_leave)
+
+
+def _join_and_leave() -> None:
+    if "mpi4py.MPI" not in sys.modules:  # otherwise a Job, or the user's own code, is in charge
+        join().leave()
 
 
 class Job:
