@@ -27,6 +27,11 @@ def halves_backward(first: torch.Tensor, second: torch.Tensor) -> torch.Tensor:
     return first / 2 + second / 4
 
 
+@torch.library.custom_op("bridge_tests::increment", mutates_args=("x",))
+def increment(x: torch.Tensor) -> None:
+    x.add_(1)
+
+
 halves.register_fake(lambda x: (torch.empty_like(x), torch.empty_like(x)))
 halves_backward.register_fake(lambda first, second: torch.empty_like(first))
 halves.register_autograd(lambda context, *grads: halves_backward(*grads))
@@ -66,6 +71,25 @@ def test_an_op_that_refuses_its_operands(monkeypatch):
         assert_like_eager(lambda x: (x * 2).sin() * 2, torch.randn(3), strict=False, calls=4)
     with pytest.raises(NotImplementedError, match="strict is set"):
         compiled(torch.sin)(torch.randn(3))
+
+
+def test_an_op_that_writes_is_listed_under_its_own_name():
+    def function(x):
+        y = x * 2
+        increment(x)
+        increment(y)
+        return x + y
+
+    with pytest.warns(RuntimeWarning, match=r"CPU: bridge_tests\.increment\.default$"):
+        assert_like_eager(function, torch.randn(3), device="cpu", strict=False)
+
+
+def test_as_strided_over_storage_that_we_do_not_share_leaves_its_graph_to_pytorch():
+    def function(x):
+        return (x * 2)[1:].view(torch.int32).as_strided((2,), (2,), 0) + 1
+
+    with pytest.warns(RuntimeWarning, match="as_strided.*whole graph"):
+        assert_like_eager(function, torch.randn(4), device="cpu", strict=False)
 
 
 def test_a_branch_runs_in_pytorch():

@@ -97,6 +97,15 @@ def test_as_strided_sees_the_storage_that_pytorch_would_have():
         assert_same(runner(*inputs), function(*inputs))
 
 
+def test_a_write_through_as_strided():
+    def function(x):
+        y = x.clone()
+        y.as_strided((2,), (2,), 1).mul_(3)
+        return y
+
+    assert_like_eager(function, torch.randn(5, requires_grad=True), device="cpu")
+
+
 def test_constants_and_factories_need_no_upload_after_the_first_call():
     def function(x):
         return x * torch.tensor([1.0, 2.0, 3.0]) + torch.arange(3, device="cpu") + torch.ones(3)
@@ -146,6 +155,15 @@ def test_random_ops_follow_manual_seed():
     assert (first[3] == 0).float().mean().item() == pytest.approx(0.25, abs=0.03)
     first[2].sum().backward()
     assert_same(x.grad, first[2].detach())
+
+
+def test_random_ops_keep_their_parameters():
+    def function(x):
+        draws = x.clone().uniform_(2, 4), x.clone().normal_(5, 0.1), x.clone().exponential_(0.5)
+        return *draws, x.clone().bernoulli_(0.2), torch.randint(3, 10, x.shape), torch.randperm(2001) / 1000
+
+    means = [each.float().mean().item() for each in compiled(function, "cpu")(torch.zeros(10_000))]
+    assert means == pytest.approx([3, 5, 2, 0.2, 6, 1], rel=0.06)
 
 
 def test_a_graph_that_draws_nothing_leaves_pytorchs_generator_alone():

@@ -40,6 +40,7 @@ def resizing(x, grid):
         F.interpolate(x, scale_factor=2.0),
         F.interpolate(x, (3, 4), mode="bilinear", antialias=True),
         F.grid_sample(x, grid, align_corners=False),
+        F.pad(x, (1, 2, 0, 1), "replicate"),
     )
 
 
@@ -62,7 +63,7 @@ def indexing(x, rows):
 
 def transforms(x):
     spectrum = torch.fft.rfft(x, norm="ortho")
-    return spectrum.abs(), torch.fft.irfft(spectrum, 6), torch.fft.ifft(spectrum).real * 1
+    return spectrum.abs(), torch.fft.irfft(spectrum, 6), torch.fft.ifft(spectrum * 2j).real * 1
 
 
 CASES = {

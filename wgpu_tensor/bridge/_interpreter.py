@@ -17,7 +17,7 @@ from .._graph.executor import Executor
 from .._graph.layout import memory_format
 from .._ops.random import Generator
 from .._tensor import Tensor
-from ._metadata import DTYPES, dim_order, is_operator
+from ._metadata import DTYPES, NARROWER, dim_order, is_operator
 from ._operators import RANDOM, function_for
 from ._stages import Stages
 from ._transfer import download, laid_out, upload
@@ -42,7 +42,7 @@ def downloaded(value: Any, promised: Any) -> Any:
 
 def narrowed(tensor: torch.Tensor) -> torch.Tensor:
     """A float64 scalar, for an op that would round it anyway."""
-    return tensor.float() if tensor.dtype is torch.float64 else tensor
+    return tensor.to(NARROWER[tensor.dtype]) if tensor.dtype in NARROWER else tensor
 
 
 def _ours(constant: Any) -> Any:

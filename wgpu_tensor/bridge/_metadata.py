@@ -13,6 +13,7 @@ from .._graph import dtypes
 from .._graph.layout import Shape, layout_of
 
 DTYPES = {getattr(torch, name): each for name, each in dtypes.BY_NAME.items() if each._kind}
+NARROWER = {torch.float64: torch.float32, torch.complex128: torch.complex64}
 _TYPICAL_SIZE = 1009
 
 

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch.fx import Graph, Node
 
-from ._metadata import fills_storage, is_operator, is_supported, tensors_of, view_chain
+from ._metadata import NARROWER, fills_storage, is_operator, is_supported, tensors_of, view_chain
 from ._operators import function_for
 
 aten = torch.ops.aten
@@ -71,9 +71,12 @@ class Stages:
         if not is_operator(node):
             return None
         if function_for(node) is None:
-            return str(node.target)
+            # Ops that write, or that have other effects, come inside a wrapper whose name would say nothing.
+            return str(
+                next((each for each in node.args if isinstance(each, torch._ops.OpOverload)), node.target)
+            )
         operands = [(operand, each) for operand in node.all_input_nodes for each in tensors_of(operand)]
-        if any(each.ndim and each.is_floating_point() for _, each in operands):
+        if any(each.ndim and (each.is_floating_point() or each.is_complex()) for _, each in operands):
             # Beside such a tensor, PyTorch too rounds a float64 scalar before it computes.
             operands = [pair for pair in operands if not (pair[0] in self._early and _is_double(pair[0]))]
         for each in (*tensors_of(node), *(each for _, each in operands)):
@@ -87,7 +90,7 @@ def _nodes(values: Iterable[Any]) -> set[Node]:
 
 
 def _is_double(node: Node) -> bool:
-    return any(each.dtype is torch.float64 for each in tensors_of(node))
+    return any(each.dtype in NARROWER for each in tensors_of(node))
 
 
 def _is_scalar(node: Node) -> bool:

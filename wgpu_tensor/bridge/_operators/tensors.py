@@ -37,7 +37,9 @@ implements("sym_numel")(Tensor.numel)
 implements("sym_storage_offset")(Tensor.storage_offset)
 implements("_local_scalar_dense")(Tensor.item)
 # These inform the tracer, which has checked them.
-implements("_assert_tensor_metadata sym_constrain_range sym_constrain_range_for_size")(lambda *args, **kwargs: None)
+implements("_assert_tensor_metadata sym_constrain_range sym_constrain_range_for_size")(
+    lambda *args, **kwargs: None
+)
 
 
 @implements("_assert_scalar")
