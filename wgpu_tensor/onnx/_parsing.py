@@ -92,7 +92,8 @@ def _opsets(message: Message, field: int) -> dict[str, int]:
 
 
 def _declaration(message: Message, scope: _Scope) -> Declaration:
-    containers, of = [], message.message(2)
+    containers: list[str] = []
+    of = message.message(2)
     while (field := next((each for each in _CONTAINERS if each in of), 0)) and len(containers) < 4:
         containers.append(_CONTAINERS[field])
         of = of.message(field).message(1)

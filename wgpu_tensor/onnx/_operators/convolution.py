@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+from functools import reduce
 from typing import Any, Literal, Unpack
 
 import numpy as np
@@ -103,7 +104,7 @@ def deformable_conv(
     patches: Any = 0  # (image, tap, step, channel)
     for corner in itertools.product(*neighbours):
         places, shares = zip(*corner, strict=True)
-        patches = patches + pixels[(image, *places)] * math.prod(shares).unsqueeze(-1)
+        patches = patches + pixels[(image, *places)] * reduce(torch.mul, shares).unsqueeze(-1)
     if mask is not None:
         patches = patches * mask.reshape(images, area, -1, 1)
     filters = widened(weight).reshape(groups, len(weight) // groups, -1)

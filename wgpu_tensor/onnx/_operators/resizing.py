@@ -60,9 +60,8 @@ def _positions(change: _Change, coordinates: Coordinates) -> Array:
     if coordinates == "pytorch_half_pixel" and count == 1:
         return places
     # In float32, as the scale is. That decides the nearest element in a tie.
-    quotients = (places if coordinates == "asymmetric" else places + 0.5).astype(np.float32) / np.float32(
-        scale
-    )
+    centres = places if coordinates == "asymmetric" else places + 0.5
+    quotients = centres.astype(np.float32) / np.float32(scale)
     if coordinates in ("asymmetric", "tf_half_pixel_for_nn"):
         return quotients
     return quotients - 0.5 + ((size - count / scale) / 2 if coordinates == "half_pixel_symmetric" else 0)

@@ -31,7 +31,9 @@ class Matcher:
         """The graph, this one or one around it, that has the value as a constant which no feed overrides."""
         if name in self._inputs or name in self._makers:
             return None
-        return self.graph if name in self.graph.constants else self._outer and self._outer.holder(name)
+        if name in self.graph.constants:
+            return self.graph
+        return self._outer.holder(name) if self._outer else None
 
     def constant(self, name: str) -> Stored | None:
         holder = self.holder(name)
