@@ -6,6 +6,8 @@ import weakref
 from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from . import _pytree, _trace
 from ._compiler.plan import Plan
 from ._compiler.program import serialize
@@ -119,7 +121,9 @@ class Recording:
         self.leaks = not stored.issuperset([*program.outputs, *constant_owners])
 
         self._pins = [node.pinned() for node in self._constants]
-        self._constant_data = [node.data.tobytes() if node in made else node for node in self._constants]
+        self._constant_data: list[Any] = [
+            each.data.tobytes() if each in made else each for each in self._constants
+        ]
         self._outputs = [(node.dtype, node.size) for node in program.outputs]
         self._key, self._integers, self._floats = program.key, program.integers, program.floats
         self._patches, self._supplied = program.supplied, trace.supplied
@@ -160,7 +164,7 @@ class Recording:
             return False
         kept = earlier._same_arguments
         self._same_arguments = {at: ref for at, ref in self._same_arguments.items() if kept.get(at) is ref}
-        self._plan = self._executor.plan(self._key) if self._outputs else None
+        self._plan = self._executor.plan(self._key, True) if self._outputs else None
         _trace.captured.update(filter(None, (ref() for ref in self._captured)))
         return True
 
@@ -185,6 +189,11 @@ class Recording:
         donated = self._plan.donated_inputs if self._plan else ()
         return None if any(cells[self._inputs[slot]].node.pin() for slot in donated) else (cells, graded)
 
+    def _copy_of(self, constant: int) -> Node:
+        """A node has one owner, so a constant that is a result cannot be handed out itself."""
+        node, bits = self._constants[constant], self._constant_data[constant]
+        return Node.holding(np.frombuffer(bits, node.dtype._storage), node.dtype, node.size)
+
     def replay(self, arguments: Sequence[Tensor]) -> tuple[Any] | None:
         """The result in a tuple, or None if this recording does not apply."""
         executor = self._executor
@@ -206,7 +215,7 @@ class Recording:
                 ]
             cells += [Cell() for _ in range(self._cell_count - self._old_cells)]
             for place, node in self._stores:
-                cells[place].point_at(nodes[node])
+                cells[place].point_at(nodes[node] if node >= len(self._constants) else self._copy_of(node))
 
         def restored(each: Any) -> Any:
             return wrap(cells[each.place], *each[1:], executor) if type(each) is _Handle else each

@@ -327,3 +327,12 @@ def test_a_slice_that_only_some_calls_write_is_written():
     for _ in range(CALLS):
         compiled(data[6:], True)
     assert data.tolist() == [0] * 6 + [CALLS] * 2
+
+
+def test_a_replayed_constant_is_a_tensor_like_any_other():
+    make, x = torch.compile(lambda x: torch.tensor([1.0, 1.0])), torch.zeros(2)
+    *_, first, second, third = (make(x) for _ in range(6))
+    double = torch.compile(lambda y: y * 2)
+    assert [double(each).tolist() for each in (first, second, x + 5)] == [[2, 2], [2, 2], [10, 10]]
+    third[0] = 7
+    assert (third.tolist(), second.tolist(), make(x).tolist()) == ([7, 1], [1, 1], [1, 1])
