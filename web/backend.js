@@ -131,13 +131,35 @@
       this.device.queue.submit([encoder.finish()]);
     }
 
-    encode(encoder, words) {
+    /** Gives the `Read` of `count` timestamps, two for each dispatch. */
+    submitTimed(packed, count) {
+      const { device } = this;
+      const size = 8 * count;
+      const querySet = device.createQuerySet({ type: "timestamp", count });
+      const [ticks] = this.allocate(size, GPUBufferUsage.QUERY_RESOLVE | GPUBufferUsage.COPY_SRC);
+      const staging = this.stagingFor(size);
+      const encoder = device.createCommandEncoder();
+      borrow(packed, "u32", (words) => this.encode(encoder, words, querySet));
+      encoder.resolveQuerySet(querySet, 0, count, ticks, 0);
+      encoder.copyBufferToBuffer(ticks, 0, staging, 0, size);
+      device.queue.submit([encoder.finish()]);
+      return new Read(this, staging, size, this.takeChecks());
+    }
+
+    encode(encoder, words, querySet) {
       const { table } = this;
+      let query = 0;
       let pass;
       let current;
       for (let at = 0; at < words.length; ) {
         switch (words[at]) {
           case DISPATCH: {
+            if (querySet) {
+              pass?.end();
+              current = undefined;
+              const timestampWrites = { querySet, beginningOfPassWriteIndex: query++, endOfPassWriteIndex: query++ };
+              pass = encoder.beginComputePass({ timestampWrites });
+            }
             pass ??= encoder.beginComputePass();
             const entry = table[words[at + 1]];
             if (entry !== current) {
@@ -186,9 +208,7 @@
     /** `packed` holds (buffer, offset, size) for each range, and `size` is their total. */
     startRead(packed, size) {
       const { device } = this;
-      const idle = size <= SMALL_READ_BYTES ? this.idleStaging.pop() : undefined;
-      const usage = GPUBufferUsage.MAP_READ | GPUBufferUsage.COPY_DST;
-      const staging = idle ?? this.allocate(Math.max(size, SMALL_READ_BYTES), usage)[0];
+      const staging = this.stagingFor(size);
       const encoder = device.createCommandEncoder();
       borrow(packed, "u32", (words) => {
         for (let at = 0, position = 0; at < words.length; position += words[at + 2], at += 3) {
@@ -197,6 +217,12 @@
       });
       device.queue.submit([encoder.finish()]);
       return new Read(this, staging, size, this.takeChecks());
+    }
+
+    stagingFor(size) {
+      const idle = size <= SMALL_READ_BYTES ? this.idleStaging.pop() : undefined;
+      const usage = GPUBufferUsage.MAP_READ | GPUBufferUsage.COPY_DST;
+      return idle ?? this.allocate(Math.max(size, SMALL_READ_BYTES), usage)[0];
     }
 
     takeChecks() {
@@ -260,9 +286,9 @@
       fallback: Boolean(info.isFallbackAdapter ?? adapter.isFallbackAdapter),
       features: [...adapter.features],
       limits,
-      async open(maxBufferSize, maxStorageBufferBindingSize, maxStorageBuffersPerShaderStage) {
+      async open(maxBufferSize, maxStorageBufferBindingSize, maxStorageBuffersPerShaderStage, ...requiredFeatures) {
         const requiredLimits = { maxBufferSize, maxStorageBufferBindingSize, maxStorageBuffersPerShaderStage };
-        return new Backend(await adapter.requestDevice({ requiredLimits }));
+        return new Backend(await adapter.requestDevice({ requiredLimits, requiredFeatures }));
       },
     };
   }

@@ -138,7 +138,7 @@ class _Compiled:
                 return result
         finally:
             trace.release()
-        executor.flush()
+        executor.flush(repeats=True)
 
         places = [at for at, each in enumerate(leaves) if isinstance(each, Tensor)]
         self._written |= {at for index, at in enumerate(places) if not recording.only_reads(index)}

@@ -96,7 +96,7 @@ class Kernel:
             node = result._cell.node
             try:
                 with executor.gpu.lock:
-                    plan = executor.plan(serialize([node], executor.window_bytes).key)
+                    plan = executor.plan(serialize([node], executor.window_bytes).key, False)
                 for launch in plan.launches:
                     executor.gpu.backend.check_pipeline(launch.pipeline)
             except ShaderError as error:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
 from . import _devices
+from ._compiler.autotune import Autotuner, default_cache
 from ._compiler.executor import GpuExecutor
 from ._devices import DeviceLike
 from ._graph.device import device as _Device
@@ -21,6 +23,7 @@ __all__ = [
     "DeviceProperties",
     "OutOfMemoryError",
     "ShaderError",
+    "autotune",
     "current_device",
     "device_count",
     "empty_cache",
@@ -127,6 +130,23 @@ def empty_cache() -> None:
     for executor in _devices.opened():
         with executor.gpu.lock:
             _settled_pool(executor.device).trim(0)
+
+
+def autotune(
+    enabled: bool = True, *, cache: str | os.PathLike[str] | None = None, device: DeviceLike = None
+) -> None:
+    """From now on, times a few kernels for each new kind of large matmul or convolution, and uses the best.
+
+    Choices are kept in the file `cache`, by default in the user's cache folder. A trial takes seconds, and
+    holds up other threads. Results may differ in their last bits from one choice to another.
+    """
+    executor = _executor(device)
+    if enabled and executor.gpu.adapter.backend == "WebGPU":
+        raise RuntimeError("Autotuning is not available in a browser.")
+    with executor.gpu.lock:
+        executor.flush()
+        executor.autotuner = Autotuner(executor.gpu, cache or default_cache()) if enabled else None
+        executor.configure(executor.tuning)
 
 
 def stats() -> dict[str, int]:

@@ -7,10 +7,11 @@ from unittest import mock
 from wgpu_tensor import _devices
 from wgpu_tensor._assets import asset_folder
 from wgpu_tensor._compiler.executor import GpuExecutor
-from wgpu_tensor._kernels import shader
-from wgpu_tensor._runtime.backend import Adapter, Limits
+from wgpu_tensor._kernels import shader, wgsl
+from wgpu_tensor._runtime.backend import SUBGROUPS, Adapter, Limits
 from wgpu_tensor._runtime.gpu import Gpu
 
+WHOLE_FILES = ["side_by_side", "reinterpret"]  # these are not assembled by `Shader`
 # What the library's files assume of the kernel that they are linked into.
 LIBRARY_BINDINGS = """
 @group(0) @binding(0) var<storage, read_write> faults: atomic<u32>;
@@ -38,6 +39,7 @@ class Collector:
 
     def create_pipeline(self, source, writable):
         self.sources.setdefault(source, self.label)
+        self.files.update(name for name in WHOLE_FILES if wgsl.read_shader(name) in source)
         return object()
 
     def _new_handle(self, *arguments, **options):
@@ -51,7 +53,14 @@ def collecting():
     """Gives a Collector, and the executor that stands for the device "webgpu" meanwhile."""
     collector = Collector()
     adapter = Adapter(
-        "collector", "", "", "WebGPU", "unknown", Limits(), frozenset(), lambda limits: collector
+        "collector",
+        "",
+        "",
+        "WebGPU",
+        "unknown",
+        Limits(features=frozenset([SUBGROUPS])),
+        frozenset(),
+        lambda limits: collector,
     )
     executor = GpuExecutor(Gpu(adapter), 0)
     kernel_text = shader._kernel_text

@@ -11,6 +11,7 @@ from conformance.wgsl_lint import lint
 from wgpu_tensor._conformance.checking import evaluate
 from wgpu_tensor._conformance.suite import select
 from wgpu_tensor._conformance.variants import planning_as
+from wgpu_tensor._runtime.backend import with_directives
 
 # Each gemv is chosen only for operands that lie along k, and the sweep has TRIANGULAR in place of CAUSAL.
 FIXED_SWITCHES = {
@@ -20,7 +21,8 @@ FIXED_SWITCHES = {
 }
 
 COMPILE = """async (sources) => {
-    const device = await (await navigator.gpu.requestAdapter()).requestDevice();
+    const adapter = await navigator.gpu.requestAdapter();
+    const device = await adapter.requestDevice({ requiredFeatures: ["subgroups"] });
     device.pushErrorScope("validation");
     return Promise.all(sources.map(async (code) => {
         const { messages } = await device.createShaderModule({ code }).getCompilationInfo();
@@ -74,7 +76,7 @@ def test_tint_accepts_every_variant(sources, page, tmp_path):
         page.goto(server.url)
         # The first shows that errors are seen: WGSL forbids an infinite constant.
         control, *errors = page.evaluate(
-            COMPILE, ["fn f() -> f32 { return bitcast<f32>(0x7f800000u); }", *sources]
+            COMPILE, ["fn f() -> f32 { return bitcast<f32>(0x7f800000u); }", *map(with_directives, sources)]
         )
     assert "cannot be represented" in control
     refused = [f"{label}: {error}" for label, error in zip(sources.values(), errors, strict=True) if error]

@@ -19,7 +19,7 @@ _PATTERNS = {
     "a NaN test that fast math removes": r"(?<![\w.])(\w+) != \1(?![\w.(\[])",
     "a constant that is not finite": r"bitcast<f32>\(0x[7f]f[89a-f]\w{5}u\)|3\.4028235e\+?38",
     "a division by a literal zero": r"[/%] 0(?:\.0*)?[uif]?(?![\w.])",
-    "an optional feature": r"\benable\b|\b(?:f16|f64|i64|u64)\b|atomic<f32>|\bsubgroup|var<immediate>",
+    "an optional feature": r"\benable\b|\b(?:f16|f64|i64|u64)\b|atomic<f32>|var<immediate>",
     "a pointer parameter that naga refuses": r"ptr<(?:storage|workgroup)",
     "an assignment to a swizzle": r"\w\.[xyzw]{2,4} [-+*/|&^]?= ",
 }
@@ -109,6 +109,8 @@ def lint(source):
     """A line for each trap in the shader."""
     source = re.sub(r"//.*", "", source)
     found = [*_over_limits(source), *_in_function("", re.split(r"\bfn ", source)[0])]
+    if "fn subgroup_fold(" not in source and re.search(r"\bsubgroup", source):
+        found.append("subgroups, an optional feature, outside the variant that is chosen for them")
     for name, body in _FUNCTION.findall(source):
         traps = [*_in_function(name, body), *_signed_remainders(body, source)]
         found += [f"{name}: {trap}" for trap in traps]

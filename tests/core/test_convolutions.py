@@ -12,6 +12,8 @@ CASES = [
         "torch.conv2d(x[..., :3, :2], w)",
         "torch.conv2d(x[:0], w, b)",
         "torch.conv1d(x[:, :, 0], w[..., 0], b, stride=2, padding=4)",
+        "torch.conv2d(x[:, :3], w[:, :1], b, groups=3, stride=(3, 2), padding=(4, 1), dilation=(1, 3))",
+        "torch.conv1d(x[:, :2, 0], w[:, :1, 0], groups=2, padding=1), torch.conv2d(x, w[..., :1, :1])",
         "torch.conv1d(x[0, :, 0], w[:, :2, 0], groups=2, dilation=3)",
         x=(2, 4, 7, 8),
         w=(6, 4, 3, 2),

@@ -12,10 +12,13 @@ from wgpu_tensor._cpu.functions import FUNCTIONS
 from wgpu_tensor._graph.factorization import CHOLESKY_PANEL, LU_PANEL, QR_PANEL, SUBSTITUTE
 from wgpu_tensor._graph.primitives import (
     ATTENTION_SWEEP,
+    DEPTHWISE,
+    DEQUANTIZE,
     EMPTY,
     FILL,
     IOTA,
     PATCH_MATMUL,
+    QUANTIZED_MATMUL,
     Custom,
     Pointwise,
     Primitive,
@@ -25,8 +28,10 @@ from wgpu_tensor._kernels.lower import KERNELS
 
 WITHOUT_OPERANDS = {EMPTY, FILL, IOTA}
 # These run only inside composites and rules, where no tape or transform sees them.
-WITHOUT_RULES = {*WITHOUT_OPERANDS, PATCH_MATMUL, ATTENTION_SWEEP}
+WITHOUT_RULES = {*WITHOUT_OPERANDS, PATCH_MATMUL, ATTENTION_SWEEP, DEPTHWISE}
 WITHOUT_RULES |= {CHOLESKY_PANEL, LU_PANEL, QR_PANEL, SUBSTITUTE}
+
+QUANTIZED = {DEQUANTIZE, QUANTIZED_MATMUL}  # PyTorch is no oracle for these; see test_quantized_kernels.py
 
 # Functions of `x`, whose shape is (3, 4) and whose values lie between 0.2 and 0.8.
 STRUCTURAL = [
@@ -159,7 +164,7 @@ def test_every_primitive_has_every_rule():
 
 
 def test_every_primitive_runs_on_both_devices_and_in_windows():
-    for primitive in all_primitives() - WITHOUT_OPERANDS:
+    for primitive in all_primitives() - WITHOUT_OPERANDS - {DEPTHWISE}:  # which is chosen only where it fits
         if isinstance(primitive, View) or primitive.composite is not None:
             continue
         is_pointwise = isinstance(primitive, Pointwise)
@@ -182,5 +187,5 @@ def test_the_table_reaches_every_primitive(device, monkeypatch):
         transformed(wgpu_tensor, code, "vmap(grad)")
     # Attention is a composite under a transform. Random numbers have no oracle in PyTorch. Only the
     # table's run on the GPU changes device.
-    missed = {each.name for each in all_primitives() - WITHOUT_RULES} - reached
+    missed = {each.name for each in all_primitives() - WITHOUT_RULES - QUANTIZED} - reached
     assert missed == {"attention", "random_bits", "transfer"}

@@ -2,44 +2,45 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any
 
-from .._graph.primitives import SCATTER, WRITE
 from .._kernels.ir import Constant, Group, Launch, Value, View
 from .._kernels.lower import lower
+from .._kernels.merging import merged
 from .._kernels.tuning import Tuning
 from .._runtime.gpu import Gpu
 from .._runtime.pool import padded
 from .fusion import fuse
+from .listing import print_if_asked
 from .plan import FAULT_SLOT, BufferCopy, Plan, PlannedLaunch, SlotRange
 from .program import Edge, Step
+from .stages import Stage, side_by_side
 
 
-class _Stage(NamedTuple):
-    group: Group
-    launches: list[Launch]
-    base: Value | None  # what an update starts from
-
-    def values(self) -> list[Value]:
-        bound = [binding.value for launch in self.launches for binding in launch.bindings]
-        return list(dict.fromkeys(filter(None, [self.base, *self.group.outputs, *bound])))
-
-
-def build_plan(key: tuple[tuple[Any, ...], ...], gpu: Gpu, tuning: Tuning) -> Plan:
+def build_plan(
+    key: tuple[tuple[Any, ...], ...], gpu: Gpu, tuning_for: Callable[[Group], Tuning], repeats: bool = False
+) -> Plan:
+    """A plan that `repeats` is worth more shaders, to save dispatches."""
     steps = [Step(*step) for step in key]
     values = _values(steps)
     held = [step.held for step in steps]
-    stages = [_stage(group, tuning) for group in fuse(values, held, gpu.limits.storage_buffers)]
+    groups = fuse(values, held, gpu.limits.storage_buffers)
+    stages = [Stage(group, lower(group, tuning_for(group))) for group in groups]
+    batches = side_by_side(stages, gpu.limits.storage_buffers) if repeats else [[each] for each in stages]
 
     inputs = [value for value in values if value.primitive is None]
     kept = [value for value, keep in zip(values, held, strict=True) if keep]
-    slots = _Slots(inputs, set(kept), stages)
+    slots = _Slots(inputs, set(kept), [stage for batch in batches for stage in batch])
     actions: list[PlannedLaunch | BufferCopy] = []
-    for stage in stages:
-        actions += slots.enter(stage)
-        actions += [_planned(launch, slots.of, gpu) for launch in stage.launches]
-        slots.leave(stage)
+    for batch in batches:
+        actions += [copy for stage in batch for copy in slots.enter(stage)]
+        parts = [(stage.group, launch) for stage in batch for launch in stage.launches]
+        dispatches = [parts] if len(batch) > 1 else [[part] for part in parts]
+        actions += [_planned(each, slots.of, gpu) for each in dispatches]
+        for stage in batch:
+            slots.leave(stage)
+    print_if_asked(actions, slots.sizes, len(inputs))
     output_slots = [slots.of[value] for value in kept if value.primitive is not None]
     return Plan(gpu, actions, slots.sizes[len(inputs) :], output_slots, slots.donated_inputs)
 
@@ -57,12 +58,6 @@ def _values(steps: Sequence[Step]) -> list[Value]:
     return values
 
 
-def _stage(group: Group, tuning: Tuning) -> _Stage:
-    result = group.outputs[0]
-    base = result.operands[0].value if result.primitive in (WRITE, SCATTER) else None
-    return _Stage(group, lower(group, tuning), base)
-
-
 def _bytes(value: Value) -> int:
     return padded(value.size * value.dtype.itemsize)
 
@@ -70,30 +65,30 @@ def _bytes(value: Value) -> int:
 class _Slots:
     """Hands out buffer slots, and takes each back after the last stage that needs its value."""
 
-    def __init__(self, inputs: Sequence[Value], kept: set[Value], stages: Sequence[_Stage]) -> None:
+    def __init__(self, inputs: Sequence[Value], kept: set[Value], stages: Sequence[Stage]) -> None:
         self.of = {value: slot for slot, value in enumerate(inputs)}
         self.sizes = [_bytes(value) for value in inputs]
         self.donated_inputs: list[int] = []
         self._inputs = set(inputs)
         self._kept = kept
-        self._last_stage = {value: stage for stage in stages for value in stage.values()}
+        self._last_stage = {value: stage for stage in stages for value in stage.values}
         self._free: list[int] = []
 
-    def enter(self, stage: _Stage) -> list[BufferCopy]:
+    def enter(self, stage: Stage) -> list[BufferCopy]:
         base, result = stage.base, stage.group.outputs[0]
         donated = base is not None and self._can_donate(base, stage)
         if base is not None and donated:
             self.of[result] = self.of.pop(base)
             if base.primitive is None:
                 self.donated_inputs.append(self.of[result])
-        for value in stage.values():
+        for value in stage.values:
             if value not in self.of and value is not base:
                 self.of[value] = self._take(_bytes(value), exactly=value in self._kept)
         if base is None or donated:
             return []
         return [BufferCopy(self.of[base], self.of[result], _bytes(base))]
 
-    def _can_donate(self, base: Value, stage: _Stage) -> bool:
+    def _can_donate(self, base: Value, stage: Stage) -> bool:
         also_read = any(binding.value is base for launch in stage.launches for binding in launch.bindings)
         return base not in self._kept and self._last_stage[base] is stage and not also_read
 
@@ -107,14 +102,15 @@ class _Slots:
         self._free.remove(slot)
         return slot
 
-    def leave(self, stage: _Stage) -> None:
-        for value in stage.values():
+    def leave(self, stage: Stage) -> None:
+        for value in stage.values:
             is_spent = self._last_stage[value] is stage and value not in self._kept
             if is_spent and value in self.of and value not in self._inputs:
                 self._free.append(self.of.pop(value))
 
 
-def _planned(launch: Launch, slot_of: dict[Value, int], gpu: Gpu) -> PlannedLaunch:
+def _planned(parts: Sequence[tuple[Group, Launch]], slot_of: dict[Value, int], gpu: Gpu) -> PlannedLaunch:
+    launch = merged([each for _, each in parts]) if len(parts) > 1 else parts[0][1]
     ranges = []
     for value, window, _ in launch.bindings:
         if value is None:
@@ -125,6 +121,4 @@ def _planned(launch: Launch, slot_of: dict[Value, int], gpu: Gpu) -> PlannedLaun
     written = [each.slot for each, flag in zip(ranges, writable, strict=True) if flag]
     assert sum(each.slot in written for each in ranges) == len(written), "a written buffer is bound twice"
     assert all(each.size <= gpu.limits.binding_bytes for each in ranges), "a binding is over the limit"
-    return PlannedLaunch(
-        gpu.pipeline(launch.source, writable), launch.grid, ranges, launch.words, launch.work
-    )
+    return PlannedLaunch(parts, launch, gpu.pipeline(launch.source, writable), ranges)

@@ -17,9 +17,13 @@ from .._graph.host import Array
 from .._graph.layout import Layout
 from .._graph.node import Cell, Node
 from .._graph.primitives import COPY, Check
+from .._kernels.ir import Group
 from .._kernels.tuning import Tuning, tuning_for
+from .._runtime.adapters import is_switched_on
+from .._runtime.backend import SUBGROUPS
 from .._runtime.gpu import Download, Gpu
 from .._runtime.pool import Buffer
+from .autotune import Autotuner, default_cache
 from .build import build_plan
 from .plan import Plan
 from .program import live_nodes, serialize
@@ -42,6 +46,7 @@ class GpuExecutor(Executor):
         self._pending: list[Node] = []
         self._pending_bytes = 0
         self._last_cut: tuple[Any, ...] | None = None
+        self.autotuner = Autotuner(gpu, default_cache()) if is_switched_on("WGPU_TENSOR_AUTOTUNE") else None
         self.configure(tuning_for(gpu.adapter))
 
     def configure(self, tuning: Tuning) -> None:
@@ -49,8 +54,17 @@ class GpuExecutor(Executor):
         limits = self.gpu.limits
         self.window_bytes = limits.binding_bytes
         self.storage_bytes = limits.buffer_bytes
-        self.tuning = replace(tuning, scratch_bytes=min(tuning.scratch_bytes, limits.binding_bytes))
-        self.plan = lru_cache(_PLANS_KEPT)(lambda key: build_plan(key, self.gpu, self.tuning))
+        self.tuning = replace(
+            tuning,
+            scratch_bytes=min(tuning.scratch_bytes, limits.binding_bytes),
+            subgroups=tuning.subgroups and SUBGROUPS in limits.features,
+        )
+        self.plan = lru_cache(_PLANS_KEPT)(
+            lambda key, repeats: build_plan(key, self.gpu, self._tuning_for, repeats)
+        )
+
+    def _tuning_for(self, group: Group) -> Tuning:
+        return self.tuning if self.autotuner is None else self.autotuner.tuning_for(self.tuning, group)
 
     def record(self, node: Node, cell: Cell) -> None:
         with self.gpu.lock:
@@ -82,14 +96,15 @@ class GpuExecutor(Executor):
         with self.gpu.lock:
             self._pending += nodes
 
-    def flush(self) -> None:
+    def flush(self, repeats: bool = False) -> None:
+        """`repeats` says that the same work is likely to be replayed."""
         with self.gpu.lock:
             if not self._pending:
                 return
             self.gpu.check_process()
             failure = None
             try:
-                self._compute(self._pending)
+                self._compute(self._pending, repeats)
             except Exception:
                 failure = self._compute_singly()
             # An interrupt leaves the list as it was, to be tried again.
@@ -98,10 +113,11 @@ class GpuExecutor(Executor):
             if failure is not None:
                 raise failure
 
-    def _compute(self, nodes: Sequence[Node]) -> None:
+    def _compute(self, nodes: Sequence[Node], repeats: bool = False) -> None:
         program = serialize([node for node in nodes if node.data is None], self.window_bytes)
         if program.outputs:
-            buffers = self.run(self.plan(program.key), program.inputs, program.integers, program.floats)
+            plan = self.plan(program.key, repeats)
+            buffers = self.run(plan, program.inputs, program.integers, program.floats)
             for node, buffer in zip(program.outputs, buffers, strict=True):
                 node.data = buffer
                 node.sources = ()

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from array import array
 from collections.abc import Sequence
+from functools import cached_property
 from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._kernels.ir import Parameter
+from .._kernels.ir import Group, Launch, Parameter
+from .._kernels.summary import Summary, summarize
 from .._kernels.tuning import round_up
 from .._runtime.backend import OFFSET_ALIGNMENT, Command, Copy, Dispatch, Handle, Range
 from .._runtime.gpu import Gpu
@@ -37,29 +39,31 @@ class BufferCopy(NamedTuple):
 class PlannedLaunch:
     def __init__(
         self,
+        parts: Sequence[tuple[Group, Launch]],
+        launch: Launch,
         pipeline: Handle,
-        grid: tuple[int, int, int],
         ranges: Sequence[SlotRange],
-        words: Sequence[int | Parameter],
-        work: int,
     ) -> None:
-        self.pipeline = pipeline
-        self.grid = grid
+        self.launch = launch
         self.ranges = ranges
-        self.words = words
-        self.work = work
+        self._parts = parts
+        self.pipeline = pipeline
         self.params_offset = 0
         self._own_handles = itemgetter(*(each.slot for each in ranges))
         self._dispatches: dict[Any, Dispatch] = {}
+
+    @cached_property
+    def summary(self) -> Summary:
+        return summarize(self._parts)
 
     def dispatch(self, gpu: Gpu, params: Handle, handles: Sequence[Handle]) -> Dispatch:
         key = self._own_handles(handles)
         dispatch = self._dispatches.get(key)
         if dispatch is None:
-            ranges = [Range(params, self.params_offset, round_up(4 * len(self.words), 16))]
+            ranges = [Range(params, self.params_offset, round_up(4 * len(self.launch.words), 16))]
             ranges += [Range(handles[slot], offset, size) for slot, offset, size in self.ranges]
             dispatch = Dispatch(
-                self.pipeline, gpu.backend.create_bind_group(self.pipeline, ranges), self.grid
+                self.pipeline, gpu.backend.create_bind_group(self.pipeline, ranges), self.launch.grid
             )
             _remember(self._dispatches, key, dispatch)
         return dispatch
@@ -77,9 +81,9 @@ class _Parameters:
     def __init__(self, gpu: Gpu, launches: Sequence[PlannedLaunch]) -> None:
         words: list[int] = []
         patches: tuple[list[tuple[int, int]], ...] = [], []  # for integers and floats: (to, from)
-        for launch in launches:
-            launch.params_offset = 4 * len(words)
-            for word in launch.words:
+        for planned in launches:
+            planned.params_offset = 4 * len(words)
+            for word in planned.launch.words:
                 if isinstance(word, Parameter):
                     patches[word.floating].append((len(words), word.position))
                     word = 0
@@ -130,8 +134,9 @@ class Plan:
             submits = self._encode(handles)
             _remember(self._submits, handles, submits)
         self._parameters.upload(gpu, integers, floats)
+        labels = iter(self.launches)
         for commands in submits:
-            gpu.submit(commands)
+            gpu.submit(commands, labels)
         return [buffers[slot] for slot in self._output_slots]
 
     def _encode(self, handles: Sequence[Handle]) -> list[list[Command]]:
@@ -145,7 +150,10 @@ class Plan:
                     action.size,
                 )
             else:
-                command, cost = action.dispatch(self._gpu, self._parameters.buffer, handles), action.work
+                command, cost = (
+                    action.dispatch(self._gpu, self._parameters.buffer, handles),
+                    action.launch.work,
+                )
             if not submits or work + cost > _WORK_PER_SUBMIT:
                 submits.append([])
                 work = 0

@@ -39,7 +39,8 @@ def _exact() -> Iterator[Case]:
     yield from _rows("lt le maximum minimum", "torch.OP(*pairs())", ORDERED)
     yield from _rows("where", "torch.OP(indices(2, 1) > indices(2, 99) - 1, noise(99), noise(99))", ALL)
     yield from _rows("copysign", "torch.OP(*pairs())", FLOATS)
-    yield from _rows("nextafter", "torch.OP(between(1, 9), between(-9, 9))", FLOATS)
+    step = Case("nextafter", "finite", "torch.nextafter(between(1, 9), between(-9, 9))")
+    yield from step.over(FLOATS, quick_dtypes=FLOATS)
     yield from _rows("bitwise_and bitwise_or bitwise_xor", "torch.OP(*pairs())", BITS)
     yield from _rows("bitwise_left_shift bitwise_right_shift pow", "torch.OP(*pairs())", INTEGERS)
     yield from _rows("gcd", "torch.OP(*(each >> 1 for each in pairs()))", INTEGERS)
@@ -71,7 +72,8 @@ def _functions() -> Iterator[Case]:
         "digamma gammaln": "between(0, 30)",
         "gammainc gammaincc": "between(0, 20), between(0, 20)",
         "chebyshev_polynomial_t legendre_polynomial_p": "between(-1, 1), indices(9, 1001)",
-        "hermite_polynomial_h hermite_polynomial_he laguerre_polynomial_l": "between(-9, -5), indices(9, 1001)",
+        "hermite_polynomial_h hermite_polynomial_he": "between(-9, -5), indices(9, 1001)",
+        "laguerre_polynomial_l": "between(-9, 0), indices(9, 1001)",
     }.items():
         yield from _rows(ops, f"torch.special.OP({operands})", FLOATS[:1], _SERIES_ULPS, 1, "finite")
 
@@ -85,9 +87,12 @@ def _conversions() -> Iterator[Case]:
         to = f"to-{target}"
         yield from Case("copy", to, f"{floats}.to(torch.{target}, copy=True)").over(FLOATS)
         others = [each for each in BITS if each != target]
-        yield from Case("copy", to, f"hard().to(torch.{target})").over(others)
-    yield from Case("copy", "to-real", "hard().float()").over(COMPLEX)
-    yield from Case("copy", "to-bool", "hard().bool()").over(COMPLEX)
+        yield from Case("copy", to, f"hard().to(torch.{target})").over(
+            others, quick_dtypes=_ONE_FOR_EACH_FUNCTION if target in _ONE_FOR_EACH_FUNCTION else ()
+        )
+        values = "between(0, 127)" if target in INTEGERS else "hard()"
+        from_complex = Case("copy", to, f"{values}.to(torch.{target}, copy=True)")
+        yield from from_complex.over(COMPLEX if target in _ONE_FOR_EACH_FUNCTION else ())
 
 
 def _sources() -> Iterator[Case]:

@@ -70,7 +70,19 @@ def _rows() -> Iterator[Case]:
     )
 
 
+def _subgroups() -> Iterator[Case]:
+    for op, code in {
+        "sum": "spiked(5, 4099).sum(1)",
+        "softmax": "spiked(5, 1028).softmax(1)",
+        "layer_norm": "F.layer_norm(noise(3, 2051), (2051,))",
+    }.items():
+        yield from Case(op, "wide-rows", code, _SUM_ULPS, None).over(FLOATS, ["subgroups", "gpu"])
+
+
 def _products() -> Iterator[Case]:
+    yield from Case("matmul", "tiles", "noise(131, 32) @ noise(32, 68)", _SUM_ULPS, None).over(
+        FLOATS, ["tall"]
+    )
     for situation, code in {
         "one-row": "F.linear(noise(1, 64), noise(40, 64), noise(40))",
         "few-rows": "noise(3, 37) @ noise(21, 37).T",
@@ -84,6 +96,9 @@ def _products() -> Iterator[Case]:
         yield from _row("matmul", situation, FLOATS, code)
     yield from _row("matmul", "batched", NUMBERS, "noise(2, 9, 5) @ noise(2, 5, 7)")
     yield from _row("conv", "padded", FLOATS, "F.conv2d(noise(1, 2, 9, 9), noise(48, 2, 3, 3), padding=1)")
+    yield from _row("conv", "1x1", FLOATS, "F.conv2d(noise(2, 8, 4, 5), noise(12, 8, 1, 1))")
+    depthwise = "F.conv2d(spiked(63, 11).view(1, 7, 9, 11), noise(14, 1, 3, 3), None, 2, 2, 2, groups=7)"
+    yield from Case("conv", "depthwise", depthwise, _SUM_ULPS, None).over(FLOATS)
     strided = "lambda x, w: F.conv2d(x, w, stride=2)"
     yield from _row(
         "conv", "gradients", FLOATS, f"gradients({strided}, noise(2, 2, 6, 5), noise(3, 2, 3, 2))"
@@ -126,10 +141,19 @@ def _factorizations() -> Iterator[Case]:
             "qr": f"torch.geqrf(definite({shape}))",
         }.items():
             case = Case(op, situation, code, _SOLVER_ULPS, None, is_quick=situation == "batch")
-            yield from case.over(_FACTORED, _VARIANTS, quick_variants=2)
+            yield from case.over(_FACTORED, _VARIANTS, _FACTORED, quick_variants=2)
     yield from Case("fft", "prime", "torch.fft.fft(noise(3, 97))", _SUM_ULPS, None).over(_FACTORED)
 
 
 def cases() -> Iterator[Case]:
-    for table in (_movement, _reductions, _rows, _products, _quantized, _attention, _factorizations):
+    for table in (
+        _movement,
+        _reductions,
+        _rows,
+        _subgroups,
+        _products,
+        _quantized,
+        _attention,
+        _factorizations,
+    ):
         yield from table()

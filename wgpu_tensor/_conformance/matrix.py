@@ -73,7 +73,9 @@ def _rows(reports: Sequence[Report]) -> list[tuple[str, list[_Cell]]]:
 
 def _failures(report: Report) -> str:
     items = "".join(
-        f"<li><code>{escape(each['reproducer'])}</code><br>{escape(each['status'])}: {escape(each['detail'])}\n"
+        "<li><code>{}</code><br>{}: {}\n".format(
+            *(escape(each[key]) for key in ("reproducer", "status", "detail"))
+        )
         for each in report["failures"]
     )
     return items and f"<h2>Failures on {escape(_title(report))}</h2>\n<ul>\n{items}</ul>\n"

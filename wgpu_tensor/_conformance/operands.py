@@ -1,4 +1,4 @@
-"""The names that a case's code can use: seeded operands of its dtype, and a few steps that need statements."""
+"""The names that a case's code can use: seeded operands of its dtype, and steps that need statements."""
 
 from __future__ import annotations
 

@@ -26,7 +26,7 @@ def describe_adapter() -> dict[str, Any]:
     return {
         **{key: getattr(gpu.adapter, key) for key in ("name", "vendor", "driver", "backend", "kind")},
         "features": sorted(gpu.adapter.features),
-        "limits": asdict(gpu.limits),
+        "limits": asdict(gpu.limits) | {"features": sorted(gpu.limits.features)},
         "baseline": adapters.baseline_requested(),
     }
 

@@ -18,7 +18,7 @@ def all_cases() -> dict[str, Case]:
 
 
 def select(full: bool = False, patterns: Sequence[str] = ()) -> list[Case]:
-    """A pattern is a case's name, or its first parts, and may have wildcards. It also finds the slow cases."""
+    """A pattern is a case's name, or its first parts, and may have wildcards. It finds slow cases too."""
 
     def matches(case: Case, pattern: str) -> bool:
         return fnmatchcase(case.name, pattern) or fnmatchcase(case.name, f"{pattern}.*")

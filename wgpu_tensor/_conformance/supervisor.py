@@ -1,4 +1,4 @@
-"""Runs cases in another process, so that a driver that crashes or hangs costs only the case that it was in."""
+"""Runs cases in another process, so that a driver that crashes or hangs costs only that one case."""
 
 from __future__ import annotations
 

@@ -95,6 +95,13 @@ def _memory() -> Iterator[Case]:
     )
 
 
+def _shared_dispatches() -> Iterator[Case]:
+    """Under `compile`, small kernels that do not depend on each other run side by side."""
+    step = "torch.compile(lambda x, w, b: (F.linear(x, w), F.linear(x, w[:5]), x.exp(), b.sin()))"
+    code = f"{step}(noise(1, 64), noise(70, 64), noise(999))"
+    yield from Case("replay", "side-by-side", code, 32, None).over(FLOATS[:1], _BOTH_KINDS, quick_variants=2)
+
+
 def _windows() -> Iterator[Case]:
     for op, code in [
         ("add", "noise(3001) + noise(3001)"),
@@ -114,5 +121,5 @@ def _windows() -> Iterator[Case]:
 
 
 def cases() -> Iterator[Case]:
-    for table in (_fast_math, _integers, _long_loops, _large_grids, _memory, _windows):
+    for table in (_fast_math, _integers, _long_loops, _large_grids, _memory, _shared_dispatches, _windows):
         yield from table()

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
+from typing import Any
 
 from .._compiler.executor import GpuExecutor
 from .._kernels import tuning
@@ -12,7 +13,9 @@ from .._kernels.tuning import Tuning
 
 SMALL_BINDING_BYTES = 4096
 TUNINGS = {
-    "gpu": tuning.GPU,
+    "gpu": replace(tuning.GPU, subgroups=False),
+    "subgroups": tuning.GPU,  # the same as "gpu", on a device without them
+    "tall": replace(tuning.GPU, staged_rows=8),
     # Small products then take the largest tile too.
     "swiftshader": replace(tuning.SWIFTSHADER, large_product=0),
     "lavapipe": replace(tuning.LAVAPIPE, large_product=0),
@@ -24,7 +27,7 @@ WINDOWS = "windows"  # the adapter's own kernels, on tensors too large for one b
 
 @contextmanager
 def reconfigured(
-    executor: GpuExecutor, variants: Tuning | None = None, **limits: int
+    executor: GpuExecutor, variants: Tuning | None = None, **limits: Any
 ) -> Iterator[GpuExecutor]:
     """Plans with other kernel variants or limits, and keeps pending work on its own side of the change."""
     before = executor.tuning, executor.gpu.limits

@@ -199,6 +199,27 @@ class PatchMatmul(Primitive):
         return Signature(contiguous(shape), shape, [expanded(left, batch + left.shape[-2:]), right], attrs)
 
 
+class Sliding(NamedTuple):
+    """How a kernel slides over an image. Each field is for (rows, columns)."""
+
+    stride: Shape
+    dilation: Shape
+    before: Shape  # zero padding
+    output: Shape
+
+    def span(self, taps: int) -> int:
+        """How many columns four neighbouring outputs read."""
+        return 3 * self.stride[1] + (taps - 1) * self.dilation[1] + 1
+
+
+class Depthwise(Primitive):
+    """Images, and filters (count, rows, columns), the same number for each channel. attrs: a `Sliding`."""
+
+    def signature(self, operands: Operands, attrs: Sliding) -> Signature:
+        shape = (operands[0].shape[0], operands[1].shape[0], *attrs.output)
+        return Signature(contiguous(shape), shape, operands, attrs)
+
+
 class Dequantize(Primitive):
     """Rows of blocks to rows of weights. attrs: their `BlockFormat`."""
 
@@ -292,8 +313,9 @@ ATTENTION = Batched("attention", columns_from=2)  # (query, key, value, scale[, 
 DEQUANTIZE = Dequantize("dequantize")
 QUANTIZED_MATMUL = QuantizedMatmul("quantized_matmul")
 
-# These two run only inside composites and rules, below the tape and the transforms, and so have no rules.
+# These run only inside composites and rules, below the tape and the transforms, and so have no rules.
 PATCH_MATMUL = PatchMatmul("patch_matmul")
+DEPTHWISE = Depthwise("depthwise")
 ATTENTION_SWEEP = AttentionSweep("attention_sweep")
 
 

@@ -14,7 +14,9 @@ def lower(group: Group, tuning: Tuning) -> list[Launch]:
     result = group.outputs[0]
     primitive = result.primitive
     assert isinstance(primitive, Custom)
-    launch = Launch("", result.attrs or grid_of(ceil_div(result.size, tuning.threads)), 64 * result.size)
+    launch = Launch(
+        "custom", "", result.attrs or grid_of(ceil_div(result.size, tuning.threads)), 64 * result.size
+    )
     fields = ["size: u32"]
     launch.words.append(result.size)
     lines = [primitive.source]

@@ -77,6 +77,7 @@ class Binding(NamedTuple):
 
 @dataclass(slots=True)
 class Launch:
+    kernel: str  # the name of its main file
     source: str
     grid: tuple[int, int, int]
     work: int  # about how many arithmetic operations

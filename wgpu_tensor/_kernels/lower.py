@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from .._graph import primitives
 from .._graph.primitives import Custom, Primitive
-from . import attention, blocks, custom, elementwise, factorization, matmul, order, reduce, rows
+from . import attention, blocks, custom, depthwise, elementwise, factorization, matmul, order, reduce, rows
 from .ir import Group, Launch
 from .tuning import Tuning
 
@@ -22,6 +22,7 @@ KERNELS: dict[Primitive | None, Callable[[Group, Tuning], list[Launch]]] = {
     primitives.MATMUL: matmul.lower,
     primitives.PATCH_MATMUL: matmul.lower,
     primitives.QUANTIZED_MATMUL: matmul.lower,
+    primitives.DEPTHWISE: depthwise.lower,
     primitives.DEQUANTIZE: blocks.lower_dequantize,
     primitives.ATTENTION: attention.lower,
     primitives.ATTENTION_SWEEP: attention.lower_sweep,

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from .._graph import dtypes
 from .._graph.block_formats import RUN
-from .._graph.layout import Layout, layout_of
+from .._graph.layout import Layout, layout_of, reshaped
 from .._graph.primitives import MATMUL, PATCH_MATMUL, QUANTIZED_MATMUL
 from .blocks import read_blocks
 from .ir import Group, Launch, Value, View
@@ -47,7 +47,7 @@ def _choose(batch: int, m: int, n: int, k: int, a_along_k: bool, b_along_k: bool
         rows = next_power_of_two(m)
         return _Variant(["gemv"], {"ROWS": rows, "THREADS": 128, "LANES": 32}, rows, 16, 128, 4, True)
     if tuning.cooperative and m >= 48 and n >= 48:
-        rows = 8 if batch * m * n >= 32 * tuning.busy_threads else 4
+        rows = tuning.staged_rows or (8 if batch * m * n >= 32 * tuning.busy_threads else 4)
         return _Variant(
             ["matmul_staged"], {"ROWS": rows, "A_TURNS": rows // 4}, 16 * rows, 64, 256, 16, a_along_k
         )
@@ -97,11 +97,11 @@ def lower(group: Group, tuning: Tuning) -> list[Launch]:
     m, k = a.layout.shape[-2:]
     batch = math.prod(a.layout.shape[:-2])
     n = anchor.size // (batch * m)
-    is_packed = anchor.primitive is QUANTIZED_MATMUL
-    if is_packed:
-        b_along_k = anchor.attrs.transposed
-    else:
-        b_along_k = anchor.primitive is MATMUL and _lies_along(b.layout, -2, -1)
+    kind = anchor.primitive
+    if kind is PATCH_MATMUL and (plain := _as_matrices(b, a.layout.ndim - 2, anchor.attrs)):
+        kind, b = MATMUL, plain
+    is_packed = kind is QUANTIZED_MATMUL
+    b_along_k = anchor.attrs.transposed if is_packed else kind is MATMUL and _lies_along(b.layout, -2, -1)
     if is_packed and b_along_k and m <= _GEMV_ROWS:
         variant = _gemv_of_blocks(m, k, tuning)
     else:
@@ -111,7 +111,7 @@ def lower(group: Group, tuning: Tuning) -> list[Launch]:
     pieces = ceil_div(k, piece)
     partials = Value(dtypes.float32, (pieces, anchor.size)) if pieces > 1 else None
 
-    shader = Shader(group, *variant.files, "matmul_operands", *_FILES_FOR_B[anchor.primitive])
+    shader = Shader(group, *variant.files, "matmul_operands", *_FILES_FOR_B[kind])
     shader.constants(A_ALONG_K=variant.a_along_k, B_ALONG_K=b_along_k, RAGGED_K=k % variant.depth != 0)
     shader.constants(**variant.constants)
     shader.params(m=m, n=n, k=k, batch=batch, piece=piece, groups=tiles * pieces)
@@ -121,7 +121,7 @@ def lower(group: Group, tuning: Tuning) -> list[Launch]:
     if is_packed:
         shader.params(lanes=variant.constants.get("LANES", 1))
         read_blocks(shader, b, anchor.attrs.format)
-    elif anchor.primitive is PATCH_MATMUL:
+    elif kind is PATCH_MATMUL:
         _read_patches(shader, b, a.layout.ndim - 2, anchor.attrs)
     else:
         shader.params(b_k_stride=b.layout.strides[-2], b_column_stride=b.layout.strides[-1])
@@ -132,6 +132,15 @@ def lower(group: Group, tuning: Tuning) -> list[Launch]:
     if partials is not None:
         launches += reduce(group, partials.whole(), Extent(1, pieces, anchor.size), "add", tuning)
     return launches
+
+
+def _as_matrices(patches: View, batch_dims: int, k_dims: int) -> View | None:
+    """The patches of a 1x1 convolution are plain matrices, which load by quads."""
+    shape, end = patches.layout.shape, batch_dims + k_dims
+    plain = reshaped(
+        patches.layout, (*shape[:batch_dims], math.prod(shape[batch_dims:end]), math.prod(shape[end:]))
+    )
+    return plain and patches._replace(layout=plain)
 
 
 def _read_patches(shader: Shader, view: View, batch_dims: int, k_dims: int) -> None:

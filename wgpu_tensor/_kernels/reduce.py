@@ -14,6 +14,7 @@ from .tuning import MOST_TURNS, Tuning, ceil_div, next_power_of_two, round_up
 _SCAN_PIECE = 128
 # Fewer turns than this are not worth sharing out.
 _FEWEST_TURNS = 4
+_FEWEST_SUBGROUP_LANES = 64  # a smaller workgroup would leave part of some GPUs idle
 
 _LOWEST = {
     "f32": "-infinity_f32()",
@@ -51,10 +52,30 @@ def team_size(tasks: int, turns: int, tuning: Tuning, for_coalescing: bool = Tru
     return min(next_power_of_two(wanted), tuning.threads)
 
 
-def join_team(shader: Shader, lanes: int, kind: str, tuning: Tuning) -> None:
+class SubgroupFold(NamedTuple):
+    """A kernel's `fold` for a whole subgroup, and its identity: WGSL in `value` and `stage`."""
+
+    expression: str
+    identity: str
+
+
+SUBGROUP_SUM = SubgroupFold("subgroupAdd(value)", "0.0")
+
+
+def join_team(shader: Shader, lanes: int, kind: str, tuning: Tuning, fold: SubgroupFold | None = None) -> int:
+    """Gives a kernel its `team_fold`, and returns the size of its workgroups."""
+    threads = tuning.threads
+    if fold is not None and tuning.subgroups and lanes >= _FEWEST_SUBGROUP_LANES:
+        threads = lanes
+        shader.include("team_subgroups")
+        shader.function("subgroup_fold(value: f32, stage: u32) -> f32", fold.expression)
+        shader.function("fold_identity(stage: u32) -> f32", fold.identity)
+    else:
+        shader.include("team")
     shader.elements(kind)
-    shader.constants(THREADS=tuning.threads, COOPERATIVE=lanes > 1)
+    shader.constants(THREADS=threads, COOPERATIVE=lanes > 1)
     shader.params(lanes=lanes)
+    return threads
 
 
 def lower_reduce(group: Group, tuning: Tuning) -> list[Launch]:
@@ -120,8 +141,9 @@ def _fold(
     lanes = _lanes(Extent(extent.outer * pieces, piece, extent.inner), tuning)
     kind = source.value.dtype._kind
 
-    shader = Shader(group, "reduce_rows" if extent.inner == 1 else "reduce_columns", "team")
-    join_team(shader, lanes, kind, tuning)
+    shader = Shader(group, "reduce_rows" if extent.inner == 1 else "reduce_columns")
+    is_row_sum = (extent.inner, kind, combine) == (1, "f32", "add")
+    threads = join_team(shader, lanes, kind, tuning, SUBGROUP_SUM if is_row_sum else None)
     _define_combine(shader, combine, kind)
     shader.params(tasks=tasks, pieces=pieces, piece=piece, length=extent.length, inner=extent.inner)
     if extent.inner == 1:
@@ -131,7 +153,7 @@ def _fold(
     else:
         shader.load(source, whole_quads=extent.inner % 4 == 0)
         shader.store(extent.inner % 4 == 0, into)
-    return shader.launch(ceil_div(tasks * lanes, tuning.threads), work=4 * math.prod(extent))
+    return shader.launch(ceil_div(tasks * lanes, threads), work=4 * math.prod(extent))
 
 
 def lower_cumsum(group: Group, tuning: Tuning) -> list[Launch]:

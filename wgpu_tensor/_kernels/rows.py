@@ -4,9 +4,14 @@ from __future__ import annotations
 
 from .._graph.primitives import SOFTMAX
 from .ir import Group, Launch
-from .reduce import join_team, team_size
+from .reduce import SUBGROUP_SUM, SubgroupFold, join_team, team_size
 from .shader import Shader
 from .tuning import Tuning, ceil_div
+
+_SOFTMAX_FOLD = SubgroupFold(
+    "select(subgroupAdd(value), subgroupMax(value), stage == MAXIMUM)",
+    "select(0.0, LOWEST_F32, stage == MAXIMUM)",
+)
 
 
 def lower(group: Group, tuning: Tuning) -> list[Launch]:
@@ -17,15 +22,16 @@ def lower(group: Group, tuning: Tuning) -> list[Launch]:
     lanes = team_size(rows, ceil_div(length, 4), tuning)
 
     if anchor.primitive is SOFTMAX:
-        shader = Shader(group, "softmax", "rows", "team")
+        shader = Shader(group, "softmax", "rows")
         shader.constants(LOGARITHM=anchor.attrs)
     else:
-        shader = Shader(group, "normalize", "rows", "team")
+        shader = Shader(group, "normalize", "rows")
         shader.constants(CENTRED=anchor.attrs)
         shader.scalar("epsilon", anchor.operands[1])
-    join_team(shader, lanes, "f32", tuning)
+    fold = _SOFTMAX_FOLD if anchor.primitive is SOFTMAX else SUBGROUP_SUM
+    threads = join_team(shader, lanes, "f32", tuning, fold)
     shader.constants(RAGGED=length % 4 != 0)
     shader.params(rows=rows, length=length)
     shader.load(anchor.operands[0], whole_quads=length % 4 == 0)
     shader.store(whole_quads=length % 4 == 0)
-    return [shader.launch(ceil_div(rows * lanes, tuning.threads), work=32 * anchor.size)]
+    return [shader.launch(ceil_div(rows * lanes, threads), work=32 * anchor.size)]

@@ -31,6 +31,9 @@ class Shader:
         self._constants: dict[str, int] = {}
         self._prelude: list[str] = []
 
+    def include(self, file: str) -> None:
+        self._files += (file,)
+
     def constants(self, **values: int) -> None:
         self._constants.update(values)
 
@@ -127,9 +130,8 @@ class Shader:
     def launch(self, workgroups: int, work: int) -> Launch:
         kernel = _kernel_text(self._files, tuple(self._constants.items()))
         source = "\n".join([kernel, *self.interface.declarations(), *self._prelude])
-        return Launch(
-            wgsl.link(source), grid_of(workgroups), work, list(self.interface.slots), self.interface.words
-        )
+        bindings, words = list(self.interface.slots), self.interface.words
+        return Launch(self._files[0], wgsl.link(source), grid_of(workgroups), work, bindings, words)
 
 
 def grid_of(workgroups: int) -> tuple[int, int, int]:

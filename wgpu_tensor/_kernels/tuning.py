@@ -21,6 +21,8 @@ class Tuning:
     register_tile: tuple[int, int]  # a matmul thread's rows, and quads of columns
     register_threads: tuple[int, int]  # down, across
     attention_threads: int
+    subgroups: bool = False  # whether to fold with them, where the device has them
+    staged_rows: int | None = None  # for each thread of the staged matmul; None goes by the product's size
     large_product: int = 1 << 26  # with fewer multiplications, the largest tile is not worth compiling
     scratch_bytes: int = 16 << 20  # the most that splitting a job may spend on partial results
 
@@ -33,6 +35,7 @@ GPU = Tuning(
     register_tile=(4, 1),
     register_threads=(8, 8),
     attention_threads=64,
+    subgroups=True,
 )
 LAVAPIPE = Tuning(
     threads=64,

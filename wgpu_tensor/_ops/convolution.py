@@ -14,13 +14,16 @@ from .._autograd.rules import Rule
 from .._core import apply, fits, on_one_device
 from .._graph import dtypes
 from .._graph.layout import Selection, Shape
-from .._graph.primitives import PATCH_MATMUL, SELECT, Primitive
+from .._graph.primitives import DEPTHWISE, PATCH_MATMUL, SELECT, Primitive, Sliding
 from . import windows
 from .arguments import integers
 from .promotion import autocasted, cast, unsupported, widened
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
+
+_LONGEST_DIRECT_SPAN = 20  # which a thread keeps in registers
+_MOST_FILTERS_A_CHANNEL = 3  # more share their loads better as a matrix product
 
 PATCH_MATMUL.in_windows = windows.patch_matmul
 
@@ -74,10 +77,28 @@ def _times_patches(left: Tensor, patches: Tensor, summed_dims: int) -> Tensor:
     return left @ patches.reshape(*patches.shape[: left.ndim - 2], left.shape[-1], -1)
 
 
+def _as_depthwise(x: Tensor, weight: Tensor, attrs: _Geometry) -> Sliding | None:
+    """The geometry for the direct kernel, if that applies. One dim is an image of one row."""
+    missing = 2 - len(attrs.kernel)
+    if missing < 0 or weight.shape[1] != 1 or len(weight) > _MOST_FILTERS_A_CHANNEL * attrs.groups:
+        return None
+    ones, zeros = (1,) * missing, (0,) * missing
+    sliding = Sliding(ones + attrs.stride, ones + attrs.dilation, zeros + attrs.before, ones + attrs.output)
+    result_bytes = len(x) * len(weight) * math.prod(attrs.output) * x.itemsize
+    can_bind = fits(x) and fits(weight) and result_bytes <= x._executor.window_bytes
+    is_short = max(sliding.span(attrs.kernel[-1]), *attrs.kernel) <= _LONGEST_DIRECT_SPAN
+    return sliding if x.is_cuda and x.is_floating_point() and can_bind and is_short else None
+
+
 def _forward(x: Tensor, weight: Tensor, attrs: _Geometry) -> Tensor:
     shape = (x.shape[0], weight.shape[0], *attrs.output)
     if not x.numel() or not weight.numel():
         return x.new_zeros(shape)
+    if (sliding := _as_depthwise(x, weight, attrs)) is not None:
+        images = x if x.ndim == 4 else x.unsqueeze(2)
+        return apply(
+            DEPTHWISE, images, weight.reshape(len(weight), -1, attrs.kernel[-1]), attrs=sliding
+        ).view(shape)
     filters = weight.reshape(1, attrs.groups, weight.shape[0] // attrs.groups, -1)
     return _times_patches(filters, _patches(x, attrs), 1 + len(attrs.kernel)).view(shape)
 

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 from functools import cache
 
-from .backend import OFFSET_ALIGNMENT, Adapter, Limits
+from .backend import OFFSET_ALIGNMENT, SUBGROUPS, TIMESTAMPS, Adapter, Limits
 
 if sys.platform == "emscripten":
     DRIVER_ADVICE = (
@@ -23,7 +23,7 @@ else:
 _KIND_ORDER = ["discrete", "integrated", "unknown", "software"]
 # Kernels index elements with 32 bits, and use the sign bit to spot a bad index.
 _LARGEST_BUFFER_BYTES = (1 << 31) - OFFSET_ALIGNMENT
-_MOST_STORAGE_BUFFERS = 16
+_MOST_STORAGE_BUFFERS = 28  # Metal has 31 slots for buffers of every kind
 
 
 def _requested() -> str:
@@ -34,8 +34,12 @@ def cpu_requested() -> bool:
     return _requested() == "cpu"
 
 
+def is_switched_on(variable: str) -> bool:
+    return os.environ.get(variable, "").strip().lower() not in ("", "0", "false", "no")
+
+
 def baseline_requested() -> bool:
-    return os.environ.get("WGPU_TENSOR_BASELINE", "").strip().lower() not in ("", "0", "false", "no")
+    return is_switched_on("WGPU_TENSOR_BASELINE")
 
 
 @cache
@@ -104,4 +108,5 @@ def limits_to_request(adapter: Adapter) -> Limits:
         buffer_bytes=usable(adapter.limits.buffer_bytes),
         binding_bytes=usable(adapter.limits.binding_bytes),
         storage_buffers=min(adapter.limits.storage_buffers, _MOST_STORAGE_BUFFERS),
+        features=adapter.limits.features & {TIMESTAMPS, SUBGROUPS},
     )

@@ -26,7 +26,12 @@ class Limits:
     buffer_bytes: int = 256 << 20
     binding_bytes: int = 128 << 20
     storage_buffers: int = 8
+    features: frozenset[str] = frozenset()  # the optional ones in use
 
+
+# The optional features that are used where they exist, by WebGPU's names.
+TIMESTAMPS = "timestamp-query"
+SUBGROUPS = "subgroups"
 
 # WebGPU's default limits that we never raise.
 OFFSET_ALIGNMENT = 256
@@ -84,6 +89,8 @@ class PendingRead(Protocol):
 class Backend(Protocol):
     """One open device. Calls take effect in the order they are made; all sizes are multiples of 4."""
 
+    tick_ns: float  # the unit of timestamps
+
     def create_buffer(self, size: int, uniform: bool = False) -> Handle:
         """Raises OutOfMemoryError when the device is full."""
 
@@ -104,5 +111,13 @@ class Backend(Protocol):
 
     def submit(self, commands: Sequence[Command]) -> None: ...
 
+    def submit_timed(self, commands: Sequence[Command]) -> PendingRead:
+        """Submits, and reads the 64-bit timestamps before and after each dispatch. Needs TIMESTAMPS."""
+
     def start_read(self, ranges: Sequence[Range]) -> PendingRead:
         """Reads the ranges, joined end to end, after all that was submitted so far."""
+
+
+def with_directives(source: str) -> str:
+    """Browsers need a directive for subgroups, which wgpu refuses. It shares line 1, to keep the numbers."""
+    return f"enable subgroups; {source}" if "subgroupAdd(" in source else source

@@ -18,7 +18,17 @@ from typing import Any
 import js
 from pyodide.ffi import JsException, can_run_sync
 
-from .backend import Adapter, Command, Dispatch, Handle, Limits, OutOfMemoryError, Range, ShaderError
+from .backend import (
+    Adapter,
+    Command,
+    Dispatch,
+    Handle,
+    Limits,
+    OutOfMemoryError,
+    Range,
+    ShaderError,
+    with_directives,
+)
 from .javascript import block_on, load_script, require_blocking
 
 _DISPATCH, _COPY, _BIND, _RELEASE = range(4)
@@ -75,6 +85,7 @@ async def discover(choose_limits: ChooseLimits) -> list[Adapter]:
             buffer_bytes=int(found.limits.maxBufferSize),
             binding_bytes=int(found.limits.maxStorageBufferBindingSize),
             storage_buffers=found.limits.maxStorageBuffersPerShaderStage,
+            features=frozenset(found.features),
         ),
         features=frozenset(found.features),
         open=open_backend,
@@ -83,7 +94,8 @@ async def discover(choose_limits: ChooseLimits) -> list[Adapter]:
         adapter = replace(adapter, kind="software")
     granted = choose_limits(adapter)
     try:
-        device = await found.open(granted.buffer_bytes, granted.binding_bytes, granted.storage_buffers)
+        sizes = granted.buffer_bytes, granted.binding_bytes, granted.storage_buffers
+        device = await found.open(*sizes, *granted.features)
     except JsException as error:
         raise RuntimeError(f"The browser could not open {adapter}: {error.message}") from None
     backend = BrowserBackend(device)
@@ -104,6 +116,8 @@ class _Handle:
 
 
 class BrowserBackend:
+    tick_ns = 1.0
+
     def __init__(self, script: Any) -> None:
         self._script = script
         # Looking a method up through a proxy costs as much as calling it.
@@ -143,7 +157,7 @@ class BrowserBackend:
     def create_pipeline(self, source: str, writable: tuple[bool, ...]) -> Handle:
         pipeline = self._new_handle()
         access = "".join("w" if flag else "r" for flag in writable)
-        self._script.createPipeline(pipeline.index, source, access)
+        self._script.createPipeline(pipeline.index, with_directives(source), access)
         return pipeline
 
     def check_pipeline(self, pipeline: Handle) -> None:
@@ -156,6 +170,13 @@ class BrowserBackend:
         return group
 
     def submit(self, commands: Sequence[Command]) -> None:
+        self._send(self._submit, commands)
+
+    def submit_timed(self, commands: Sequence[Command]) -> _BrowserRead:
+        count = 2 * sum(isinstance(command, Dispatch) for command in commands)
+        return _BrowserRead(self._send(self._script.submitTimed, commands, count), 8 * count)
+
+    def _send(self, submit: Any, commands: Sequence[Command], *arguments: int) -> Any:
         words, self._deferred = self._deferred, []
         for command in commands:
             if isinstance(command, Dispatch):
@@ -166,8 +187,9 @@ class BrowserBackend:
         # Releases come last, since a deferred bind group may name a handle dropped since.
         released = [self._dropped.popleft() for _ in range(len(self._dropped))]
         words += (_RELEASE, len(released), *released)
-        self._submit(array("I", words))
+        answer = submit(array("I", words), *arguments)
         self._free_indices += released
+        return answer
 
     def start_read(self, ranges: Sequence[Range]) -> _BrowserRead:
         size = sum(part.size for part in ranges)

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
 from .adapters import limits_to_request
 from .backend import Adapter, Command, Dispatch, Handle, PendingRead, Range, ShaderError
 from .pool import Buffer, BufferPool
+from .timing import Timeline
 
 _PIPELINES_KEPT = 2048
 # A driver copies each upload to staging memory, which it frees only after a submit.
@@ -37,6 +38,7 @@ class Gpu:
         self.lock = threading.RLock()
         self.pool = BufferPool(self.backend, self.limits.buffer_bytes)
         self.stats = Stats()
+        self.timeline: Timeline | None = None  # set while a profile is being taken
         # Kernels set bits here to report bad data, and every read-back fetches and clears them.
         self.fault_word = self.backend.create_buffer(4)
         self.pipeline = lru_cache(_PIPELINES_KEPT)(self._compile)
@@ -59,8 +61,12 @@ class Gpu:
         self.stats.shaders_compiled += 1
         return pipeline
 
-    def submit(self, commands: Sequence[Command]) -> None:
-        self.backend.submit(commands)
+    def submit(self, commands: Sequence[Command], labels: Iterator[object] | None = None) -> None:
+        """A profile takes one of `labels` for each dispatch."""
+        if self.timeline is None or labels is None:
+            self.backend.submit(commands)
+        else:
+            self.timeline.submit(commands, labels)
         self.stats.submits += 1
         self.stats.dispatches += sum(type(command) is Dispatch for command in commands)
         self._staged_bytes = 0

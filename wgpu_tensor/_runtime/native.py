@@ -9,15 +9,28 @@ from functools import partial
 from typing import Any
 
 import wgpu
+from wgpu.backends.wgpu_native import lib
 from wgpu.backends.wgpu_native.extras import set_instance_extras
 
-from .backend import Adapter, Command, Dispatch, Handle, Limits, OutOfMemoryError, Range, ShaderError
+from .backend import (
+    SUBGROUPS,
+    TIMESTAMPS,
+    Adapter,
+    Command,
+    Dispatch,
+    Handle,
+    Limits,
+    OutOfMemoryError,
+    Range,
+    ShaderError,
+)
 
 _KINDS = {"DiscreteGPU": "discrete", "IntegratedGPU": "integrated", "CPU": "software"}
 _STORAGE = wgpu.BufferUsage.STORAGE | wgpu.BufferUsage.COPY_SRC | wgpu.BufferUsage.COPY_DST
 _UNIFORM = wgpu.BufferUsage.UNIFORM | wgpu.BufferUsage.COPY_DST
 _STAGING = wgpu.BufferUsage.MAP_READ | wgpu.BufferUsage.COPY_DST
 _SMALL_READ_BYTES = 4096
+_FEATURE_NAMES = {TIMESTAMPS: "timestamp-query", SUBGROUPS: "subgroup"}
 
 
 def find_adapters(with_opengl: bool) -> list[Adapter]:
@@ -44,6 +57,7 @@ def _describe(adapter: Any) -> Adapter:
             buffer_bytes=limits["max-buffer-size"],
             binding_bytes=limits["max-storage-buffer-binding-size"],
             storage_buffers=limits["max-storage-buffers-per-shader-stage"],
+            features=frozenset(ours for ours, theirs in _FEATURE_NAMES.items() if theirs in adapter.features),
         ),
         features=frozenset(adapter.features),
         open=partial(NativeBackend, adapter),
@@ -63,6 +77,7 @@ class NativeBackend:
         # wgpu-py grants the adapter's maxima unless asked for less, which would hide a kernel that
         # leans on them.
         self._device = adapter.request_device_sync(
+            required_features=[_FEATURE_NAMES[each] for each in limits.features],
             required_limits={
                 "max-buffer-size": limits.buffer_bytes,
                 "max-storage-buffer-binding-size": limits.binding_bytes,
@@ -76,9 +91,10 @@ class NativeBackend:
                 "max-compute-workgroups-per-dimension": 65535,
                 "min-storage-buffer-offset-alignment": 256,
                 "min-uniform-buffer-offset-alignment": 256,
-            }
+            },
         )
         self._queue = self._device.queue
+        self.tick_ns = lib.wgpuQueueGetTimestampPeriod(self._queue._internal)  # wgpu-py has no call for it
         self._layouts: dict[tuple[bool, ...], tuple[Any, Any]] = {}
         self._idle_staging: list[Any] = []
 
@@ -137,9 +153,7 @@ class NativeBackend:
             if isinstance(command, Dispatch):
                 if compute is None:
                     compute = encoder.begin_compute_pass()
-                compute.set_pipeline(command.pipeline.native)
-                compute.set_bind_group(0, command.bind_group)
-                compute.dispatch_workgroups(*command.grid)
+                _record(compute, command)
             else:
                 if compute is not None:
                     compute.end()
@@ -148,6 +162,24 @@ class NativeBackend:
         if compute is not None:
             compute.end()
         self._queue.submit([encoder.finish()])
+
+    def submit_timed(self, commands: Sequence[Command]) -> _NativeRead:
+        count = 2 * sum(isinstance(command, Dispatch) for command in commands)
+        queries = self._device.create_query_set(type="timestamp", count=count)
+        ticks = self._allocate(8 * count, wgpu.BufferUsage.QUERY_RESOLVE | wgpu.BufferUsage.COPY_SRC)
+        encoder, starts = self._device.create_command_encoder(), iter(range(0, count, 2))
+        for command in commands:
+            if isinstance(command, Dispatch):
+                at = next(starts)
+                places = {"beginning_of_pass_write_index": at, "end_of_pass_write_index": at + 1}
+                compute = encoder.begin_compute_pass(timestamp_writes={"query_set": queries, **places})
+                _record(compute, command)
+                compute.end()
+            else:
+                encoder.copy_buffer_to_buffer(command.source, 0, command.destination, 0, command.size)
+        encoder.resolve_query_set(queries, 0, count, ticks, 0)
+        self._queue.submit([encoder.finish()])
+        return self.start_read([Range(ticks, 0, 8 * count)])
 
     def start_read(self, ranges: Sequence[Range]) -> _NativeRead:
         size = sum(part.size for part in ranges)
@@ -163,6 +195,12 @@ class NativeBackend:
             position += part.size
         self._queue.submit([encoder.finish()])
         return _NativeRead(staging, size, self._idle_staging if reusable else None)
+
+
+def _record(compute: Any, dispatch: Dispatch) -> None:
+    compute.set_pipeline(dispatch.pipeline.native)
+    compute.set_bind_group(0, dispatch.bind_group)
+    compute.dispatch_workgroups(*dispatch.grid)
 
 
 class _NativeRead:

@@ -29,13 +29,21 @@ def _affine(x: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:
 
 
 def _by_running_statistics(
-    name: str, x: Tensor, mean: Tensor | None, var: Tensor | None, eps: float
+    name: str,
+    x: Tensor,
+    running: tuple[Tensor | None, Tensor | None],
+    weight: Tensor | None,
+    bias: Tensor | None,
+    eps: float,
 ) -> Tensor:
+    """Folded to one scale and one shift, which fit in the kernel of the convolution before."""
+    mean, var = running
     if mean is None or var is None:
         raise RuntimeError(
             f"{name} needs running_mean and running_var when it does not use the input's statistics"
         )
-    return (x - per_channel(mean, x)) * per_channel((widened(var) + eps).rsqrt(), x)
+    scale = (widened(var).flatten() + eps).rsqrt() * (1 if weight is None else weight.flatten())
+    return _affine(x, scale, (0 if bias is None else bias.flatten()) - mean.flatten() * scale)
 
 
 def _by_own_statistics(
@@ -84,12 +92,10 @@ def batch_norm(
     )
     if eps < 0 or (eps == 0 and training):
         raise ValueError(f"batch_norm: eps must be positive, not {eps}")
-    if training:
-        x = _by_own_statistics(
-            "batch_norm", x, (0, *range(2, x.ndim)), (running_mean, running_var), momentum, eps
-        )
-    else:
-        x = _by_running_statistics("batch_norm", x, running_mean, running_var, eps)
+    running = running_mean, running_var
+    if not training:
+        return _by_running_statistics("batch_norm", x, running, weight, bias, eps).to(input.dtype)
+    x = _by_own_statistics("batch_norm", x, (0, *range(2, x.ndim)), running, momentum, eps)
     return _affine(x, weight, bias).to(input.dtype)
 
 
@@ -106,10 +112,10 @@ def instance_norm(
     """Standardizes each channel of each sample of (N, C, ...) by itself."""
     name = "instance_norm"
     x = _checked(name, input, running_mean=running_mean, running_var=running_var, weight=weight, bias=bias)
-    if use_input_stats:
-        x = _by_own_statistics(name, x, tuple(range(2, x.ndim)), (running_mean, running_var), momentum, eps)
-    else:
-        x = _by_running_statistics(name, x, running_mean, running_var, eps)
+    running = running_mean, running_var
+    if not use_input_stats:
+        return _by_running_statistics(name, x, running, weight, bias, eps).to(input.dtype)
+    x = _by_own_statistics(name, x, tuple(range(2, x.ndim)), running, momentum, eps)
     return _affine(x, weight, bias).to(input.dtype)
 
 
