@@ -1,148 +1,182 @@
 """Times wgpu_tensor beside other libraries in one run, and prints a Markdown table.
 
-    pip install -r benchmarks/requirements.txt
-    python benchmarks/compare.py [--workloads matmul gemv] [--libraries wgpu_tensor tinygrad] [--rounds 10]
+    pip install . -r benchmarks/requirements.txt
+    python benchmarks/compare.py [--workloads kernels fft] [--libraries wgpu_tensor tinygrad] [--json a.json]
+    python benchmarks/compare.py --load a.json b.json --chart speed.svg
 
 Inputs are float32 and already on the device, and each library's replay is on. A call writes its result to
-memory and reads back the result's sum of squares, or a training step's loss. Each library lives in its own
-process, and they take turns, so that a busy moment on the machine hits them alike. A cell is the best round.
+memory and reads back the result's sum of squares, a training step's loss, or an ONNX model's output. A cell
+is the best round. Results are checked against NumPy or PyTorch on the CPU; llama-bench shows none to check.
+
+The networks' weights come from the Hugging Face Hub, and their ONNX exports are kept in
+~/.cache/wgpu_tensor-benchmarks. The language group needs GGUF files, which llama.cpp's tools make:
+
+    hf download HuggingFaceTB/SmolLM2-135M-Instruct --local-dir SmolLM2
+    python llama.cpp/convert_hf_to_gguf.py SmolLM2 --outtype f16 --outfile SmolLM2-F16.gguf
+    llama-quantize SmolLM2-F16.gguf SmolLM2-Q4_K_M.gguf Q4_K_M
 """
 
 from __future__ import annotations
 
 import argparse
-import importlib
-import multiprocessing
+import shutil
 import sys
-import time
-from collections.abc import Iterable
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
-from typing import Any
+from pathlib import Path
 
-import numpy as np
-from workloads import WARM_UP_CALLS, WORKLOADS, Array, Prepared
+import language
+import limits
+import processes
+import scaling
+import workloads
+from figures import LLAMA_CPP, OURS, TORCH_CPU, Row, Run
 
-OURS = "wgpu_tensor"
-PEERS = ("tinygrad", "onnxruntime")
-CUDA = "torch-cuda"
-# Each library's module, and the arguments of its `Library`.
-LIBRARIES = {
-    OURS: ("on_torch", "wgpu_tensor"),
-    "tinygrad": ("on_tinygrad",),
-    "onnxruntime": ("on_onnxruntime",),
-    CUDA: ("on_torch", "torch"),
-}
-TOLERANCE = 1e-3
+from wgpu_tensor._files import check_writable
 
-# The state of a library's process.
-_library: Any = None
-_prepared: Prepared | None = None
-
-
-def _open(name: str) -> str:
-    global _library
-    module, *arguments = LIBRARIES[name]
-    _library = importlib.import_module(module).Library(*arguments)
-    return str(_library.description)
-
-
-def _warm_up(workload: str) -> tuple[float, Array] | None:
-    global _prepared
-    _prepared = None  # frees the last workload's memory first
-    _prepared = _library.prepare(WORKLOADS[workload])
-    if _prepared is None:
-        return None
-    numbers = [_prepared.call() for _ in range(WARM_UP_CALLS)]
-    return numbers[-1], _prepared.result()
-
-
-def _time_one_call() -> float:
-    assert _prepared is not None
-    start = time.perf_counter()
-    _prepared.call()
-    return 1000 * (time.perf_counter() - start)
-
-
-def check(got: tuple[float, Array], want: tuple[float, Array]) -> None:
-    for ours, exact in zip(got, want, strict=True):
-        error = np.linalg.norm(ours - exact) / np.linalg.norm(exact)
-        if np.shape(ours) != np.shape(exact) or not error < TOLERANCE:
-            raise ValueError(f"its result differs from NumPy's by {error:.1e}")
-
-
-def measure(workload: str, processes: dict[str, ProcessPoolExecutor], rounds: int) -> dict[str, float | None]:
-    """Milliseconds by library: None where it failed, and no entry where it lacks the workload."""
-    answer = WORKLOADS[workload].answer()
-    best: dict[str, float | None] = {}
-    times: dict[str, list[float]] = {}
-    for name, process in processes.items():
-        try:
-            outcome = process.submit(_warm_up, workload).result()
-            if outcome is not None:
-                check(outcome, answer)
-                times[name] = []
-        except Exception as error:
-            print(f"{name} failed on {workload}: {error!r}", file=sys.stderr)
-            best[name] = None
-    for _ in range(rounds):
-        for name, own in times.items():
-            own.append(processes[name].submit(_time_one_call).result())
-    return best | {name: min(own) for name, own in times.items()}
-
-
-def print_row(cells: Iterable[str]) -> None:
-    print("| " + " | ".join(cells) + " |", flush=True)
-
-
-def cells_for(best: dict[str, float | None], names: Iterable[str]) -> list[str]:
-    def figure(number: float | None) -> str:
-        return "failed" if number is None else np.format_float_positional(number, 3, False, False, "-")
-
-    ours = best.get(OURS)
-    faster_peer = min(filter(None, map(best.get, PEERS)), default=None)
-    ratio = f"{faster_peer / ours:.2f}x" if ours and faster_peer else ""
-    return [*(figure(best[name]) if name in best else "" for name in names), ratio]
+GROUPS = {name: list(group) for name, group in workloads.GROUPS.items()}
+GROUPS |= {"language": ["language"], "scaling": list(scaling.PAIRS), "limits": list(limits.PROBES)}
+NAMES = [name for group in GROUPS.values() for name in group]
+LIBRARIES = [*processes.LIBRARIES, LLAMA_CPP]
+LANGUAGE_ROUNDS, SOLO_ROUNDS = 2, 5
 
 
 def parse_arguments() -> argparse.Namespace:
+    groups = "\n".join(f"  {name}: {' '.join(group)}" for name, group in GROUPS.items())
     parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+        description=__doc__, epilog=f"groups:\n{groups}", formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
-    parser.add_argument(
-        "--libraries", nargs="+", choices=LIBRARIES, help=f"default: all; {CUDA} where present"
-    )
-    parser.add_argument("--rounds", type=int, default=10, help="timed calls of each library (default: 10)")
+    add = parser.add_argument
+    add("--workloads", nargs="+", choices=dict.fromkeys([*GROUPS, *NAMES]), metavar="NAME", help="or groups")
+    add("--libraries", nargs="+", choices=LIBRARIES, help="default: all that are installed")
+    add("--rounds", type=int, help="timed calls of each library (default: 10, or as few as 2 if slow)")
+    add("--gguf", nargs="+", type=Path, default=[], metavar="FILE", help="models for the language group")
+    add("--json", type=Path, metavar="FILE", help="keeps the figures, as they come")
+    add("--chart", type=Path, metavar="FILE.svg", help="draws the speed-ups")
+    add("--load", nargs="+", type=Path, metavar="FILE", help="takes figures that --json kept; runs nothing")
     arguments = parser.parse_args()
-    if arguments.rounds < 1:
+    if arguments.rounds is not None and arguments.rounds < 1:
         parser.error("--rounds must be at least 1")
+    if arguments.chart and arguments.chart.suffix != ".svg":
+        parser.error("--chart must name an .svg file")
+    if "language" in (arguments.workloads or ()) and not arguments.gguf:
+        parser.error("the language group needs --gguf")
+    for path in arguments.gguf:
+        if not path.is_file():
+            parser.error(f"there is no file {path}")
+    named = [name for each in arguments.workloads or NAMES for name in GROUPS.get(each, [each])]
+    arguments.workloads = list(dict.fromkeys(named))
     return arguments
+
+
+def is_needed(library: str, names: list[str]) -> bool:
+    if library == LLAMA_CPP:
+        return "language" in names
+    own = GROUPS["host"] if library == TORCH_CPU else workloads.WORKLOADS
+    return library == OURS or any(name in own for name in names)
+
+
+class Comparison:
+    def __init__(self, arguments: argparse.Namespace, stack: ExitStack) -> None:
+        self.arguments, self.run = arguments, Run()
+        self.processes: dict[str, ProcessPoolExecutor] = {}
+        self.llama_cpp_rates: dict[Path, language.Rates] = {}
+        if "language" in arguments.workloads and not arguments.gguf:
+            print("The language group is left out: it needs --gguf.", file=sys.stderr)
+            arguments.workloads.remove("language")
+        for name in dict.fromkeys(arguments.libraries or LIBRARIES):
+            try:
+                if is_needed(name, arguments.workloads):
+                    self.run.libraries[name] = self._start(name, stack)
+            except Exception as error:
+                if name == OURS or arguments.libraries:
+                    sys.exit(f"{name} did not start: {error}")
+                print(f"{name} is left out: {error}", file=sys.stderr)
+
+    def _start(self, name: str, stack: ExitStack) -> str:
+        if name != LLAMA_CPP:
+            self.processes[name], description = processes.start(name)
+            stack.enter_context(self.processes[name])
+            return description
+        if not shutil.which("llama-bench"):
+            raise FileNotFoundError("llama-bench is not on PATH")
+        rounds = self.arguments.rounds or LANGUAGE_ROUNDS
+        description, self.llama_cpp_rates = language.llama_cpp(self.arguments.gguf, rounds)
+        return description
+
+    def rows(self) -> Iterator[Row]:
+        for name in self.arguments.workloads:
+            if name in workloads.WORKLOADS:
+                yield self._beside_peers(name)
+            elif name == "language":
+                for path in self.arguments.gguf:
+                    yield from self._language(path)
+            elif OURS in self.processes:
+                yield from self._alone(name)
+
+    def _beside_peers(self, name: str) -> Row:
+        try:
+            return processes.measure(name, self.processes, self.arguments.rounds)
+        except Exception as error:  # such as a model that does not download
+            processes.report_failure("The benchmark", name, error)
+            return Row(name, workloads.WORKLOADS[name].description, "ms", {OURS: None})
+
+    def _alone(self, name: str) -> list[Row]:
+        measure = scaling.measure if name in scaling.PAIRS else limits.measure
+        try:
+            return self.processes[OURS].submit(measure, name, self.arguments.rounds or SOLO_ROUNDS).result()
+        except Exception as error:
+            processes.report_failure(OURS, name, error)
+            return [Row(name, "", "", {OURS: None})]
+
+    def _language(self, path: Path) -> Iterator[Row]:
+        rates: dict[str, language.Rates | None] = {}
+        if path in self.llama_cpp_rates:
+            rates[LLAMA_CPP] = self.llama_cpp_rates[path]
+        if OURS in self.processes:
+            rounds = self.arguments.rounds or LANGUAGE_ROUNDS
+            try:
+                rates[OURS] = self.processes[OURS].submit(language.ours, path, rounds).result()
+            except Exception as error:
+                processes.report_failure(OURS, path.name, error)
+                rates[OURS] = None
+        for phase, tokens in (("decode", language.NEW_TOKENS), ("prefill", language.PROMPT_TOKENS)):
+            figures = {name: each and getattr(each, phase) for name, each in rates.items()}
+            yield Row(f"{phase} {path.stem}", f"{tokens} tokens", "tokens/s", figures)
+
+
+def report(run: Run, rows: Iterator[Row], json_path: Path | None) -> None:
+    run.print_heading()
+    for row in rows:
+        run.rows.append(row)
+        run.print_row(row)
+        if json_path:
+            run.save(json_path)
+    run.print_summary()
 
 
 def main() -> int:
     arguments = parse_arguments()
-    with ExitStack() as stack:
-        processes = {}
-        for name in arguments.libraries or LIBRARIES:
-            process = stack.enter_context(ProcessPoolExecutor(1, multiprocessing.get_context("spawn")))
-            try:
-                print(f"- {name} {process.submit(_open, name).result()}")
-                processes[name] = process
-            except Exception as error:
-                if name != CUDA or arguments.libraries:
-                    print(f"{name} did not start: {error}", file=sys.stderr)
-                    return 1
+    try:
+        for path in filter(None, (arguments.json, arguments.chart)):
+            check_writable(path)
+        if arguments.chart:
+            import chart  # only now, since it needs matplotlib
 
-        print(f"\nMilliseconds, best of {arguments.rounds}.\n")
-        print_row(["workload", "shapes", *processes, "speed-up over the faster peer"])
-        print_row(["---", "---", *["---:"] * (len(processes) + 1)])
-        failed = False
-        for workload in arguments.workloads:
-            best = measure(workload, processes, arguments.rounds)
-            print_row([workload, WORKLOADS[workload].description, *cells_for(best, processes)])
-            failed = failed or None in best.values()
-    return int(failed)
+        with ExitStack() as stack:
+            if arguments.load:
+                kept = Run.load(arguments.load)
+                run, rows = Run(kept.libraries), iter(kept.rows)
+            else:
+                comparison = Comparison(arguments, stack)
+                run, rows = comparison.run, comparison.rows()
+            report(run, rows, arguments.json)
+        if arguments.chart:
+            chart.draw(run, arguments.chart)
+    except (OSError, ValueError, ImportError) as error:
+        sys.exit(f"error: {error}")
+    return int(any(None in row.figures.values() for row in run.rows))
 
 
 if __name__ == "__main__":

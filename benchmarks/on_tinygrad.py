@@ -14,11 +14,15 @@ from workloads import EPSILON, LEARNING_RATE, Prepared, Workload
 OPERATIONS: dict[str, Callable[..., Any]] = {
     "matmul": lambda a, b: a @ b,
     "convolution": lambda x, filters: x.conv2d(filters, padding=1),
+    "depthwise": lambda x, filters: x.conv2d(filters, padding=1, groups=x.shape[1]),
+    "pointwise": lambda x, filters: x.conv2d(filters),
     "attention": lambda q, k, v: q.scaled_dot_product_attention(k, v),
     "softmax": lambda x: x.softmax(-1),
     "layer_norm": lambda x, weight, bias: x.layernorm(eps=EPSILON) * weight + bias,
     "elementwise": lambda a, b, c: ((a * b + c).relu() * a - b).tanh(),
     "row_sum": lambda x: x.sum(1),
+    "sort": lambda x: x.sort()[0],
+    "scan": lambda x: x.cumsum(1),
 }
 
 
@@ -41,7 +45,9 @@ class Library:
         self.tinygrad = tinygrad
         self.description = f"{metadata.version('tinygrad')} on {tinygrad.Device.DEFAULT}"
 
-    def prepare(self, workload: Workload) -> Prepared:
+    def prepare(self, workload: Workload) -> Prepared | None:
+        if workload.operation not in (*OPERATIONS, "adam"):
+            return None
         tensors = [self.tinygrad.Tensor(each).realize() for each in workload.inputs()]
         step = self._adam(*tensors) if workload.operation == "adam" else self._kernel(workload, tensors)
         if workload.replayed:

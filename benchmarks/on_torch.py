@@ -1,4 +1,4 @@
-"""The workloads in PyTorch's API, which serves both wgpu_tensor and PyTorch on CUDA."""
+"""The workloads in PyTorch's API, which serves both wgpu_tensor and PyTorch itself."""
 
 from __future__ import annotations
 
@@ -6,26 +6,35 @@ import importlib
 from collections.abc import Callable
 from typing import Any
 
-from workloads import EPSILON, LEARNING_RATE, Prepared, Workload
+import networks
+from workloads import CHAIN_DECAY, EPSILON, LEARNING_RATE, Prepared, Workload
 
 
 class Library:
-    def __init__(self, module: str) -> None:
+    def __init__(self, module: str, device: str | None = None) -> None:
         self.torch = torch = importlib.import_module(module)
-        if not torch.cuda.is_available():
-            raise RuntimeError(f"{module} finds no GPU.")
-        adapter = torch.cuda.get_device_properties(torch.device("cuda"))
-        self.description = f"{torch.__version__} on {adapter.name}"
         self._is_ours = module == "wgpu_tensor"
-        if not self._is_ours:
+        if device == "cuda":
+            if not torch.cuda.is_available():
+                raise RuntimeError("it finds no GPU")
+            torch.set_default_device(device)
             # TF32 would round the inputs to ten bits, which no other column does.
             torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
+        self._is_cuda = device == "cuda"
+        on_cpu = torch.get_default_device().type == "cpu"
+        self.description = f"{torch.__version__} on {'the CPU' if on_cpu else torch.cuda.get_device_name()}"
 
-    def prepare(self, workload: Workload) -> Prepared:
-        tensors = [self.torch.tensor(each, device="cuda") for each in workload.inputs()]
-        step = self._adam(*tensors) if workload.operation == "adam" else self._kernel(workload, tensors)
-        if workload.replayed:
-            step = self.torch.compile(step) if self._is_ours else self._graphed(step)
+    def prepare(self, workload: Workload) -> Prepared | None:
+        tensors = [self.torch.tensor(each) for each in workload.inputs()]
+        if self._is_ours and workload.operation in ("minilm", "resnet"):
+            return self._session(workload, tensors)
+        if workload.operation == "minilm":
+            return None  # PyTorch does not read ONNX
+        step = self._step(workload, tensors)
+        if workload.replayed and self._is_ours:
+            step = self.torch.compile(step)
+        elif workload.replayed and self._is_cuda:
+            step = self._graphed(step)
         result: Any = None
 
         def call() -> float:
@@ -35,11 +44,41 @@ class Library:
 
         return Prepared(call, lambda: result.cpu().numpy())
 
-    def _kernel(self, workload: Workload, tensors: list[Any]) -> Callable[[], Any]:
-        functional = self.torch.nn.functional
+    def _session(self, workload: Workload, tensors: list[Any]) -> Prepared:
+        from wgpu_tensor.onnx import InferenceSession
+
+        session = InferenceSession(networks.onnx_file(workload))
+        feed = {each.name: tensor for each, tensor in zip(session.get_inputs(), tensors, strict=True)}
+        return Prepared.reading_all(lambda: session.run(None, feed)[0])
+
+    def _step(self, workload: Workload, tensors: list[Any]) -> Callable[[], Any]:
+        """A function that gives the number to read back, and the tensor to check."""
+        if workload.operation in ("adam", "resnet_training", "gpt_training"):
+            return self._training(workload, tensors)
+        if workload.operation in networks.BUILDERS:
+            operation, _ = networks.BUILDERS[workload.operation](self.torch, workload)
+        else:
+            operation = self._operation(workload)
+
+        def step() -> Any:
+            result = operation(*tensors)
+            return result.square().sum(), result
+
+        return step
+
+    def _operation(self, workload: Workload) -> Callable[..., Any]:
+        torch, functional = self.torch, self.torch.nn.functional
+
+        def chain(x: Any, shift: Any) -> Any:
+            for _ in range(workload.repeats):
+                x = (x * CHAIN_DECAY + shift).relu()
+            return x
+
         operations: dict[str, Callable[..., Any]] = {
             "matmul": lambda a, b: a @ b,
             "convolution": lambda x, filters: functional.conv2d(x, filters, padding=1),
+            "depthwise": lambda x, filters: functional.conv2d(x, filters, padding=1, groups=x.shape[1]),
+            "pointwise": functional.conv2d,
             "attention": functional.scaled_dot_product_attention,
             "softmax": lambda x: x.softmax(-1),
             "layer_norm": lambda x, weight, bias: functional.layer_norm(
@@ -47,27 +86,32 @@ class Library:
             ),
             "elementwise": lambda a, b, c: ((a * b + c).relu() * a - b).tanh(),
             "row_sum": lambda x: x.sum(1),
+            "sort": lambda x: x.sort().values,
+            "scan": lambda x: x.cumsum(1),
+            "fft": lambda x: torch.view_as_real(torch.fft.rfft(x)),
+            "chain": chain,
         }
+        return operations[workload.operation]
+
+    def _training(self, workload: Workload, tensors: list[Any]) -> Callable[[], Any]:
+        batch, labels, *start = tensors
+        labels = labels.long()
+        if workload.operation == "adam":
+            model, parameters = networks.mlp(self.torch, start)
+        else:
+            model, parameters = networks.BUILDERS[workload.operation](self.torch, workload)
+        if workload.operation == "resnet_training":
+            optimizer = self.torch.optim.SGD(parameters, LEARNING_RATE, momentum=0.9, fused=self._is_cuda)
+        else:
+            options = {"fused": True, "capturable": True} if self._is_cuda else {}
+            optimizer = self.torch.optim.Adam(parameters, LEARNING_RATE, **options)
 
         def step() -> Any:
-            result = operations[workload.operation](*tensors)
-            return result.square().sum(), result
-
-        return step
-
-    def _adam(self, batch: Any, labels: Any, *start: Any) -> Callable[[], Any]:
-        functional, labels = self.torch.nn.functional, labels.long()
-        parameters = [each.requires_grad_() for each in start]
-        options = {} if self._is_ours else {"fused": True, "capturable": True}
-        optimizer = self.torch.optim.Adam(parameters, LEARNING_RATE, **options)
-
-        def step() -> Any:
-            optimizer.zero_grad()
-            hidden = functional.linear(batch, *parameters[:2]).relu()
-            hidden = functional.linear(hidden, *parameters[2:4]).relu()
-            loss = functional.cross_entropy(functional.linear(hidden, *parameters[4:]), labels)
-            loss.backward()
-            optimizer.step()
+            for _ in range(workload.repeats):
+                optimizer.zero_grad()
+                loss = self.torch.nn.functional.cross_entropy(model(batch), labels)
+                loss.backward()
+                optimizer.step()
             return loss.detach(), parameters[0].detach()
 
         return step

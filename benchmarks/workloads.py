@@ -1,41 +1,50 @@
-"""What is timed: each workload's inputs, and its answer from NumPy in float64."""
+"""What is timed beside the peers: each workload's name, group and inputs."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 Array: TypeAlias = np.ndarray[Any, Any]
+Shape: TypeAlias = tuple[int, ...]
+# The number that the last warm-up call reads back, and the tensor that it leaves.
+Outcome: TypeAlias = tuple[float, Array]
 
-# Enough for every library to compile and to start replaying. The answer is checked after these.
-WARM_UP_CALLS = 5
 LEARNING_RATE = 1e-3
 EPSILON = 1e-5  # of layer norm
+CHAIN_DECAY = 0.999  # so near 1 that every link counts in the result
+CHARACTERS = 96  # the GPT's vocabulary
 
 
 class Workload(NamedTuple):
     operation: str  # the name under which each library implements it
     description: str
-    shapes: tuple[tuple[int, ...], ...]
+    shapes: tuple[Shape, ...]
     replayed: bool = True
+    warm_up_calls: int = 5  # enough for every library to compile and to start replaying
+    repeats: int = 1  # links of a chain, or training steps, in one call
 
     def inputs(self) -> list[Array]:
-        rng = np.random.default_rng(0)
+        rng, first = np.random.default_rng(0), self.shapes[0]
         arrays = [rng.standard_normal(shape, np.float32) for shape in self.shapes]
-        if self.operation != "adam":
-            return arrays
-        batch, scores, *parameters = arrays
-        return [batch, scores.argmax(1).astype(np.int32), *(each / np.float32(12) for each in parameters)]
-
-    def answer(self) -> tuple[float, Array]:
-        """The number that the last warm-up call reads back, and the tensor that it leaves on the device."""
-        wide = [each.astype(np.float64) if each.dtype.kind == "f" else each for each in self.inputs()]
-        if self.operation == "adam":
-            return _adam(*wide)
-        result = _OPERATIONS[self.operation](*wide)
-        return float(np.square(result).sum()), result
+        match self.operation:
+            case "adam":
+                batch, scores, *weights = arrays
+                return [batch, scores.argmax(1).astype(np.int32), *(each / 12 for each in weights)]
+            case "resnet_training":
+                return [*arrays, rng.integers(1000, size=first[0])]
+            case "gpt_training":
+                return [rng.integers(CHARACTERS, size=size) for size in (first, math.prod(first))]
+            case "minilm":  # tokens, their mask and their types
+                return [
+                    rng.integers(1000, 30_000, first),
+                    np.ones(first, np.int64),
+                    np.zeros(first, np.int64),
+                ]
+        return arrays
 
 
 class Prepared(NamedTuple):
@@ -43,77 +52,112 @@ class Prepared(NamedTuple):
 
     call: Callable[[], float]  # runs it, and reads one number back
     result: Callable[[], Array]  # fetches what the last call wrote
+    note: str = ""  # how its settings differ from the usual
+
+    @classmethod
+    def reading_all(cls, run: Callable[[], Array]) -> Prepared:
+        """For an ONNX model, whose callers read its whole output."""
+        return cls(lambda: float(np.square(run()).sum()), run)
+
+    def warmed_up(self, workload: Workload) -> Outcome:
+        numbers = [self.call() for _ in range(workload.warm_up_calls)]
+        return numbers[-1], self.result()
 
 
-_MLP = ((64, 128), (64, 10), (128, 128), (128,), (128, 128), (128,), (10, 128), (10,))
+def _plain(operation: str, *shapes: Shape) -> Workload:
+    return Workload(operation, ", ".join(map(str, dict.fromkeys(shapes))), shapes)
 
-WORKLOADS = {
-    "matmul": Workload("matmul", "1024 x 1024 x 1024", ((1024, 1024), (1024, 1024))),
-    "odd-matmul": Workload("matmul", "333 x 1001 x 517", ((333, 1001), (1001, 517))),
-    "gemv": Workload("matmul", "(1, 4096) @ (4096, 4096)", ((1, 4096), (4096, 4096))),
-    "convolution": Workload(
-        "convolution", "(1, 64, 56, 56), 64 3x3 filters", ((1, 64, 56, 56), (64, 64, 3, 3))
+
+def _matmul(rows: int, inner: int, columns: int) -> Workload:
+    return Workload("matmul", f"{rows} x {inner} x {columns}", ((rows, inner), (inner, columns)))
+
+
+def _network(operation: str, name: str, shape: Shape) -> Workload:
+    return Workload(operation, f"{name}, {shape}", (shape,), warm_up_calls=3)
+
+
+def elementwise(shape: Shape) -> Workload:
+    return Workload("elementwise", f"six ops on three of {shape}", (shape,) * 3)
+
+
+def chain(ops: int) -> Workload:
+    description = f"{ops} eager ops on (8, 8)"
+    return Workload("chain", description, ((8, 8),) * 2, replayed=False, repeats=ops // 3)
+
+
+def _with_odd(pairs: dict[str, tuple[Workload, Workload]]) -> dict[str, Workload]:
+    return {
+        name + suffix: workload
+        for name, pair in pairs.items()
+        for suffix, workload in zip(("", "-odd"), pair, strict=True)
+    }
+
+
+ADAM = Workload(
+    "adam",
+    "MLP 128-128-128-10, batch 64",
+    ((64, 128), (64, 10), (128, 128), (128,), (128, 128), (128,), (10, 128), (10,)),
+)
+
+# Each workload comes with a neighbour of odd size, so that nothing is tuned to one shape.
+_KERNELS = {
+    "matmul": (_matmul(1024, 1024, 1024), _matmul(1023, 1025, 1021)),
+    "odd-matmul": (_matmul(333, 1001, 517), _matmul(347, 983, 499)),
+    "gemv": (_matmul(1, 4096, 4096), _matmul(1, 4093, 4099)),
+    "convolution": (
+        _plain("convolution", (1, 64, 56, 56), (64, 64, 3, 3)),
+        _plain("convolution", (1, 61, 55, 57), (67, 61, 3, 3)),
     ),
-    "attention": Workload("attention", "(1, 8, 512, 64)", ((1, 8, 512, 64),) * 3),
-    "softmax": Workload("softmax", "(4096, 1024)", ((4096, 1024),)),
-    "layer-norm": Workload("layer_norm", "(4096, 768)", ((4096, 768), (768,), (768,))),
-    "elementwise": Workload("elementwise", "six ops on three of (2048, 2048)", ((2048, 2048),) * 3),
-    "row-sum": Workload("row_sum", "(4096, 2048)", ((4096, 2048),)),
-    "adam-eager": Workload("adam", "MLP 128-128-128-10, batch 64", _MLP, replayed=False),
-    "adam-compiled": Workload("adam", "MLP 128-128-128-10, batch 64", _MLP),
+    "attention": (_plain("attention", *[(1, 8, 512, 64)] * 3), _plain("attention", *[(1, 7, 509, 63)] * 3)),
+    "softmax": (_plain("softmax", (4096, 1024)), _plain("softmax", (4099, 1021))),
+    "layer-norm": (
+        _plain("layer_norm", (4096, 768), (768,), (768,)),
+        _plain("layer_norm", (4099, 769), (769,), (769,)),
+    ),
+    "elementwise": (elementwise((2048, 2048)), elementwise((2047, 2049))),
+    "row-sum": (_plain("row_sum", (4096, 2048)), _plain("row_sum", (4099, 2045))),
+}
+_MODELS = {
+    "minilm": (_network("minilm", "all-MiniLM-L6-v2", (4, 32)), _network("minilm", "the same", (3, 37))),
+    "resnet": (
+        _network("resnet", "ResNet-18", (1, 3, 224, 224)),
+        _network("resnet", "the same", (1, 3, 219, 227)),
+    ),
+    "unet": (
+        _network("unet", "CIFAR-10 U-Net", (1, 3, 32, 32)),
+        _network("unet", "the same", (1, 3, 24, 24)),
+    ),
+}
+_TRAINING = {
+    "resnet-training": (
+        _network("resnet_training", "ResNet-18 with SGD", (4, 3, 64, 64)),
+        _network("resnet_training", "the same", (3, 3, 67, 71)),
+    ),
+    "gpt-training": (
+        _network("gpt_training", "GPT of 2 layers, 128 wide, with Adam", (16, 64)),
+        _network("gpt_training", "the same", (15, 67)),
+    ),
+}
+_ALGORITHMS = {
+    "sort": (_plain("sort", (256, 1024)), _plain("sort", (251, 1001))),
+    "scan": (_plain("scan", (256, 4096)), _plain("scan", (251, 4099))),
+    "fft": (_plain("fft", (256, 4096)), _plain("fft", (251, 4095))),
+    "depthwise": (
+        _plain("depthwise", (1, 256, 56, 56), (256, 1, 3, 3)),
+        _plain("depthwise", (1, 251, 55, 57), (251, 1, 3, 3)),
+    ),
+    "convolution-1x1": (
+        _plain("pointwise", (1, 128, 56, 56), (256, 128, 1, 1)),
+        _plain("pointwise", (1, 131, 55, 57), (251, 131, 1, 1)),
+    ),
 }
 
-
-def _softmax(x: Array) -> Array:
-    weights = np.exp(x - x.max(-1, keepdims=True))
-    return weights / weights.sum(-1, keepdims=True)
-
-
-def _convolution(x: Array, filters: Array) -> Array:
-    padded = np.pad(x, [(0, 0), (0, 0), (1, 1), (1, 1)])
-    patches = np.lib.stride_tricks.sliding_window_view(padded, (3, 3), (2, 3))
-    return np.einsum("nchwij,fcij->nfhw", patches, filters, optimize=True)
-
-
-def _layer_norm(x: Array, weight: Array, bias: Array) -> Array:
-    return (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + EPSILON) * weight + bias
-
-
-_OPERATIONS: dict[str, Callable[..., Array]] = {
-    "matmul": np.matmul,
-    "convolution": _convolution,
-    "attention": lambda q, k, v: _softmax(q @ k.mT / np.sqrt(q.shape[-1])) @ v,
-    "softmax": _softmax,
-    "layer_norm": _layer_norm,
-    "elementwise": lambda a, b, c: np.tanh(np.maximum(a * b + c, 0) * a - b),
-    "row_sum": lambda x: x.sum(1),
+GROUPS = {
+    "kernels": {name: even for name, (even, _) in _KERNELS.items()},
+    "odd": {f"{name}-odd": odd for name, (_, odd) in _KERNELS.items()},
+    "models": _with_odd(_MODELS),
+    "training": {"adam-eager": ADAM._replace(replayed=False), "adam-compiled": ADAM} | _with_odd(_TRAINING),
+    "algorithms": _with_odd(_ALGORITHMS),
+    "host": {"chain": chain(600)},
 }
-
-
-def _loss_and_gradients(batch: Array, labels: Array, parameters: list[Array]) -> tuple[float, list[Array]]:
-    """Cross-entropy of a ReLU network whose parameters are weight, bias, weight, bias..."""
-    weights, biases = parameters[::2], parameters[1::2]
-    layer_inputs = [batch]
-    for weight, bias in zip(weights[:-1], biases[:-1], strict=True):
-        layer_inputs.append(np.maximum(layer_inputs[-1] @ weight.T + bias, 0))
-    chances = _softmax(layer_inputs[-1] @ weights[-1].T + biases[-1])
-    is_label = np.arange(chances.shape[1]) == labels[:, None]
-
-    upstream = (chances - is_label) / len(batch)
-    gradients: list[Array] = []
-    for weight, layer_input in zip(reversed(weights), reversed(layer_inputs), strict=True):
-        gradients[:0] = upstream.T @ layer_input, upstream.sum(0)
-        upstream = upstream @ weight * (layer_input > 0)
-    return float(-np.log(chances[is_label]).mean()), gradients
-
-
-def _adam(batch: Array, labels: Array, *start: Array) -> tuple[float, Array]:
-    parameters = list(start)
-    means, squares = ([np.zeros_like(each) for each in start] for _ in range(2))
-    for step in range(1, WARM_UP_CALLS + 1):
-        loss, gradients = _loss_and_gradients(batch, labels, parameters)
-        for parameter, mean, square, gradient in zip(parameters, means, squares, gradients, strict=True):
-            mean += 0.1 * (gradient - mean)
-            square += 0.001 * (gradient**2 - square)
-            parameter -= LEARNING_RATE * mean / (1 - 0.9**step) / (np.sqrt(square / (1 - 0.999**step)) + 1e-8)
-    return loss, parameters[0]
+WORKLOADS = {name: workload for group in GROUPS.values() for name, workload in group.items()}
