@@ -190,7 +190,7 @@ def test_a_language_model_matches_eager():
 )
 def test_model_matches_eager(build):
     model, inputs = built(build)
-    runner = compiled(model, fullgraph=False)
+    runner = compiled(model)
     with torch.no_grad():
         expected = model(**inputs)
         for _ in range(3):  # the third call is a replay
