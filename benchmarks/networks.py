@@ -30,6 +30,8 @@ def _demo(name: str, torch: ModuleType) -> Any:
     """A new copy of a demo's module, which imports `torch` where its source says wgpu_tensor."""
     path, module = _DEMOS / f"{name}.py", ModuleType(name)
     source = path.read_text(encoding="utf-8").replace("wgpu_tensor", torch.__name__)
+    if torch.__name__ == "torch":
+        source = source.replace(".mT", ".transpose(-2, -1)")  # its ONNX exporter lacks the short form
     exec(compile(source, path, "exec"), vars(module))
     return module
 
