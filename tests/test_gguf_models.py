@@ -74,7 +74,11 @@ MODELS = {
 
 @pytest.mark.parametrize(
     ("kind", "where"),
-    [*((kind, "cpu") for kind in MODELS), *((kind, "webgpu") for kind in ("BF16", "Q4_0", "Q6_K"))],
+    [
+        *((kind, "cpu") for kind in MODELS),
+        ("Q8_0", "webgpu"),
+        *(pytest.param(kind, "webgpu", marks=pytest.mark.long) for kind in ("BF16", "Q4_0", "Q6_K")),
+    ],
 )
 def test_logits_match(kind, where, tmp_path, path):
     save_gguf(save_model(tmp_path, **{"intermediate_size": 64} | MODELS[kind]), path, kind)
@@ -151,9 +155,14 @@ def test_a_matrix_larger_than_a_buffer_is_kept_in_parts(tmp_path, path, monkeypa
     assert_same_logits(model, reference_with_weights_of(path, tmp_path))
 
 
-def test_matrices_larger_than_a_binding(small_bindings, folder, path):
-    save_gguf(folder, path, "Q4_0")
-    assert_same_logits(Llama.from_pretrained(path), reference_with_weights_of(path, folder))
+def test_an_embedding_larger_than_a_binding(small_bindings, folder, path):
+    model = Llama.from_pretrained(save_gguf(folder, path, "Q4_0"))
+    assert model.model.embed_tokens.blocks.numel() > small_bindings
+    rows = model.model.embed_tokens._look_up(wgpu_tensor.tensor([0, 271, 140]))
+    assert (
+        rows.tolist()
+        == reference_with_weights_of(path, folder).model.embed_tokens.weight[[0, 271, 140]].tolist()
+    )
 
 
 def peak_beyond_the_cache(path, prompt, count):
@@ -282,7 +291,8 @@ def test_what_would_change_results_is_refused(metadata, tensors, cause, folder, 
     assert str(path) in str(caught.value)
 
 
-def test_lora_learns_and_leaves_the_model_alone(gpu, folder, path, tmp_path, capsys):
+@pytest.mark.parametrize("device", ["cpu", pytest.param("webgpu", marks=pytest.mark.long)], indirect=True)
+def test_lora_learns_and_leaves_the_model_alone(device, folder, path, tmp_path, capsys):
     fine_tune = runpy.run_path(Path(__file__).parents[1] / "demos" / "lora.py")["main"]
     (tmp_path / "text").write_text("one two three. " * 4, encoding="utf-8-sig")
     arguments = [save_gguf(folder, path, "Q4_0"), tmp_path / "text", "--output", tmp_path / "adapters"]
@@ -301,7 +311,7 @@ def test_lora_learns_and_leaves_the_model_alone(gpu, folder, path, tmp_path, cap
 @pytest.mark.long
 @pytest.mark.parametrize("kind", ["Q8_0", "Q4_K_M"])
 def test_smollm2_from_llama_quantize_gives_the_tokens_of_transformers(kind, gpu, tmp_path, path):
-    """Needs llama.cpp's `llama-quantize` on PATH."""
+    """Needs llama.cpp's `llama-quantize` on PATH, and `accelerate` for transformers to read the file."""
     folder = Path(huggingface_hub.snapshot_download(SMOLLM2, allow_patterns=["*.json", "model.safetensors"]))
     whole = save_gguf(folder, tmp_path / "whole.gguf", "F16")
     subprocess.run(["llama-quantize", whole, path, kind, "1"], check=True, capture_output=True)

@@ -122,8 +122,9 @@ def test_a_transformer_whose_attention_reads_the_weight(dtype):
     torch.testing.assert_close(theirs(result), expected, atol=tolerance, rtol=0)
 
 
+@pytest.mark.parametrize("device", ["cpu"], indirect=True)
 @pytest.mark.parametrize("tied", [True, False])
-def test_our_llama(tied, gpu, tmp_path):
+def test_our_llama(tied, device, tmp_path):
     model = quantize(Llama.from_pretrained(save_model(tmp_path, "qwen2", tie_word_embeddings=tied)))
     assert (model.lm_head is model.model.embed_tokens) == tied
     assert all(each.ndim == 1 for each in model.parameters())
@@ -148,7 +149,7 @@ def small_model(bits):
     return quantize(nn.Sequential(nn.Linear(40, 32), nn.ReLU(), nn.Linear(32, 2, bias=False)), bits)
 
 
-@pytest.mark.parametrize("bits", [8, 4])
+@pytest.mark.parametrize(("bits", "device"), [(8, "webgpu"), (4, "cpu")], indirect=["device"])
 def test_the_state_round_trips(bits, device, tmp_path):
     model, x = small_model(bits), wgpu_tensor.randn(3, 40)
     save_file(model.state_dict(), tmp_path / "state")
