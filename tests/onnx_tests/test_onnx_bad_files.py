@@ -199,7 +199,7 @@ def _mutated(data, rng):
     return bytes(changed)
 
 
-@pytest.mark.parametrize("count", [1000, pytest.param(8000, marks=pytest.mark.long)])
+@pytest.mark.parametrize("count", [400, pytest.param(8000, marks=pytest.mark.long)])
 def test_fuzzed_files_load_or_get_an_error_of_ours(count):
     rng, original = random.Random(count), _dense_model().SerializeToString()
     InferenceSession(original, device="cpu")

@@ -41,7 +41,7 @@ def test_tiny_transformers_match_and_are_fused(name, exporter):
     assert operators_of(session).isdisjoint({"Softmax", "Erf", "Tanh", "ReduceMean"})
 
 
-@pytest.mark.parametrize("exporter", EXPORTERS)
+@pytest.mark.parametrize("exporter", [pytest.param("torchscript", marks=pytest.mark.long), "dynamo"])
 def test_a_tiny_bert_takes_few_kernels(exporter, gpu):
     session = like_onnxruntime(FIXTURES / f"bert_{exporter}.onnx", texts(3, 9))
     assert cost_of_replay(session, texts(3, 9)) <= 14

@@ -36,6 +36,7 @@ def exported(network, x):
     return file.getvalue()
 
 
+@pytest.mark.parametrize("device", ["cpu", pytest.param("webgpu", marks=pytest.mark.long)], indirect=True)
 def test_gradients_and_training_match_pytorch(device):
     torch.manual_seed(0)
     network, x = Network().eval(), torch.randn(5, 2, 8)

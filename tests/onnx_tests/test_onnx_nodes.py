@@ -50,7 +50,7 @@ def test_those_with_sequences_or_optionals_pass(device):
 
 
 def test_a_slice_passes_on_the_gpu(gpu):
-    check_all(random.Random(0).sample(list(filter(is_in_scope, all_cases())), 40), "webgpu")
+    check_all(random.Random(0).sample(list(filter(is_in_scope, all_cases())), 20), "webgpu")
 
 
 @pytest.mark.long

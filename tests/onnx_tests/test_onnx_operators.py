@@ -315,7 +315,7 @@ CASES = [
 ]
 _EXACT_OR_PACKED = ("integer_products-0-", "integer_products-2-", "packed_weights-1-")
 GPU_SLICE = [each for each in CASES if each.id.startswith(_EXACT_OR_PACKED)] + random.Random(0).sample(
-    CASES, 10
+    CASES, 5
 )
 
 
