@@ -1,4 +1,4 @@
-"""The workloads on tinygrad's WebGPU backend, which runs on Dawn."""
+"""The workloads on tinygrad's WebGPU backend, which runs on Dawn. The networks are not written for it."""
 
 from __future__ import annotations
 

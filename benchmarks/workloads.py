@@ -72,8 +72,8 @@ def _matmul(rows: int, inner: int, columns: int) -> Workload:
     return Workload("matmul", f"{rows} x {inner} x {columns}", ((rows, inner), (inner, columns)))
 
 
-def _network(operation: str, name: str, shape: Shape) -> Workload:
-    return Workload(operation, f"{name}, {shape}", (shape,), warm_up_calls=3)
+def _networks(operation: str, name: str, *shapes: Shape) -> tuple[Workload, ...]:
+    return tuple(Workload(operation, f"{name}, {shape}", (shape,), warm_up_calls=3) for shape in shapes)
 
 
 def elementwise(shape: Shape) -> Workload:
@@ -85,7 +85,7 @@ def chain(ops: int) -> Workload:
     return Workload("chain", description, ((8, 8),) * 2, replayed=False, repeats=ops // 3)
 
 
-def _with_odd(pairs: dict[str, tuple[Workload, Workload]]) -> dict[str, Workload]:
+def _with_odd(pairs: dict[str, tuple[Workload, ...]]) -> dict[str, Workload]:
     return {
         name + suffix: workload
         for name, pair in pairs.items()
@@ -118,25 +118,13 @@ _KERNELS = {
     "row-sum": (_plain("row_sum", (4096, 2048)), _plain("row_sum", (4099, 2045))),
 }
 _MODELS = {
-    "minilm": (_network("minilm", "all-MiniLM-L6-v2", (4, 32)), _network("minilm", "the same", (3, 37))),
-    "resnet": (
-        _network("resnet", "ResNet-18", (1, 3, 224, 224)),
-        _network("resnet", "the same", (1, 3, 219, 227)),
-    ),
-    "unet": (
-        _network("unet", "CIFAR-10 U-Net", (1, 3, 32, 32)),
-        _network("unet", "the same", (1, 3, 24, 24)),
-    ),
+    "minilm": _networks("minilm", "all-MiniLM-L6-v2", (4, 32), (3, 37)),
+    "resnet": _networks("resnet", "ResNet-18", (1, 3, 224, 224), (1, 3, 219, 227)),
+    "unet": _networks("unet", "CIFAR-10 U-Net", (1, 3, 32, 32), (1, 3, 24, 24)),
 }
 _TRAINING = {
-    "resnet-training": (
-        _network("resnet_training", "ResNet-18 with SGD", (4, 3, 64, 64)),
-        _network("resnet_training", "the same", (3, 3, 67, 71)),
-    ),
-    "gpt-training": (
-        _network("gpt_training", "GPT of 2 layers, 128 wide, with Adam", (16, 64)),
-        _network("gpt_training", "the same", (15, 67)),
-    ),
+    "resnet-training": _networks("resnet_training", "ResNet-18, SGD", (4, 3, 64, 64), (3, 3, 67, 71)),
+    "gpt-training": _networks("gpt_training", "GPT of 2 layers, 128 wide, Adam", (16, 64), (15, 67)),
 }
 _ALGORITHMS = {
     "sort": (_plain("sort", (256, 1024)), _plain("sort", (251, 1001))),
