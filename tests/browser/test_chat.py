@@ -5,6 +5,7 @@ import json
 from browser.harness import serving
 from browser.launchers import chromium_page
 from playwright.sync_api import expect
+from tiny_gguf import save_gguf, sentence_piece_metadata
 from tiny_models import END, save_model
 
 from wgpu_tensor.models import Chat
@@ -35,7 +36,7 @@ def ask(page, text):
     page.fill("#prompt", text)
     page.keyboard.press("Enter")
     expect(page.locator("#send")).to_be_enabled(timeout=PATIENCE_MS)
-    assert page.text_content("#failure") == ""
+    assert page.is_hidden("#failure"), page.text_content("#failure")
     reply = page.locator("#transcript .assistant").last
     return reply.text_content(), json.loads(reply.get_attribute("data-tokens"))
 
@@ -82,6 +83,29 @@ def test_the_page_chats_as_the_desktop_does(site, tmp_path):
             f"config.json is missing from {server.url}models/missing/."
         )
         expect(page.locator("#send")).to_be_disabled()
+
+        check_gguf_files_from_disk(page, tmp_path)  # on this page, since starting Python is the slow part
+
+
+def check_gguf_files_from_disk(page, tmp_path):
+    folder = save_model(tmp_path / "blocks", intermediate_size=96)
+    files = [
+        save_gguf(folder, tmp_path / "<b>bytes.gguf", "Q8_0"),
+        save_gguf(folder, tmp_path / "pieces.gguf", "Q8_0", sentence_piece_metadata()),
+    ]
+    (tmp_path / "cut.gguf").write_bytes(files[0].read_bytes()[:-100])
+    with page.expect_file_chooser() as asked:
+        page.click("#browse")
+    asked.value.set_files(tmp_path / "cut.gguf")
+    expect(page.locator("#failure pre")).to_contain_text("cut.gguf is truncated", timeout=PATIENCE_MS)
+
+    for file in files:
+        page.set_input_files("#file", file)
+        expect(page.locator("#model-help")).to_have_text(f"Loaded {file.name}", timeout=PATIENCE_MS)
+        page.fill("#max-new-tokens", "12")
+        # Random models say bytes that are not UTF-8, which the two libraries replace in different ways.
+        tokens = ask(page, MARKUP)[1]
+        assert tokens == desktop_reply(file, MARKUP)[1] and len(set(tokens)) > 3
 
 
 def test_sharded_weights_load_and_generate_without_jspi(pyodide):

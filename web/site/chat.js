@@ -1,5 +1,6 @@
 // Loads a model, and shows demos/chat.py's conversation. `?model=ADDRESS` fills in another model.
-import { clearError, element, showError, startPython } from "./shell.js";
+import { showProgress } from "./loader.js";
+import { byId, clearError, element, onSubmit, showCause, startPython } from "./shell.js";
 
 const HUB_NAME = /^\w[\w.-]*\/\w[\w.-]*$/;
 
@@ -10,7 +11,7 @@ from chat import Chat, Conversation
 conversation = None  # frees the last model first
 modules = [await page.import_js(f"vendor/{name}.mjs") for name in ("tokenizers", "jinja")]
 report = lambda *progress: page.send("progress", list(progress))
-conversation = Conversation(await Chat.from_pretrained_async(address, js_modules=modules, on_progress=report))
+conversation = Conversation(await Chat.from_pretrained_async(model, js_modules=modules, on_progress=report))
 `;
 
 const ANSWER = `
@@ -22,17 +23,11 @@ async for piece in conversation.answer(text, max_new_tokens, temperature):
 {"tokens": conversation.reply.tokens, "speed": conversation.speed()}
 `;
 
-const byId = (id) => document.getElementById(id);
 const transcript = byId("transcript");
 const progress = byId("progress");
-const megabytes = (bytes) => (bytes / 1e6).toFixed(1);
 
 const handlers = {
-  progress([file, received, size]) {
-    if (size) progress.value = received / size;
-    else progress.removeAttribute("value");
-    byId("model-help").textContent = `${file}: ${megabytes(received)}${size ? ` of ${megabytes(size)}` : ""} MB`;
-  },
+  progress: showProgress,
 
   piece({ text, speed }) {
     const isFollowing = transcript.scrollHeight - transcript.scrollTop - transcript.clientHeight < 40;
@@ -46,7 +41,7 @@ const python = startPython({ onMessage: (name, data) => handlers[name](data) });
 
 /** `state` is "empty", "loading", "ready" or "answering". */
 function setState(state) {
-  byId("load").disabled = state === "loading" || state === "answering";
+  byId("load").disabled = byId("browse").disabled = state === "loading" || state === "answering";
   byId("load").classList.toggle("primary", state === "empty");
   byId("controls").disabled = state === "empty" || state === "loading";
   byId("send").disabled = byId("clear").disabled = state !== "ready";
@@ -56,24 +51,23 @@ function setState(state) {
   transcript.dataset.empty = state === "ready" ? "Ask something." : "Load the model to begin.";
 }
 
-/** Python's errors here are about the model or the prompt, and their last line says it all. */
-function showCause(error) {
-  const start = error.type ? error.message.lastIndexOf(`${error.type}: `) : -1;
-  showError(start < 0 ? error : new Error(error.message.slice(start + error.type.length + 2).trim()));
+function typedAddress() {
+  const name = byId("model").value.trim();
+  return HUB_NAME.test(name) && !/\.gguf$/i.test(name) ? name : new URL(name, location.href).href;
 }
 
-async function load() {
-  const name = byId("model").value.trim();
+/** Loads a File or, without one, the model that is typed in. */
+async function load(file) {
   clearError();
   setState("loading");
   transcript.replaceChildren();
   progress.removeAttribute("value");
   byId("model-help").textContent = "Loading…";
   try {
-    const address = HUB_NAME.test(name) ? name : new URL(name, location.href).href;
+    const model = file ?? typedAddress();
     await python.load("demos/chat.py");
-    await python.run(LOAD, { globals: { address } });
-    byId("model-help").textContent = `Loaded ${address}`;
+    await python.run(LOAD, { globals: { model } });
+    byId("model-help").textContent = `Loaded ${file?.name ?? model}`;
     setState("ready");
     byId("prompt").focus();
   } catch (error) {
@@ -113,14 +107,13 @@ async function answer() {
   setState("ready");
 }
 
-function onSubmit(form, action) {
-  form.addEventListener("submit", (event) => {
-    event.preventDefault();
-    action();
-  });
-}
-
 onSubmit(byId("loader"), load);
+byId("browse").addEventListener("click", () => byId("file").click());
+byId("file").addEventListener("change", ({ target }) => {
+  const [file] = target.files;
+  target.value = ""; // so that the same file can be chosen again
+  if (file) load(file);
+});
 onSubmit(byId("composer"), answer);
 byId("prompt").addEventListener("keydown", (event) => {
   if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
