@@ -26,7 +26,6 @@ fn encode_bf16(x: f32) -> u32 {
 }
 
 fn decode_bf16(word: u32) -> f32 { return bitcast<f32>(word << 16u); }
-fn decode_bf16_pair(word: u32) -> vec2<f32> { return vec2(decode_bf16(word), decode_bf16(word >> 16u)); }
 fn narrow_bf16(x: f32) -> f32 { return decode_bf16(encode_bf16(x)); }
 
 fn narrow_i16(x: i32) -> i32 { return (x << 16u) >> 16u; }
