@@ -47,6 +47,7 @@ def model(gpu, original):
     return Llama.from_pretrained(original)
 
 
+@pytest.mark.long
 def test_smollm2_gives_the_greedy_tokens_of_transformers(gpu):
     chat = Chat.from_pretrained(SMOLLM2)
     reference, tokenizer = reference_model(SMOLLM2), transformers.AutoTokenizer.from_pretrained(SMOLLM2)
@@ -87,7 +88,7 @@ def test_a_warm_step_is_replayed_and_reads_back_once(model, options, monkeypatch
     cost = {name: total - before[name] for name, total in webgpu.stats().items()}
     assert (cost["shaders_compiled"], cost["read_backs"]) == (0, 1)
     assert cost["bytes_downloaded"] <= 8
-    assert cost["dispatches"] <= 12 * SIZES["num_hidden_layers"] + (22 if "top_p" in options else 10)
+    assert cost["dispatches"] <= 10 * SIZES["num_hidden_layers"] + (22 if "top_p" in options else 10)
     assert webgpu.memory_allocated() <= held
 
 
