@@ -32,7 +32,7 @@ def load(name: str) -> DiffusionPipeline:
 
 def run(pipeline: DiffusionPipeline, arguments: dict[str, Any], seed: int) -> Any:
     signature = inspect.signature(pipeline.__call__)
-    if "output_type" in signature.parameters and "audio" not in " ".join(signature.parameters):
+    if "output_type" in signature.parameters:  # films are arrays by default
         arguments = {"output_type": "pil"} | arguments
     try:
         signature.bind(**arguments)

@@ -67,6 +67,23 @@ def test_a_pipeline_draws_what_pytorch_draws(tmp_path, capsys):
         demo.run(plain, {"prompt": "a cat"}, seed=0)
 
 
+@pytest.mark.filterwarnings("error:wgpu_tensor cannot run")
+@torch.no_grad()
+def test_the_halves_of_an_autoencoder_reach_the_gpu(tmp_path):
+    from diffusers import DDIMScheduler, LDMPipeline, UNet2DModel, VQModel
+
+    small = {"block_out_channels": (4,), "norm_num_groups": 2, "layers_per_block": 1}
+    autoencoder = VQModel(mid_block_add_attention=False, **small).eval()
+    unet = UNet2DModel(down_block_types=["DownBlock2D"], up_block_types=["UpBlock2D"], **small)
+    LDMPipeline(autoencoder, unet, DDIMScheduler()).save_pretrained(tmp_path)
+    loaded, latents = import_demo("pipeline").load(str(tmp_path)).vqvae, torch.randn(1, 3, 4, 4)
+    expected = autoencoder.decode(latents).sample
+    cost = cost_of(
+        lambda: torch.testing.assert_close(loaded.decode(latents).sample, expected, rtol=1e-4, atol=1e-4)
+    )
+    assert cost["dispatches"] > 10
+
+
 def test_films_and_sounds_are_saved(tmp_path):
     from diffusers import AudioPipelineOutput
     from diffusers.pipelines.animatediff.pipeline_output import AnimateDiffPipelineOutput

@@ -6,11 +6,13 @@ through `.data`, through NumPy and by fused optimizers, and inference tensors ha
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import threading
 import weakref
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 
@@ -18,13 +20,11 @@ from .._graph.executor import Executor
 from .._tensor import Tensor
 from ._transfer import Region, upload_region
 
+_hash: Callable[[memoryview], Any]
 try:
-    from xxhash import xxh3_128_digest as _checksum
+    from xxhash import xxh3_128 as _hash
 except ImportError:  # the wheel alone has to be enough, if slower
-
-    def _checksum(memory: memoryview) -> bytes:
-        return hashlib.sha1(memory, usedforsecurity=False).digest()
-
+    _hash = functools.partial(hashlib.sha1, usedforsecurity=False)
 
 # Inputs and outputs may come back, but a dataset that is fed in slices must not fill the device.
 _MOST_PASSING_BYTES = 256 << 20
@@ -53,7 +53,7 @@ class Visit:
 
     def fetch(self, region: Region, is_weight: bool) -> Tensor:
         """The region's elements on the device, uploaded unless they are there."""
-        checksum = _checksum(region.memory())
+        checksum = _hash(region.memory()).digest()
         with _lock:
             copy = self._copy_of(region)
             if copy is None or copy.checksum != checksum:
@@ -63,8 +63,8 @@ class Visit:
 
     def leave(self, region: Region, flat: Tensor, downloaded: Region) -> None:
         """Keeps `flat` for a region that holds, or is about to hold, what was `downloaded` from it."""
-        if (region.count, region.owner.dtype) == (downloaded.count, downloaded.owner.dtype):
-            checksum = _checksum(downloaded.memory())
+        if (region.length, region.owner.dtype) == (downloaded.length, downloaded.owner.dtype):
+            checksum = _hash(downloaded.memory()).digest()
             with _lock:
                 self._touch(self._store(region, flat, checksum), is_weight=False)
 
@@ -79,7 +79,7 @@ class Visit:
                     del _copies[storage][copy.key], _passing[copy]
 
     def _key(self, region: Region) -> Hashable:
-        return self._executor, region.owner.dtype, region.start, region.count
+        return self._executor, region.owner.dtype, region.start, region.length
 
     def _copy_of(self, region: Region) -> _Copy | None:
         return _copies.get(region.owner.untyped_storage(), {}).get(self._key(region))

@@ -43,19 +43,19 @@ class Region(NamedTuple):
 
     owner: torch.Tensor
     start: int  # in elements
-    count: int
+    length: int
     geometry: Geometry
 
     def memory(self) -> memoryview:
         """Not through `numpy()`, which has no bfloat16, and stops a storage from ever being resized."""
         storage, itemsize = self.owner.untyped_storage(), self.owner.itemsize
-        if not self.count:
+        if not self.length:
             return memoryview(bytearray())
-        if (self.start + self.count) * itemsize > storage.nbytes():
+        if (self.start + self.length) * itemsize > storage.nbytes():
             raise RuntimeError(
                 f"The storage of a tensor of shape {self.geometry.shape} has been freed or shrunk."
             )
-        array = ctypes.c_ubyte * (self.count * itemsize)
+        array = ctypes.c_ubyte * (self.length * itemsize)
         return memoryview(array.from_address(storage.data_ptr() + self.start * itemsize)).cast("B")
 
 
@@ -75,7 +75,7 @@ def region_of(tensor: torch.Tensor, whole_storage: bool = False) -> Region:
 
 def upload_region(region: Region, executor: Executor) -> Tensor:
     source = MemorySource(region.memory().tobytes(), "a tensor")
-    return from_source(source, 0, (region.count,), DTYPES[region.owner.dtype], executor.device)
+    return from_source(source, 0, (region.length,), DTYPES[region.owner.dtype], executor.device)
 
 
 def upload(tensor: torch.Tensor, executor: Executor) -> Tensor:

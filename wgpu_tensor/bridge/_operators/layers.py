@@ -174,13 +174,12 @@ for _rank in (2, 3):
 
 
 def _resize(mode: str, antialias: bool, input: Tensor, size: Sizes, *args: Any) -> Tensor:
-    align_corners, *scales = (None, *args) if mode.startswith("nearest") else args
+    align_corners, scales = (None, args) if mode.startswith("nearest") else (args[0], args[1:])
     options: dict[str, Any] = {"mode": mode, "align_corners": align_corners, "antialias": antialias}
     if not any(scales):
         return F.interpolate(input, size, **options)
-    if list(size) != [
-        math.floor(length * (scale or 0)) for length, scale in zip(input.shape[2:], scales, strict=False)
-    ]:
+    axes = zip(input.shape[2:], scales, strict=False)
+    if list(size) != [math.floor(length * (scale or 0)) for length, scale in axes]:
         raise NotImplementedError("scales that do not give the output's size")
     return F.interpolate(input, scale_factor=scales, **options)
 

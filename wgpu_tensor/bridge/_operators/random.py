@@ -11,26 +11,16 @@ from ..._tensor import Tensor
 from .table import TABLE, implements
 
 RANDOM: dict[Any, Callable[..., Any]] = {}
+_BY_NAME = "bernoulli multinomial normal poisson rand rand_like randint randn randn_like randperm"
 
 
 def _into_new(method: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return lambda like, *args, **kwargs: method(ours.empty_like(like), *args, **kwargs)
 
 
-for _name in (
-    "bernoulli",
-    "multinomial",
-    "normal",
-    "poisson",
-    "rand",
-    "rand_like",
-    "randint",
-    "randn",
-    "randn_like",
-):
+for _name in _BY_NAME.split():
     implements(_name, RANDOM)(getattr(ours, _name))
 implements("randint_like.default randint_like.low_dtype", RANDOM)(ours.randint_like)
-implements("randperm", RANDOM)(ours.randperm)
 implements("exponential", RANDOM)(_into_new(Tensor.exponential_))
 implements("normal_functional", RANDOM)(_into_new(Tensor.normal_))
 implements("uniform", RANDOM)(_into_new(Tensor.uniform_))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Final
 
 import wgpu_tensor as ours
 
@@ -109,8 +109,8 @@ def _index_put(input: Tensor, indices: Indices, values: Tensor, accumulate: bool
 
 
 # ATen numbers a transform's scaling: none, by the square root of the length, or by the length.
-_FORWARD_NORMS = "backward", "ortho", "forward"
-_INVERSE_NORMS = _FORWARD_NORMS[::-1]
+_FORWARD_NORMS: Final = "backward", "ortho", "forward"
+_INVERSE_NORMS: Final = "forward", "ortho", "backward"
 
 
 @implements("_fft_c2c")
