@@ -39,7 +39,7 @@ def make_report(
         row = ops.setdefault(case.op, {"cases": 0, "failures": 0, "worst_ulp": 0})
         row["cases"] += 1
         row["failures"] += outcome.status != "passed"
-        errors = row["worst_ulp"], outcome.worst_ulp
+        errors: Any = row["worst_ulp"], outcome.worst_ulp
         row["worst_ulp"] = None if None in errors else round(max(errors), 2)
     failures = [
         {"case": case.name, "status": outcome.status, "detail": outcome.detail, "reproducer": case.reproducer}

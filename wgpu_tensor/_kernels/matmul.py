@@ -140,7 +140,7 @@ def _as_matrices(patches: View, batch_dims: int, k_dims: int) -> View | None:
     plain = reshaped(
         patches.layout, (*shape[:batch_dims], math.prod(shape[batch_dims:end]), math.prod(shape[end:]))
     )
-    return plain and patches._replace(layout=plain)
+    return None if plain is None else patches._replace(layout=plain)
 
 
 def _read_patches(shader: Shader, view: View, batch_dims: int, k_dims: int) -> None:
