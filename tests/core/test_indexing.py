@@ -73,6 +73,7 @@ CASES = [
     ),
     *cases(
         "x.gather(1, i)",
+        "x[0].scatter_add(0, i[:, :0], y[:, :0]), x.scatter(1, i[0, :0], 2.5)",
         "x.scatter_add(0, i, y), x.scatter_add(1, i, y)",
         "x.index_add(0, i[:, 0], y.repeat(1, 2)[:, :5], alpha=2), x.index_fill(1, i[0, :1], 3.0)",
         x=(4, 5),

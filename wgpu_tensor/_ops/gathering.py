@@ -95,6 +95,9 @@ def _scatter_operands(input: Tensor, dim: int, index: Tensor, src: Any) -> tuple
     input, index = _at_least_1d(input), _at_least_1d(index)
     dim = wrap_dim(dim, input.ndim)
     check_indices(index, dim, input.shape[dim])
+    if not index._layout.numel:  # then neither its dtype nor its shape matters
+        index = index.long().view((0,) * input.ndim)
+        src = src.flatten()[:0].view(index.shape) if is_tensor(src) else src
     if not is_tensor(src):
         src = scalar_tensor(checked_scalar(src, input.dtype), input.dtype, input._executor).expand(
             index.shape
