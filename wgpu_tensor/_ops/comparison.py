@@ -54,8 +54,18 @@ _inverted = unary(pointwise("bitwise_not", np.invert), BITS, "")
 bitwise_and = binary(pointwise("bitwise_and", np.bitwise_and), BITS, "input & other")
 bitwise_or = binary(pointwise("bitwise_or", np.bitwise_or), BITS, "input | other")
 bitwise_xor = binary(pointwise("bitwise_xor", np.bitwise_xor), BITS, "input ^ other")
-bitwise_left_shift = binary(pointwise("shift_left", np.left_shift), (Category.INTEGER,), "input << other")
-bitwise_right_shift = binary(pointwise("shift_right", np.right_shift), (Category.INTEGER,), "input >> other")
+
+
+def _shift(name: str, numpy: np.ufunc, formula: str) -> Binary:
+    def shifted(values: Any, counts: Any) -> Any:
+        # A 32-bit NumPy, as in a browser, looks only at the low half of a count.
+        return numpy(values, np.where((counts < 0) | (counts > 64), 64, counts).astype(counts.dtype))
+
+    return binary(pointwise(name, shifted), (Category.INTEGER,), formula)
+
+
+bitwise_left_shift = _shift("shift_left", np.left_shift, "input << other")
+bitwise_right_shift = _shift("shift_right", np.right_shift, "input >> other")
 
 
 def bitwise_not(input: Tensor) -> Tensor:

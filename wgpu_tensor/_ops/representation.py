@@ -23,7 +23,10 @@ class MantissaAndExponent(NamedTuple):
     exponent: Tensor
 
 
-_EXPONENT = pointwise("frexp_exponent", lambda x: np.frexp(x)[1], result=lambda of: dtypes.int32)
+# C leaves the exponent of NaN and infinity open, and a browser's is not zero.
+_EXPONENT = pointwise(
+    "frexp_exponent", lambda x: np.where(np.isfinite(x), np.frexp(x)[1], 0), result=lambda of: dtypes.int32
+)
 _MANTISSA = pointwise(
     "frexp_mantissa", lambda x: np.frexp(x)[0], lambda g, x: ldexp(g, neg(apply(_EXPONENT, x)))
 )

@@ -42,6 +42,11 @@ def _numpy_log1p(z: Any) -> Any:
     return whole
 
 
+def _arccosh(x: Any) -> Any:
+    # The C library in a browser gives a number for some large negative arguments.
+    return np.arccosh(x if x.dtype.kind == "c" else np.where(x < 1, np.nan, x))
+
+
 def _acosh_slope(x: Tensor) -> Tensor:
     """One root of the product would have the wrong sign in the left half of the complex plane."""
     return rsqrt(x - 1) * rsqrt(x + 1) if x.dtype.is_complex else rsqrt(x * x - 1)
@@ -66,7 +71,7 @@ sinh = _row("sinh", np.sinh, INEXACT, lambda g, x: g * cosh(x))
 cosh: Unary = _row("cosh", np.cosh, INEXACT, lambda g, x: g * sinh(x))
 tanh = _row("tanh", np.tanh, INEXACT, lambda g, out: g * (1 - out * out))
 asinh = _row("asinh", np.arcsinh, INEXACT, lambda g, x: g * rsqrt(x * x + 1))
-acosh = _row("acosh", np.arccosh, INEXACT, lambda g, x: g * _acosh_slope(x))
+acosh = _row("acosh", _arccosh, INEXACT, lambda g, x: g * _acosh_slope(x))
 atanh = _row("atanh", np.arctanh, INEXACT, lambda g, x: g / (1 - x * x))
 erf = _row("erf", _each(math.erf), FLOATS, lambda g, x: g * _ERF_SLOPE * exp(-x * x))
 erfc = _row("erfc", _each(math.erfc), FLOATS, lambda g, x: g * -_ERF_SLOPE * exp(-x * x), "1 - erf(input)")
