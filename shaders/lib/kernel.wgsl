@@ -15,10 +15,6 @@ fn quad_sum(quad: vec4<f32>) -> f32 { return (quad.x + quad.y) + (quad.z + quad.
 // May drop a NaN.
 fn quad_max(quad: vec4<f32>) -> f32 { return max(max(quad.x, quad.y), max(quad.z, quad.w)); }
 
-fn quad_exp(quad: vec4<f32>) -> vec4<f32> {
-    return vec4(exp_f32(quad.x), exp_f32(quad.y), exp_f32(quad.z), exp_f32(quad.w));
-}
-
 // `top / bottom`, from the bits of the float 1 / bottom. Exact for a top below 2^21, and several times
 // quicker than an integer division, which no GPU has in hardware.
 fn small_quotient(top: u32, reciprocal: u32) -> u32 {

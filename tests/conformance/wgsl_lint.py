@@ -13,8 +13,8 @@ MOST_STORAGE_BUFFERS = 8
 MOST_CHARACTERS = 150_000  # FXC takes tens of seconds on a larger shader
 
 _UNTRUSTED = "pow|a?sinh?|a?cosh?|a?tanh?|atan2|log2?|exp2?|ldexp|frexp|modf|quantizeToF16|pack2x16float"
-# The one use whose error is too small to show, which its comment explains.
-_TRUSTED_USES = {("erf_f32", "exp2")}
+# Uses whose error is too small to show, as their comments explain.
+_TRUSTED_USES = {("erf_f32", "exp2"), ("rough_weights", "exp2")}
 _PATTERNS = {
     "a NaN test that fast math removes": r"(?<![\w.])(\w+) != \1(?![\w.(\[])",
     "a constant that is not finite": r"bitcast<f32>\(0x[7f]f[89a-f]\w{5}u\)|3\.4028235e\+?38",
