@@ -13,6 +13,7 @@ from .._devices import gpu_executor
 from .._graph import host
 from .._graph.host import Array
 from .._tensor import Tensor
+from ..webgpu import empty_cache
 from .accuracy import errors_in_ulp
 from .case import Case, Outcome
 from .operands import Operands
@@ -29,6 +30,7 @@ def evaluate(case: Case, device: str, widen: bool = False) -> list[Tensor]:
 
 async def check(case: Case) -> Outcome:
     try:
+        empty_cache()  # an idle buffer may still hold the right answer, from another variant of this case
         with planning_as(gpu_executor(), case.variant):
             results = evaluate(case, "webgpu")
             values = [host.decode(await read_async(each), each.dtype) for each in results]
