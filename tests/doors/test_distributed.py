@@ -45,7 +45,7 @@ def test_a_compiled_function_that_communicates_is_never_replayed(trained):
 
 def test_collectives_on_three_ranks():
     result = start(mpiexec(*[[*RUN, SCRIPTS / "collectives.py"]] * 3))
-    assert result.stdout.split() == ["ok"] * 3
+    assert "".join(result.stdout.split()) == "ok" * 3  # the ranks' lines may interleave
 
 
 DYING = """

@@ -28,6 +28,7 @@ _ANNOUNCEMENT = np.dtype("S160")
 _STDERR = 2  # sys.stderr need not be a file
 _EXITED = "has exited"
 _LONGEST_PAUSE_SECONDS = 0.01
+_LAST_WORDS_SECONDS = 1  # on an abort, the launcher drops the output that it has not yet passed on
 _DEFAULT_TIMEOUT_SECONDS = 30 * 60
 
 _joined: Job | None = None
@@ -148,5 +149,6 @@ class Job:
     def _abort(self, reason: str) -> NoReturn:
         sys.stdout.flush()
         print(reason, "Ending the job.", file=sys.stderr, flush=True)
+        time.sleep(_LAST_WORDS_SECONDS)
         self.mpi.COMM_WORLD.Abort(1)
         os._exit(1)
