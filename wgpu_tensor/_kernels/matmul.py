@@ -83,11 +83,11 @@ def _gemv_of_blocks(m: int, k: int, tuning: Tuning) -> _Variant:
     return _Variant(["gemv_blocks", "team"], constants, rows, 4 * threads // lanes, threads, RUN, True)
 
 
-def _piece_length(k: int, threads: int, results: int, tuning: Tuning) -> int:
+def _piece_length(k: int, threads: int, results: int, depth: int, tuning: Tuning) -> int:
     """Splits k when there are too few tiles to fill the device, or too many turns for one thread."""
     wanted = min(tuning.busy_threads // (4 * threads), k // _SHORTEST_PIECE, _MOST_PIECES)
     pieces = min(wanted, tuning.scratch_bytes // (4 * results))
-    return min(round_up(ceil_div(k, max(pieces, 1)), RUN), 4 * MOST_TURNS)
+    return min(round_up(ceil_div(k, max(pieces, 1)), max(depth, 16)), 4 * MOST_TURNS)
 
 
 def lower(group: Group, tuning: Tuning) -> list[Launch]:
@@ -107,7 +107,7 @@ def lower(group: Group, tuning: Tuning) -> list[Launch]:
     else:
         variant = _choose(batch, m, n, k, _lies_along(a.layout, -1, -2), b_along_k, tuning)
     tiles = batch * ceil_div(m, variant.rows) * ceil_div(n, variant.columns)
-    piece = _piece_length(k, tiles * variant.threads, anchor.size, tuning)
+    piece = _piece_length(k, tiles * variant.threads, anchor.size, variant.depth, tuning)
     pieces = ceil_div(k, piece)
     partials = Value(dtypes.float32, (pieces, anchor.size)) if pieces > 1 else None
 
