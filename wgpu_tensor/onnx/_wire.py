@@ -10,6 +10,7 @@ import numpy as np
 
 from .._graph.host import Array
 from .._runtime.sources import ByteSource
+from ..formats._stored import truncated
 
 _PAGE_BYTES = 1 << 14
 _LONGEST_VARINT = 10
@@ -52,10 +53,7 @@ class Reader:
 
     def overrun(self, needed: int, end: int) -> ValueError:
         if needed > end == self.source.size:
-            return ValueError(
-                f"{self.source.name} is truncated: it has {end:,} bytes, and needs at least {needed:,}. "
-                "Download it again."
-            )
+            return truncated(self.source, needed)
         return self.damaged(f"the field that ends at byte {needed:,} runs past its place")
 
 
