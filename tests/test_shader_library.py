@@ -415,10 +415,12 @@ def test_decoding_every_pattern(name: str) -> None:
     low = np.arange(1 << 16, dtype=np.uint32)
     high = np.random.default_rng(6).permutation(low)
     words = low | (high << 16)
-    single, pair = evaluate({f"decode_{name}": "f32", f"decode_{name}_pair": "c64"}, [words]).values()
+    (single,) = evaluate({f"decode_{name}": "f32"}, [words]).values()
     assert_identical(single, decoded(low, name), low)
-    assert_identical(pair.real.copy(), decoded(low, name), low)
-    assert_identical(pair.imag.copy(), decoded(high, name), high)
+    if name == "f16":  # which quantized blocks hold in pairs
+        (pair,) = evaluate({"decode_f16_pair": "c64"}, [words]).values()
+        assert_identical(pair.real.copy(), decoded(low, name), low)
+        assert_identical(pair.imag.copy(), decoded(high, name), high)
 
 
 @pytest.mark.parametrize("name", HALF_TYPES)

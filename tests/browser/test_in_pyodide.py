@@ -31,6 +31,21 @@ bytes((await device.start_download(buffer, 0, 5).wait_async())[1]).decode()
     assert pyodide.run_script(script, without=["jspi"]) == "34567"
 
 
+def test_the_profiler_can_be_awaited(pyodide):
+    script = """
+import wgpu_tensor as torch
+
+x = torch.ones(512, 512)
+async with torch.profiler.profile() as profiler:
+    y = (x @ x).softmax(1)
+assert (await y.numpy_async())[0, 0] == 1 / 512
+*_, product, last = profiler.events()
+assert product.device_time_total > 0 and product.start < last.start
+f"{product.flops} {last.name}"
+"""
+    assert pyodide.run_script(script, without=["jspi"]) == f"{2 * 512**3} softmax"
+
+
 def test_a_plain_page_without_jspi_must_start_first_and_await_its_reads(pyodide):
     script = """
 import wgpu_tensor as torch

@@ -7,15 +7,14 @@ from core.oracle import Counted, noise, resident
 
 import wgpu_tensor as torch
 from wgpu_tensor._conformance.variants import reconfigured
+from wgpu_tensor._runtime.adapters import baseline_requested
 from wgpu_tensor.profiler import ProfilerActivity, profile, record_function
 
-
-@pytest.fixture
-def timestamps(gpu):
-    assert "timestamp-query" in gpu.gpu.limits.features, "The profiler needs them, so not at the baseline."
+needs_timestamps = pytest.mark.skipif(baseline_requested(), reason="the baseline hides timestamp queries")
 
 
-def test_reports_each_kernel_of_the_block(timestamps, tmp_path):
+@needs_timestamps
+def test_reports_each_kernel_of_the_block(gpu, tmp_path):
     a, b = resident(noise(torch, 64, 32)), resident(noise(torch, 32, 16))
     earlier = a.exp()
     with (
@@ -44,7 +43,8 @@ def test_reports_each_kernel_of_the_block(timestamps, tmp_path):
     assert [each["name"] for each in spans] == ['"step"', product.name, "sum", "sum"]
 
 
-def test_sees_replays_and_survives_an_error(timestamps):
+@needs_timestamps
+def test_sees_replays_and_survives_an_error(gpu):
     step, x = torch.compile(lambda x: x.sin()), resident(noise(torch, 8))
     with pytest.raises(KeyError), profile() as profiler:
         results = [step(x) for _ in range(5)]

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 import torch
-from conftest import reconfigured
 from core.oracle import Case, Counted, Operand, resident
 
 import wgpu_tensor
 from wgpu_tensor import linalg
+from wgpu_tensor._conformance.variants import reconfigured
 from wgpu_tensor._kernels.factorization import PANEL_WIDTHS, tallest_panel
 
 EPS = np.finfo(np.float32).eps
