@@ -41,11 +41,14 @@ def _reflected(function: Callable[..., Tensor]) -> Callable[[Tensor, Any], Tenso
     return _operator(lambda self, other: function(other, self))
 
 
-def _polygamma(self: Tensor, n: int) -> Tensor:
+def polygamma(self: Tensor, n: int) -> Tensor:
+    """Elementwise: the `n`th derivative of `digamma`."""
     return gamma.polygamma(n, self)
 
 
 class ElementwiseMethods(Handle):
+    """The base of `Tensor` that binds the elementwise functions."""
+
     __slots__ = ()
 
     abs = arithmetic.abs
@@ -196,7 +199,7 @@ class ElementwiseMethods(Handle):
     lgamma_ = in_place(gamma.lgamma)
     mvlgamma = gamma.mvlgamma
     mvlgamma_ = in_place(gamma.mvlgamma)
-    polygamma = _polygamma
+    polygamma = polygamma
     polygamma_ = in_place(polygamma)
 
     igamma = incomplete_gamma.igamma

@@ -392,18 +392,18 @@ class Tensor(ElementwiseMethods):
     __dlpack__, __dlpack_device__ = _interchange.dlpack, _interchange.dlpack_device
     __getitem__, __setitem__ = indexing.getitem, indexing.setitem
 
-    bfloat16 = conversion.converter(dtypes.bfloat16)
-    bool = conversion.converter(dtypes.bool_)
-    byte = conversion.converter(dtypes.uint8)
-    cdouble = conversion.converter(dtypes.complex128)
-    cfloat = conversion.converter(dtypes.complex64)
-    char = conversion.converter(dtypes.int8)
-    double = conversion.converter(dtypes.float64)
-    float = conversion.converter(dtypes.float32)
-    half = conversion.converter(dtypes.float16)
-    int = conversion.converter(dtypes.int32)
-    long = conversion.converter(dtypes.int64)
-    short = conversion.converter(dtypes.int16)
+    bfloat16 = conversion.converter("bfloat16", dtypes.bfloat16)
+    bool = conversion.converter("bool", dtypes.bool_)
+    byte = conversion.converter("byte", dtypes.uint8)
+    cdouble = conversion.converter("cdouble", dtypes.complex128)
+    cfloat = conversion.converter("cfloat", dtypes.complex64)
+    char = conversion.converter("char", dtypes.int8)
+    double = conversion.converter("double", dtypes.float64)
+    float = conversion.converter("float", dtypes.float32)
+    half = conversion.converter("half", dtypes.float16)
+    int = conversion.converter("int", dtypes.int32)
+    long = conversion.converter("long", dtypes.int64)
+    short = conversion.converter("short", dtypes.int16)
 
 
 _keywords.extend_methods(Tensor)

@@ -9,14 +9,17 @@ import numpy as np
 
 from .._graph import dtypes
 from .._graph.primitives import Pointwise
-from .declare import FLOATS, Unary, pointwise, unary
+from .declare import FLOATS, pointwise, unary
 from .promotion import cast, widened
+from .signatures import Unary
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
 
 
-def approximated(name: str, forward: Unary, slope: Callable[..., Any], formula: str) -> Unary:
+def approximated(
+    name: str, forward: Callable[[Tensor], Tensor], slope: Callable[..., Any], formula: str
+) -> Unary:
     """A function whose value comes from other ops, and whose derivative is exact instead of theirs."""
     primitive = pointwise(name, forward, slope)
     primitive.composite = lambda input, attrs: cast(forward(widened(input)), input.dtype)

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from .._graph.layout import Shape
+
+if TYPE_CHECKING:
+    from .._tensor import Tensor
 
 Dims: TypeAlias = int | Sequence[int] | None
 
@@ -21,7 +24,15 @@ def wrap_dim(dim: int, ndim: int) -> int:
     return dim % extent
 
 
+def existing_dim(name: str, input: Tensor, dim: int, error: type[Exception] = RuntimeError) -> int:
+    """`wrap_dim`, for a function that takes no zero-dimensional tensor."""
+    if not input._layout.ndim:
+        raise error(f"{name}() cannot be applied to a 0-dim tensor.")
+    return wrap_dim(dim, input._layout.ndim)
+
+
 def wrap_dims(dims: int | Sequence[int], ndim: int) -> Shape:
+    """`wrap_dim` of one dim or of several, none of which may repeat."""
     if not isinstance(dims, Sequence):
         return (wrap_dim(dims, ndim),)
     wrapped = tuple([wrap_dim(dim, ndim) for dim in dims])
@@ -40,6 +51,7 @@ def integers(given: Sequence[Any], keyword: Sequence[int] | None = None) -> Shap
 
 
 def new_shape(given: Sequence[Any], keyword: Sequence[int] | None = None) -> Shape:
+    """`integers`, as the sizes of a tensor to be made."""
     shape = integers(given, keyword)
     if shape and min(shape) < 0:
         raise RuntimeError(f"Trying to create a tensor with a negative dimension: {shape}")
@@ -47,4 +59,5 @@ def new_shape(given: Sequence[Any], keyword: Sequence[int] | None = None) -> Sha
 
 
 def with_size(shape: Shape, dim: int, size: int) -> Shape:
+    """`shape`, with the size of one dim replaced."""
     return (*shape[:dim], size, *shape[dim + 1 :])

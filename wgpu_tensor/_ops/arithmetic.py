@@ -13,21 +13,9 @@ from .._graph.dtypes import Category, bool_, complex64, dtype, float32, float64,
 from .._graph.node import Supplied
 from .._graph.primitives import Check, Cost, Pointwise
 from .comparison import eq, where
-from .declare import (
-    ALL,
-    BITS,
-    FLOATS,
-    INEXACT,
-    NUMBERS,
-    REALS,
-    Binary,
-    Unary,
-    binary,
-    named,
-    pointwise,
-    unary,
-)
+from .declare import ALL, BITS, FLOATS, INEXACT, NUMBERS, REALS, binary, named, pointwise, unary
 from .promotion import Operand, all_tensors, as_operand, cast, common_dtype, promoted, unsupported, widened
+from .signatures import Binary, Unary
 
 if TYPE_CHECKING:
     from .._tensor import Tensor

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
 import operator
 from collections.abc import Callable, Sequence
@@ -14,7 +13,8 @@ from .._graph import dtypes
 from .._graph.layout import contiguous_format
 from .._mode import MODE, changed_mode
 from .._trace import note_rebinding
-from .arguments import wrap_dim, wrap_dims
+from .arguments import existing_dim, wrap_dims
+from .conversion import in_place_form_of
 from .creation import arange
 from .join import cat, meshgrid, stack
 
@@ -26,12 +26,9 @@ _Arguments = ParamSpec("_Arguments")
 
 def tensor_split(input: Tensor, indices_or_sections: Any, dim: int = 0) -> tuple[Tensor, ...]:
     """Views along a dim: a number of nearly equal pieces, or those between the listed indices."""
-    if not input.ndim:
-        raise RuntimeError("tensor_split() cannot be applied to a 0-dim tensor.")
-    cuts = indices_or_sections
+    dim, cuts = existing_dim("tensor_split", input, dim), indices_or_sections
     if isinstance(cuts, TensorState):
         cuts = indices_or_sections.tolist()
-    dim = wrap_dim(dim, input.ndim)
     if isinstance(cuts, Sequence):
         before = (slice(None),) * dim
         return tuple(input[(*before, slice(*ends))] for ends in itertools.pairwise([0, *cuts, None]))
@@ -72,6 +69,7 @@ def dsplit(input: Tensor, indices_or_sections: int | Sequence[int]) -> tuple[Ten
 
 
 def split_with_sizes(input: Tensor, split_sizes: Sequence[int], dim: int = 0) -> tuple[Tensor, ...]:
+    """Views of consecutive pieces of the sizes listed, which must add up to the whole dim."""
     return input.split(split_sizes, dim)
 
 
@@ -156,7 +154,7 @@ def view_in_place(
 ) -> Callable[Concatenate[Tensor, _Arguments], Tensor]:
     """The method that turns its tensor into a view that has all the same elements."""
 
-    @functools.wraps(function)
+    @in_place_form_of(function)
     def method(self: Tensor, /, *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> Tensor:
         if self._level is not None:
             raise NotImplementedError(
@@ -174,5 +172,4 @@ def view_in_place(
             tape.set_history(self, view._history)
         return self
 
-    method.__name__ = method.__qualname__ = f"{function.__name__}_"
     return method

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from .approximation import approximated, is_double, polynomial
 from .comparison import where
-from .declare import Unary
+from .signatures import Unary
 
 if TYPE_CHECKING:
     from .._tensor import Tensor

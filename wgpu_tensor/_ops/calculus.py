@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from .._core import TensorState
 from .._graph import dtypes
-from .arguments import Dims, with_size, wrap_dim, wrap_dims
+from .arguments import Dims, existing_dim, with_size, wrap_dims
 from .join import cat
 from .promotion import all_tensors, cast
 
@@ -19,17 +19,11 @@ def _sliced(input: Tensor, dim: int, start: int | None, stop: int | None) -> Ten
     return input[(*[slice(None)] * dim, slice(start, stop))]
 
 
-def _existing_dim(name: str, input: Tensor, dim: int) -> int:
-    if not input.ndim:
-        raise RuntimeError(f"{name} needs a tensor of at least one dim")
-    return wrap_dim(dim, input.ndim)
-
-
 def diff(
     input: Tensor, n: int = 1, dim: int = -1, prepend: Tensor | None = None, append: Tensor | None = None
 ) -> Tensor:
     """Each element less the one before it along a dim, `n` times over. For bools, whether they differ."""
-    dim = _existing_dim("diff", input, dim)
+    dim = existing_dim("diff", input, dim)
     if n < 0:
         raise RuntimeError(f"diff: the order cannot be negative, but is {n}")
     if not n:
@@ -49,7 +43,7 @@ def _along(vector: Tensor, dim: int, like: Tensor) -> Tensor:
 
 
 def _trapezoids(y: Tensor, x: Tensor | None, dx: float | None, dim: int) -> tuple[Tensor, int]:
-    dim = _existing_dim("trapezoid", y, dim)
+    dim = existing_dim("trapezoid", y, dim)
     if y.dtype is dtypes.bool_ or (x is not None and (dx is not None or x.dtype is dtypes.bool_)):
         raise RuntimeError("trapezoid takes numbers, not bools, and at most one of x and dx")
     heights, from_the_end = (_sliced(y, dim, 1, None) + _sliced(y, dim, None, -1)) / 2, dim - y.ndim

@@ -13,8 +13,9 @@ from .._graph import dtypes, host
 from .._graph.dtypes import Category, bool_
 from .._graph.primitives import Pointwise
 from .creation import checked_scalar
-from .declare import ALL, BITS, INEXACT, ORDERED, Binary, Kinds, Unary, binary, named, pointwise, unary
+from .declare import ALL, BITS, INEXACT, ORDERED, Kinds, binary, named, pointwise, unary
 from .promotion import Operand, all_tensors, as_operand, cast, promoted, scalar_for, unsupported
+from .signatures import Binary
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
@@ -56,16 +57,17 @@ bitwise_or = binary(pointwise("bitwise_or", np.bitwise_or), BITS, "input | other
 bitwise_xor = binary(pointwise("bitwise_xor", np.bitwise_xor), BITS, "input ^ other")
 
 
-def _shift(name: str, numpy: np.ufunc, formula: str) -> Binary:
+def _shift(side: str, numpy: np.ufunc, formula: str) -> Binary:
     def shifted(values: Any, counts: Any) -> Any:
         # A 32-bit NumPy, as in a browser, looks only at the low half of a count.
         return numpy(values, np.where((counts < 0) | (counts > 64), 64, counts).astype(counts.dtype))
 
-    return binary(pointwise(name, shifted), (Category.INTEGER,), formula)
+    primitive = pointwise(f"shift_{side}", shifted, label=f"bitwise_{side}_shift")
+    return binary(primitive, (Category.INTEGER,), formula)
 
 
-bitwise_left_shift = _shift("shift_left", np.left_shift, "input << other")
-bitwise_right_shift = _shift("shift_right", np.right_shift, "input >> other")
+bitwise_left_shift = _shift("left", np.left_shift, "input << other")
+bitwise_right_shift = _shift("right", np.right_shift, "input >> other")
 
 
 def bitwise_not(input: Tensor) -> Tensor:
@@ -75,7 +77,7 @@ def bitwise_not(input: Tensor) -> Tensor:
     return _inverted(input)
 
 
-def _logical(name: str, bitwise: Binary) -> Callable[[Tensor, Tensor], Tensor]:
+def _logical(name: str, bitwise: Binary) -> Binary:
     def function(input: Tensor, other: Tensor) -> Tensor:
         return bitwise(cast(input, bool_), cast(other, bool_))
 
@@ -85,9 +87,11 @@ def _logical(name: str, bitwise: Binary) -> Callable[[Tensor, Tensor], Tensor]:
 logical_and = _logical("and", bitwise_and)
 logical_or = _logical("or", bitwise_or)
 logical_xor = _logical("xor", bitwise_xor)
-logical_not: Unary = named(
-    lambda input: bitwise_not(cast(input, bool_)), "logical_not", "whether a value is zero"
-)
+
+
+def logical_not(input: Tensor) -> Tensor:
+    """Elementwise: whether a value is zero."""
+    return bitwise_not(cast(input, bool_))
 
 
 def isfinite(input: Tensor) -> Tensor:
@@ -185,10 +189,12 @@ def _reachable(bound: Operand, input: Tensor) -> Operand:
 
 
 def clamp_min(input: Tensor, min: Operand) -> Tensor:
+    """Raises the values below `min` to it. NaN stays NaN."""
     return clamp(input, min=min)
 
 
 def clamp_max(input: Tensor, max: Operand) -> Tensor:
+    """Lowers the values above `max` to it. NaN stays NaN."""
     return clamp(input, max=max)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 from .._autograd.tape import requires_grad
 from .._autograd.writes import assign
@@ -18,11 +18,13 @@ from .._graph.primitives import COPY, TRANSFER
 from .._mode import MODE
 from .creation import as_dtype, full_like
 from .promotion import as_operand, cast
+from .signatures import Converter
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
 
 _Arguments = ParamSpec("_Arguments")
+_Method = TypeVar("_Method", bound=Callable[..., Any])
 
 
 def clone(input: Tensor, *, memory_format: memory_format = preserve_format) -> Tensor:
@@ -34,6 +36,7 @@ def clone(input: Tensor, *, memory_format: memory_format = preserve_format) -> T
 
 
 def is_contiguous(self: Tensor, memory_format: memory_format = contiguous_format) -> bool:
+    """Whether the elements lie without gaps in the order of `memory_format`, by default row-major."""
     if memory_format is contiguous_format or memory_format is preserve_format:
         return self._layout.contiguous
     return (
@@ -43,10 +46,12 @@ def is_contiguous(self: Tensor, memory_format: memory_format = contiguous_format
 
 
 def contiguous(self: Tensor, memory_format: memory_format = contiguous_format) -> Tensor:
+    """`self` if it `is_contiguous`, and otherwise a copy that is."""
     return self if is_contiguous(self, memory_format) else clone(self, memory_format=memory_format)
 
 
 def moved(tensor: Tensor, executor: Executor, of: dtypes.dtype | None) -> Tensor:
+    """`tensor` on a device, and in a dtype if one is given. The GPU converts only what it can hold."""
     if tensor._executor is executor:
         return tensor if of is None else cast(tensor, of)
     if of is None:
@@ -84,12 +89,17 @@ def to(
     return result if memory_format is preserve_format else contiguous(result, memory_format)
 
 
-def converter(of: dtypes.dtype) -> Callable[..., Tensor]:
+def converter(name: str, of: dtypes.dtype) -> Converter:
+    """The method that converts to one dtype, such as `float` or `long`."""
+
     def convert(self: Tensor, memory_format: memory_format = preserve_format) -> Tensor:
         converted = cast(self, of)
         return converted if memory_format is preserve_format else contiguous(converted, memory_format)
 
-    return convert
+    convert.__name__ = convert.__qualname__ = name
+    convert.__doc__ = f"The tensor as {of}: `self` if it is that already, and otherwise a copy."
+    method: Any = convert
+    return method
 
 
 # Writes
@@ -106,6 +116,7 @@ def copy_(self: Tensor, src: Any, non_blocking: bool = False) -> Tensor:
 
 
 def fill_(self: Tensor, value: Any) -> Tensor:
+    """Sets every element to a number, or to a zero-dimensional tensor."""
     if not is_tensor(value):
         return copy_(self, full_like(self, value))
     if value._layout.ndim:
@@ -119,6 +130,7 @@ def fill(input: Tensor, value: Any) -> Tensor:
 
 
 def zero_(self: Tensor) -> Tensor:
+    """Sets every element to zero."""
     return fill_(self, 0)
 
 
@@ -129,12 +141,24 @@ def apply_(self: Tensor, callable: Callable[[Any], Any]) -> Tensor:
     return copy_(self, self.new_tensor([callable(each) for each in tolist(self.flatten())]).view(self.shape))
 
 
+def in_place_form_of(function: Callable[..., Tensor]) -> Callable[[_Method], _Method]:
+    """Gives a method the signature of `function`, and a name and docstring that follow from its own."""
+
+    def describe(method: _Method) -> _Method:
+        functools.update_wrapper(method, function)
+        method.__name__ = method.__qualname__ = f"{function.__name__}_"
+        method.__doc__ = f"Turns this tensor into the result of `{function.__name__}`.\n\n{function.__doc__}"
+        return method
+
+    return describe
+
+
 def in_place(
     function: Callable[Concatenate[Tensor, _Arguments], Tensor],
 ) -> Callable[Concatenate[Tensor, _Arguments], Tensor]:
     """The method that stores a function's result in its first operand."""
 
-    @functools.wraps(function)
+    @in_place_form_of(function)
     def method(self: Tensor, /, *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> Tensor:
         result = function(self, *args, **kwargs)
         if result._layout.shape != self._layout.shape:
@@ -148,7 +172,6 @@ def in_place(
         assign(self, moved(result, self._executor, self.dtype))
         return self
 
-    method.__name__ = method.__qualname__ = f"{function.__name__}_"
     return method
 
 
@@ -177,6 +200,7 @@ async def numpy_async(self: Tensor, *, force: bool = False) -> host.Array:
 
 
 def tolist(self: Tensor) -> Any:
+    """The elements as nested Python lists, or as one number if there are no dims. Reads back."""
     return host.decode(read(self), self.dtype).tolist()
 
 

@@ -297,7 +297,21 @@ def _convolution(rank: int) -> _Convolution:
     return convolve
 
 
-def _transposed(rank: int) -> Callable[..., Tensor]:
+class _TransposedConvolution(Protocol):
+    def __call__(
+        self,
+        input: Tensor,
+        weight: Tensor,
+        bias: Tensor | None = None,
+        stride: PerDim = 1,
+        padding: PerDim = 0,
+        output_padding: PerDim = 0,
+        groups: int = 1,
+        dilation: PerDim = 1,
+    ) -> Tensor: ...
+
+
+def _transposed(rank: int) -> _TransposedConvolution:
     def convolve(
         input: Tensor,
         weight: Tensor,

@@ -55,6 +55,7 @@ _PYTHON_TYPES: dict[Any, dtype] = {**OF_PYTHON, float: dtypes.float64, complex: 
 
 
 def as_dtype(given: Any) -> dtype:
+    """A `dtype=` argument, which may also be a Python type such as `float`."""
     found = _PYTHON_TYPES.get(given, given) if isinstance(given, type) else given
     if not isinstance(found, dtype):
         raise TypeError(f"dtype must be a torch.dtype, not {given!r}")
@@ -62,6 +63,7 @@ def as_dtype(given: Any) -> dtype:
 
 
 def resolved(options: Options, default: dtype, like: Tensor | None = None) -> tuple[dtype, Executor]:
+    """The dtype and device that `options` ask for. The device defaults to that of `like`."""
     if unknown := options.keys() - Options.__annotations__.keys():
         raise TypeError(f"got an unexpected keyword argument {unknown.pop()!r}")
     of, device = options.get("dtype"), options.get("device")
@@ -118,6 +120,7 @@ def _filled(source: Source | None, layout: Layout, of: dtype, executor: Executor
 
 
 def order_like(input: Tensor, format: memory_format) -> Shape:
+    """The order in memory of the dims of a tensor that is made to resemble `input`."""
     if format is not preserve_format:
         return format.order(input.ndim)
     layout = input._layout
@@ -152,6 +155,7 @@ def _constant(value: Any) -> Source:
 
 
 def counting(start: int, count: int, of: dtype, executor: Executor) -> Tensor:
+    """The `count` integers from `start` on."""
     numbers = generate(IOTA, contiguous((count,)), of, executor)
     return numbers + start if start else numbers
 
@@ -175,14 +179,17 @@ def empty(
 
 
 def zeros(*shape: Any, size: Sequence[int] | None = None, **options: Unpack[Options]) -> Tensor:
+    """A tensor of zeros, by default float32. The sizes come one by one or as a sequence."""
     return generated(_constant(0), new_shape(shape, size), dtypes.float32, options)
 
 
 def ones(*shape: Any, size: Sequence[int] | None = None, **options: Unpack[Options]) -> Tensor:
+    """A tensor of ones, by default float32. The sizes come one by one or as a sequence."""
     return generated(_constant(1), new_shape(shape, size), dtypes.float32, options)
 
 
 def full(size: Sequence[int], fill_value: Number | Tensor, **options: Unpack[Options]) -> Tensor:
+    """A tensor with `fill_value` everywhere. By default the value's type decides the dtype."""
     return generated(_constant(fill_value), new_shape(size), _dtype_of(fill_value), options)
 
 
@@ -192,24 +199,28 @@ def scalar_tensor(s: Number, **options: Unpack[Options]) -> Tensor:
 
 
 def like(source: Source | None, input: Tensor, format: memory_format, options: Options) -> Tensor:
+    """`generated`, with the shape and by default the dtype, device and stride order of `input`."""
     return generated(source, input._layout.shape, input.dtype, options, input, order_like(input, format))
 
 
 def empty_like(
     input: Tensor, *, memory_format: memory_format = preserve_format, **options: Unpack[Options]
 ) -> Tensor:
+    """`empty`, with the shape and by default the dtype, device and stride order of `input`."""
     return like(None, input, memory_format, options)
 
 
 def zeros_like(
     input: Tensor, *, memory_format: memory_format = preserve_format, **options: Unpack[Options]
 ) -> Tensor:
+    """`zeros`, with the shape and by default the dtype, device and stride order of `input`."""
     return like(_constant(0), input, memory_format, options)
 
 
 def ones_like(
     input: Tensor, *, memory_format: memory_format = preserve_format, **options: Unpack[Options]
 ) -> Tensor:
+    """`ones`, with the shape and by default the dtype, device and stride order of `input`."""
     return like(_constant(1), input, memory_format, options)
 
 
@@ -220,32 +231,38 @@ def full_like(
     memory_format: memory_format = preserve_format,
     **options: Unpack[Options],
 ) -> Tensor:
+    """`full`, with the shape and by default the dtype, device and stride order of `input`."""
     return like(_constant(fill_value), input, memory_format, options)
 
 
 def new_empty(
     self: Tensor, *shape: Any, size: Sequence[int] | None = None, **options: Unpack[Options]
 ) -> Tensor:
+    """`empty`, by default with this tensor's dtype and device."""
     return generated(None, new_shape(shape, size), self.dtype, options, self)
 
 
 def new_zeros(
     self: Tensor, *shape: Any, size: Sequence[int] | None = None, **options: Unpack[Options]
 ) -> Tensor:
+    """`zeros`, by default with this tensor's dtype and device."""
     return generated(_constant(0), new_shape(shape, size), self.dtype, options, self)
 
 
 def new_ones(
     self: Tensor, *shape: Any, size: Sequence[int] | None = None, **options: Unpack[Options]
 ) -> Tensor:
+    """`ones`, by default with this tensor's dtype and device."""
     return generated(_constant(1), new_shape(shape, size), self.dtype, options, self)
 
 
 def new_full(self: Tensor, size: Sequence[int], fill_value: Any, **options: Unpack[Options]) -> Tensor:
+    """`full`, by default with this tensor's dtype and device."""
     return generated(_constant(fill_value), new_shape(size), self.dtype, options, self)
 
 
 def new_tensor(self: Tensor, data: Any, **options: Unpack[Options]) -> Tensor:
+    """A copy of `data`, by default with this tensor's dtype and device."""
     of, executor = resolved(options, self.dtype, self)
     return tensor(data, dtype=of, device=executor.device, requires_grad=options.get("requires_grad", False))
 

@@ -16,8 +16,9 @@ import numpy as np
 
 from .approximation import fitted, is_double, polynomial
 from .comparison import where
-from .declare import Unary, named
+from .declare import named
 from .promotion import all_tensors, cast, unsupported
+from .signatures import Unary
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
@@ -108,7 +109,7 @@ def _spherical_j0(x: Tensor) -> Tensor:
     return where(x.isinf(), 0, where(x.abs() < 1e-10, 1, x.sin() / x))
 
 
-def _function(name: str, forward: Unary, formula: str) -> Unary:
+def _function(name: str, forward: Callable[[Tensor], Tensor], formula: str) -> Unary:
     def function(input: Tensor) -> Tensor:
         of, (x,) = all_tensors(input, to_float=True)
         if of.is_complex:

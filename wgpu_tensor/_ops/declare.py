@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from .._autograd.rules import OPERAND_NAMES, Rule
 from .._core import TensorState, apply
@@ -11,14 +11,12 @@ from .._graph.dtypes import Category, dtype, float32
 from .._graph.node import Supplied
 from .._graph.primitives import Check, Cost, Pointwise
 from . import windows
-from .promotion import Operand, cast, promoted, unsupported
+from .promotion import cast, promoted, unsupported
+from .signatures import Binary, Unary
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
 
-_Function = TypeVar("_Function", bound=Callable[..., Any])
-Unary = Callable[["Tensor"], "Tensor"]
-Binary = Callable[[Operand, Operand], "Tensor"]
 Kinds = tuple[Category, ...]
 
 BITS = (Category.BOOL, Category.INTEGER)
@@ -61,6 +59,7 @@ def pointwise(
 
 
 def broadcasts(primitive: Pointwise) -> None:
+    """Gives an elementwise primitive its rules for `vmap` and for tensors larger than a binding."""
     primitive.batch = lambda size, operands, batched, attrs: apply(
         primitive, *aligned(operands, batched), attrs=attrs
     )
@@ -77,7 +76,8 @@ def aligned(operands: Sequence[Any], batched: Sequence[bool]) -> list[Any]:
     ]
 
 
-def named(function: _Function, name: str, formula: str) -> _Function:
+def named(function: Callable[..., Tensor], name: str, formula: str) -> Any:
+    """Gives a function that a factory made its own name and docstring."""
     function.__name__ = function.__qualname__ = name
     function.__doc__ = f"Elementwise: {formula}."
     return function

@@ -22,6 +22,7 @@ def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None
 
 
 def are_deterministic_algorithms_enabled() -> bool:
+    """The last `mode` given to `use_deterministic_algorithms`; at first False."""
     return _enabled
 
 

@@ -28,10 +28,12 @@ def fmin(input: Tensor, other: Tensor) -> Tensor:
 
 
 def isposinf(input: Tensor) -> Tensor:
+    """Elementwise: whether a value is +inf."""
     return input.isinf() & (input > 0)
 
 
 def isneginf(input: Tensor) -> Tensor:
+    """Elementwise: whether a value is -inf."""
     return input.isinf() & (input < 0)
 
 
@@ -80,6 +82,7 @@ def float_power(input: Operand, exponent: Operand) -> Tensor:
 
 
 def float_power_(self: Tensor, exponent: Operand) -> Tensor:
+    """`float_power` in place, for a tensor that is in double precision already."""
     result = float_power(self, exponent)
     if result.dtype is not self.dtype:
         raise RuntimeError(f"float_power_ gives {result.dtype}, but the tensor is {self.dtype}")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from functools import cache
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,14 +11,15 @@ import numpy as np
 from .approximation import approximated, is_double, polynomial
 from .comparison import where
 from .creation import arange
-from .declare import Unary
 from .join import stack
 from .promotion import Operand, all_tensors, cast, unsupported
 from .shape import broadcast_tensors
+from .signatures import Unary
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
 
+_CACHED_ORDERS = 64
 _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)  # B2, B4...
 
 
@@ -113,7 +114,7 @@ def _polygamma(n: int, x: Tensor) -> Tensor:
     return where(x == math.inf, 0, where((x < 0) & (x == x.round()), sign * math.inf, value))
 
 
-@cache
+@lru_cache(_CACHED_ORDERS)
 def _derivative(n: int) -> Unary:
     """The nth derivative of `digamma`."""
     return approximated(

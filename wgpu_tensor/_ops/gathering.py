@@ -109,6 +109,7 @@ def _scatter_operands(input: Tensor, dim: int, index: Tensor, src: Any) -> tuple
 
 
 def scatter_in_place(target: Tensor, dim: int, index: Tensor, src: Any, add: bool) -> Tensor:
+    """Writes or adds `src` into `target`. Off the tape, this costs only the elements written."""
     region, index, values, dim = _scatter_operands(target, dim, index, src)
     if is_tracked(region, index, values):
         region.copy_(apply(SCATTER, region, index, values, attrs=(dim, add)))
@@ -119,6 +120,7 @@ def scatter_in_place(target: Tensor, dim: int, index: Tensor, src: Any, add: boo
 
 
 def scattered(input: Tensor, dim: int, index: Tensor, src: Any, add: bool) -> Tensor:
+    """A copy of `input` with `src` written or added into it."""
     input, index, src = on_one_device((input, index, src))
     region, spread, values, dim = _scatter_operands(input, dim, index, src)
     if region is not input:
@@ -147,6 +149,7 @@ def scatter(
 def scatter_(
     self: Tensor, dim: int, index: Tensor, src: Any = None, *, value: Any = None, reduce: str | None = None
 ) -> Tensor:
+    """`scatter` in place: `self[i, index[i, j]] = src[i, j]`, for dim 1 of a matrix."""
     if reduce == "multiply":
         return self.copy_(scatter(self, dim, index, src, value=value, reduce=reduce))
     return scatter_in_place(self, dim, index, value if src is None else src, _adds(reduce))
@@ -158,6 +161,7 @@ def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
 
 
 def scatter_add_(self: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
+    """`scatter_add` in place: `self[i, index[i, j]] += src[i, j]`, for dim 1 of a matrix."""
     return scatter_in_place(self, dim, index, src, add=True)
 
 
@@ -176,6 +180,7 @@ def index_copy(input: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor
 
 
 def index_copy_(self: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
+    """`index_copy` in place: `self[index[i]] = source[i]`, along any dim."""
     return scatter_in_place(self, dim, _slices(self, dim, index, source), source, add=False)
 
 
@@ -187,6 +192,7 @@ def index_add(input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: 
 
 
 def index_add_(self: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: Any = 1) -> Tensor:
+    """`index_add` in place: `self[index[i]] += alpha * source[i]`, along any dim."""
     spread = _slices(self, dim, index, source)
     return scatter_in_place(self, dim, spread, source if alpha == 1 else source * alpha, add=True)
 

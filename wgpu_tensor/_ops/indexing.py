@@ -169,6 +169,7 @@ def _lookup(view: Tensor, picks: Picks) -> _Lookup:
 
 
 def getitem(self: Tensor, key: Any) -> Tensor:
+    """`self[key]`: a view, unless the key holds tensors, lists or masks."""
     view, picks = _basic_part(self, key)
     if not picks:
         return view
@@ -212,6 +213,7 @@ def _put(view: Tensor, picks: Picks, values: Tensor, add: bool) -> None:
 
 
 def setitem(self: Tensor, key: Any, value: Any) -> None:
+    """`self[key] = value`, which is broadcast."""
     view, picks = _basic_part(self, key)
     values = _as_values(value, self)
     if picks:
@@ -221,6 +223,7 @@ def setitem(self: Tensor, key: Any, value: Any) -> None:
 
 
 def index_put_(self: Tensor, indices: Sequence[Tensor], values: Tensor, accumulate: bool = False) -> Tensor:
+    """`self[indices] = values`. With `accumulate` it adds, once for each time that a place is named."""
     view, picks = _basic_part(self, tuple(slice(None) if each is None else each for each in indices))
     if values.dtype is not self.dtype:
         raise RuntimeError(f"index_put: cannot write {values.dtype} into {self.dtype}")
@@ -237,6 +240,7 @@ def index_put(input: Tensor, indices: Sequence[Tensor], values: Tensor, accumula
 
 
 def index_fill_(self: Tensor, dim: int, index: Tensor, value: Any) -> Tensor:
+    """Sets the slices along `dim` that a vector names to one value."""
     if index.ndim > 1 or index.dtype._category is not dtypes.Category.INTEGER:
         raise IndexError(f"index_fill takes a vector of integers, not {index.dtype} of {tuple(index.shape)}")
     if is_tensor(value) and value.ndim:

@@ -9,10 +9,12 @@ if TYPE_CHECKING:
 
 
 def is_signed(input: Tensor) -> bool:
+    """Whether the dtype holds negative numbers."""
     return input.dtype.is_signed
 
 
 def is_same_size(input: Tensor, other: Tensor) -> bool:
+    """Whether two tensors have the same shape."""
     return input.shape == other.shape
 
 

@@ -13,8 +13,9 @@ import numpy as np
 from .._core import apply, is_tensor
 from .._graph.primitives import Cost
 from .checks import provided
-from .declare import Binary, named, pointwise
+from .declare import named, pointwise
 from .promotion import Operand, all_tensors, cast, unsupported
+from .signatures import Polynomial
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
@@ -37,7 +38,7 @@ def _numpy_chebyshev(x: Any, n: Any, weight: Any) -> Any:
     return np.where(n > -1, np.where(n < 1, 1, total), 0)
 
 
-def _function(name: str, forward: Callable[[Tensor, Tensor], Tensor], formula: str, loops: bool) -> Binary:
+def _function(name: str, forward: Callable[..., Tensor], formula: str, loops: bool) -> Polynomial:
     complaint = f"{name}: the degree can be at most {_HIGHEST_DEGREE}"
 
     def function(x: Operand, n: Any) -> Tensor:
@@ -55,7 +56,7 @@ def _function(name: str, forward: Callable[[Tensor, Tensor], Tensor], formula: s
 _CHEBYSHEV = pointwise("chebyshev", _numpy_chebyshev, cost=Cost.HEAVY)
 
 
-def _chebyshev(kind: str, weight: Callable[[Any], Any]) -> tuple[Binary, Binary]:
+def _chebyshev(kind: str, weight: Callable[[Any], Any]) -> tuple[Polynomial, Polynomial]:
     """T(n) + weight(x) * U(n - 1), on [-1, 1] and shifted to [0, 1]."""
 
     def plain(x: Tensor, n: Tensor) -> Tensor:
@@ -68,7 +69,7 @@ def _chebyshev(kind: str, weight: Callable[[Any], Any]) -> tuple[Binary, Binary]
     )
 
 
-def _recurrence(family: str, kind: str, step: Callable[..., Any]) -> Binary:
+def _recurrence(family: str, kind: str, step: Callable[..., Any]) -> Polynomial:
     """`step(x, k, last, before)` gives degree k + 1 from degrees k and k - 1."""
 
     def numpy(x: Any, n: Any) -> Any:

@@ -24,6 +24,7 @@ Operand: TypeAlias = "Tensor | Number | Supplied"
 
 
 def cast(tensor: Tensor, of: dtype) -> Tensor:
+    """`tensor` in a dtype; itself, if it has that one."""
     return tensor if tensor.dtype is of else apply(COPY, tensor, attrs=(of, False))
 
 
@@ -64,10 +65,12 @@ def scalar_for(value: Any, of: dtype) -> Any:
 
 
 def scalar_tensor(value: Any, of: dtype, executor: Executor) -> Tensor:
+    """A number as a zero-dimensional tensor."""
     return adopted(generate(FILL, contiguous(()), of, executor, scalar_for(value, of)))
 
 
 def as_operand(given: Any) -> Any:
+    """A tensor or a plain Python number, also from NumPy's arrays and scalars."""
     if is_tensor(given) or type(given) in OF_PYTHON or type(given) is Supplied:
         return given
     if isinstance(given, np.generic):
@@ -83,6 +86,7 @@ def as_operand(given: Any) -> Any:
 
 
 def common_dtype(operands: Sequence[Any]) -> dtype:
+    """The promoted dtype. Numbers and zero-dimensional tensors count only if of a higher category."""
     ranks: list[dtype | None] = [None, None, None]  # of tensors, zero-dimensional tensors, and numbers
     for operand in operands:
         if is_tensor(operand):
@@ -128,4 +132,5 @@ def all_tensors(*given: Any, to_float: bool = False) -> tuple[dtype, list[Tensor
 
 
 def unsupported(name: str, of: dtype) -> NotImplementedError:
+    """The error for a function that does not take a dtype."""
     return NotImplementedError(f"{name} is not implemented for {of}")

@@ -66,6 +66,7 @@ class Generator:
         self.manual_seed(67280421310721)
 
     def manual_seed(self, seed: int) -> Self:
+        """Restarts the stream. One seed gives the same numbers on every adapter, but not PyTorch's."""
         if not -(1 << 63) <= int(seed) < 1 << 64:
             raise ValueError(f"the seed {seed} does not fit in 64 bits")
         on_host(lambda: self._restart(int(seed) % (1 << 64)))
@@ -80,6 +81,7 @@ class Generator:
         return self.manual_seed(secrets.randbits(63))._seed
 
     def initial_seed(self) -> int:
+        """The seed that the stream last started from."""
         return self._seed
 
     def get_state(self) -> Tensor:
@@ -88,6 +90,7 @@ class Generator:
         return tensor(np.array([_STATE_VERSION, self._seed, self._draws], "<u8").view(np.uint8), device="cpu")
 
     def set_state(self, new_state: Tensor) -> Self:
+        """Goes back to where `get_state` was called. PyTorch's states are refused."""
         run_eagerly("sets a generator's state")
         words = np.ascontiguousarray(new_state.numpy()).tobytes()
         if len(words) != 24 or int.from_bytes(words[:8], "little") != _STATE_VERSION:
@@ -113,6 +116,7 @@ get_rng_state = default_generator.get_state
 
 
 def set_rng_state(new_state: Tensor) -> None:
+    """Puts the default generator back to a state from `get_rng_state`."""
     default_generator.set_state(new_state)
 
 
@@ -234,6 +238,7 @@ def rand_like(
     memory_format: memory_format = preserve_format,
     **options: Unpack[Options],
 ) -> Tensor:
+    """`rand`, with the shape and by default the dtype, device and stride order of `input`."""
     return _draw_like(_unit, input, generator, options, memory_format)
 
 
@@ -244,6 +249,7 @@ def randn_like(
     memory_format: memory_format = preserve_format,
     **options: Unpack[Options],
 ) -> Tensor:
+    """`randn`, with the shape and by default the dtype, device and stride order of `input`."""
     return _draw_like(_gaussian, input, generator, options, memory_format)
 
 
@@ -256,6 +262,7 @@ def randint_like(
     memory_format: memory_format = preserve_format,
     **options: Unpack[Options],
 ) -> Tensor:
+    """`randint`, in the shape of `input`. The bounds come as `high`, or as `low, high`."""
     return _draw_like(_between(*_bounds(bounds, low, high)), input, generator, options, memory_format)
 
 
@@ -311,12 +318,14 @@ def normal(
 def normal_(
     self: Tensor, mean: float = 0.0, std: float = 1.0, *, generator: Generator | None = None
 ) -> Tensor:
+    """Fills with draws from a normal distribution."""
     if std < 0:
         raise RuntimeError(f"normal_ expects std >= 0.0, but found std {std}")
     return self.copy_(_wide_like(_gaussian, self, generator) * std + mean)
 
 
 def uniform_(self: Tensor, a: float = 0.0, b: float = 1.0, *, generator: Generator | None = None) -> Tensor:
+    """Fills with draws that are uniform in [a, b)."""
     if a > b:
         raise RuntimeError(f"uniform_ expects a range [from, to), but found from={a} > to={b}")
     values = cast(widened(_draw_like(_unit, self, generator, {})) * (b - a) + a, self.dtype)
@@ -324,10 +333,12 @@ def uniform_(self: Tensor, a: float = 0.0, b: float = 1.0, *, generator: Generat
 
 
 def bernoulli_(self: Tensor, p: Any = 0.5, *, generator: Generator | None = None) -> Tensor:
+    """Fills with ones with probability `p`, a number or a tensor, and with zeros otherwise."""
     return self.copy_(bernoulli(self, p, generator=generator))
 
 
 def exponential_(self: Tensor, lambd: float = 1.0, *, generator: Generator | None = None) -> Tensor:
+    """Fills with draws from the exponential distribution of rate `lambd`. None is zero."""
     if lambd <= 0:
         raise RuntimeError(f"exponential_ expects lambda > 0.0, but found lambda={lambd}")
     # Never zero, so that samplers may divide by it or take its logarithm.

@@ -65,6 +65,7 @@ batch_in_front(CUMSUM, lambda dim, size: dim + 1)
 
 
 def reduced_dims(input: Tensor, dim: Dims) -> Shape:
+    """The dims that a `dim=` argument names, in order. None and () name them all."""
     ndim = input._layout.ndim
     dims = () if dim is None else wrap_dims(dim, ndim)
     return tuple(sorted(dims)) if dims and ndim else tuple(range(ndim))
@@ -204,6 +205,7 @@ def var_mean(
     *,
     correction: float | None = None,
 ) -> tuple[Tensor, Tensor]:
+    """`var` and `mean` over the same dims."""
     spread = var(input, dim, unbiased, keepdim, correction=correction)
     return spread, mean(input, None if isinstance(dim, bool) else dim, keepdim)
 
@@ -216,6 +218,7 @@ def std_mean(
     *,
     correction: float | None = None,
 ) -> tuple[Tensor, Tensor]:
+    """`std` and `mean` over the same dims."""
     spread = std(input, dim, unbiased, keepdim, correction=correction)
     return spread, mean(input, None if isinstance(dim, bool) else dim, keepdim)
 
@@ -278,6 +281,7 @@ def all(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
 
 
 def count_nonzero(input: Tensor, dim: Dims = None) -> Tensor:
+    """How many elements over dims are not zero, as int64."""
     return sum(input != 0, dim)
 
 

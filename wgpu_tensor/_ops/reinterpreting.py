@@ -31,6 +31,7 @@ _WORD_BYTES = 4
 
 
 def reinterpreted(self: Tensor, of: dtype) -> Tensor:
+    """`view(dtype)`: the same bytes as elements of another dtype, in a read-only copy."""
     if of is self.dtype:
         return self.view(self.shape)
     if not self.ndim and of.itemsize != self.itemsize:

@@ -72,6 +72,7 @@ def empty_strided(size: Sequence[int], stride: Sequence[int], **options: Unpack[
 def new_empty_strided(
     self: Tensor, size: Sequence[int], stride: Sequence[int], **options: Unpack[Options]
 ) -> Tensor:
+    """`empty_strided`, by default with this tensor's dtype and device."""
     own: Options = {"dtype": self.dtype, "device": self.device}
     return empty_strided(size, stride, **(own | options))
 
@@ -84,6 +85,7 @@ def _check_rebindable(name: str, tensor: Tensor) -> None:
 def as_strided_(
     self: Tensor, size: Sequence[int], stride: Sequence[int], storage_offset: int | None = None
 ) -> Tensor:
+    """Turns this tensor into its `as_strided` view. It must not require grad."""
     _check_rebindable("as_strided_", self)
     self.data = as_strided(self, size, stride, storage_offset)
     return self
@@ -119,6 +121,7 @@ def resize_(
 def resize_as_(
     self: Tensor, the_template: Tensor, *, memory_format: memory_format = contiguous_format
 ) -> Tensor:
+    """`resize_` to the shape of another tensor."""
     return resize_(self, the_template.shape, memory_format=memory_format)
 
 

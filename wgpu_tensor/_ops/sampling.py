@@ -158,6 +158,7 @@ def binomial(count: Tensor, prob: Tensor, generator: Generator | None = None) ->
 def cauchy_(
     self: Tensor, median: float = 0.0, sigma: float = 1.0, *, generator: Generator | None = None
 ) -> Tensor:
+    """Fills with draws from a Cauchy distribution, half of which lie within `sigma` of `median`."""
     if sigma <= 0:
         raise RuntimeError(f"cauchy_ expects sigma > 0.0, but found sigma={sigma}")
     return self.copy_(((open_uniform(self, generator) - 0.5) * math.pi).tan() * sigma + median)

@@ -135,6 +135,7 @@ def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
 
 
 def fill_region(name: str, region: Tensor, src: Tensor) -> None:
+    """Copies `src` into a view of just its shape."""
     if region.shape != src.shape:
         raise RuntimeError(f"{name}: src has shape {tuple(src.shape)}, but must fill {tuple(region.shape)}")
     region.copy_(src)

@@ -17,6 +17,7 @@ def set_float32_matmul_precision(precision: str) -> None:
 
 
 def get_float32_matmul_precision() -> str:
+    """The last value given to `set_float32_matmul_precision`; at first "highest"."""
     return _matmul_precision
 
 

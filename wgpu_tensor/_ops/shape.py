@@ -14,7 +14,7 @@ from .._graph import dtypes
 from .._graph import layout as layouts
 from .._graph.layout import CACHED_LAYOUTS, Selection, Shape, Size
 from .._graph.primitives import CONCAT, COPY, EXPAND, PERMUTE, RESHAPE, SELECT
-from .arguments import Dims, integers, with_size, wrap_dim, wrap_dims
+from .arguments import Dims, existing_dim, integers, with_size, wrap_dim, wrap_dims
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
@@ -55,10 +55,12 @@ def view(
 
 
 def view_as(self: Tensor, other: Tensor) -> Tensor:
+    """`view`, at the shape of another tensor."""
     return view(self, other.shape)
 
 
 def reshape_as(self: Tensor, other: Tensor) -> Tensor:
+    """`reshape`, to the shape of another tensor."""
     return reshape(self, other.shape)
 
 
@@ -74,6 +76,7 @@ def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
 
 
 def ravel(input: Tensor) -> Tensor:
+    """The elements as one contiguous vector: a view if `input` is contiguous, and otherwise a copy."""
     return input.contiguous().view(-1)
 
 
@@ -130,18 +133,22 @@ def expand(self: Tensor, *sizes: Any, size: Sequence[int] | None = None) -> Tens
 
 
 def expand_as(self: Tensor, other: Tensor) -> Tensor:
+    """`expand`, to the shape of another tensor."""
     return expand(self, other.shape)
 
 
 def broadcast_to(input: Tensor, size: Sequence[int]) -> Tensor:
+    """A view that repeats dims of size 1, and adds leading dims, to reach `size`."""
     return expand(input, size)
 
 
 def broadcast_shapes(*shapes: int | Sequence[int]) -> Size:
+    """The shape that tensors of these shapes broadcast to."""
     return Size(layouts.broadcast_shapes(*(integers([shape]) for shape in shapes)))
 
 
 def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
+    """Views of the tensors, all at the shape that they broadcast to."""
     shape = layouts.broadcast_shapes(*(each._layout.shape for each in tensors))
     return tuple(each if each._layout.shape == shape else expand(each, shape) for each in tensors)
 
@@ -169,17 +176,10 @@ def unsqueeze(input: Tensor, dim: int) -> Tensor:
     return apply(RESHAPE, input, attrs=(*shape[:dim], 1, *shape[dim:]))
 
 
-def _existing_dim(name: str, input: Tensor, dim: int) -> int:
-    if not input._layout.ndim:
-        raise (IndexError if name == "select" else RuntimeError)(
-            f"{name}() cannot be applied to a 0-dim tensor."
-        )
-    return wrap_dim(dim, input._layout.ndim)
-
-
 def select(input: Tensor, dim: int, index: int) -> Tensor:
     """`input[index]`, along any dim."""
-    shape, dim, index = input._layout.shape, _existing_dim("select", input, dim), operator.index(index)
+    shape, dim = input._layout.shape, existing_dim("select", input, dim, IndexError)
+    index = operator.index(index)
     if not -shape[dim] <= index < shape[dim]:
         raise IndexError(f"index {index} is out of bounds for dimension {dim} with size {shape[dim]}")
     starts = with_size((0,) * len(shape), dim, index % shape[dim])
@@ -190,6 +190,7 @@ def select(input: Tensor, dim: int, index: int) -> Tensor:
 
 @lru_cache(CACHED_LAYOUTS)
 def narrowing(shape: Shape, dim: int, start: int, length: int) -> Selection:
+    """The selection that `narrow` makes, of arguments that are checked already."""
     return _keeping(
         with_size(shape, dim, length), range(len(shape)), with_size((0,) * len(shape), dim, start)
     )
@@ -197,7 +198,7 @@ def narrowing(shape: Shape, dim: int, start: int, length: int) -> Selection:
 
 def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
     """`length` elements from `start`, along a dim."""
-    shape, dim = input._layout.shape, _existing_dim("narrow", input, dim)
+    shape, dim = input._layout.shape, existing_dim("narrow", input, dim)
     start, length = operator.index(start), operator.index(length)
     if not -shape[dim] <= start <= shape[dim]:
         raise IndexError(f"narrow: start {start} is out of range for a dimension of size {shape[dim]}")
@@ -245,7 +246,7 @@ def flip(input: Tensor, *flipped: Any, dims: Sequence[int] | None = None) -> Ten
 
 def split(tensor: Tensor, split_size_or_sections: int | Sequence[int], dim: int = 0) -> tuple[Tensor, ...]:
     """Views of consecutive pieces: of one size, with the last smaller, or of the sizes listed."""
-    shape, dim = tensor._layout.shape, _existing_dim("split", tensor, dim)
+    shape, dim = tensor._layout.shape, existing_dim("split", tensor, dim)
     if isinstance(split_size_or_sections, Sequence):
         sizes = integers(split_size_or_sections)
         if sum(sizes) != shape[dim] or min(sizes, default=0) < 0:
@@ -267,7 +268,7 @@ def split(tensor: Tensor, split_size_or_sections: int | Sequence[int], dim: int 
 
 def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
     """At most `chunks` views of one size, with the last smaller."""
-    size = input.shape[_existing_dim("chunk", input, dim)]
+    size = input.shape[existing_dim("chunk", input, dim)]
     if chunks <= 0:
         raise RuntimeError(f"chunk expects `chunks` to be greater than 0, got: {chunks}")
     return split(input, -(-size // chunks) if size else [0] * chunks, dim)
@@ -275,7 +276,7 @@ def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
 
 def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
     """A view of each slice along a dim."""
-    dim = _existing_dim("select", input, dim)
+    dim = existing_dim("select", input, dim, IndexError)
     pieces = [select(input, dim, index) for index in range(input._layout.shape[dim])]
     record_pieces(pieces, input, lambda grads: apply(CONCAT, *(unsqueeze(g, dim) for g in grads), attrs=dim))
     return tuple(pieces)

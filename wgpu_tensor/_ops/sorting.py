@@ -33,6 +33,7 @@ def msort(input: Tensor) -> Tensor:
 
 
 def length_along(input: Tensor, dim: int) -> int:
+    """The size of a dim. A zero-dimensional tensor counts as one element long."""
     dim = wrap_dim(dim, input.ndim)
     return input.shape[dim] if input.ndim else 1
 
@@ -61,6 +62,7 @@ def picked(input: Tensor, dim: int, index: Tensor, keepdim: bool) -> ValuesAndIn
 
 
 def checked_length(name: str, input: Tensor, dim: int) -> int:
+    """`length_along`, for a function that needs at least one element."""
     size = length_along(input, dim)
     if not size:
         raise IndexError(f"{name}(): cannot reduce over dimension {dim}, which has size zero")

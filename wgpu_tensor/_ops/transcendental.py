@@ -10,8 +10,9 @@ import numpy as np
 
 from .._graph.primitives import Cost
 from .comparison import maximum, where
-from .declare import FLOATS, INEXACT, Binary, Kinds, Unary, binary, pointwise, unary
+from .declare import FLOATS, INEXACT, Kinds, binary, pointwise, unary
 from .promotion import Operand, all_tensors, cast
+from .signatures import Binary, Unary
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
@@ -129,8 +130,10 @@ def logit(input: Tensor, eps: float | None = None) -> Tensor:
 
 
 def deg2rad(input: Tensor) -> Tensor:
+    """Elementwise: degrees as radians."""
     return input * (math.pi / 180)
 
 
 def rad2deg(input: Tensor) -> Tensor:
+    """Elementwise: radians as degrees."""
     return input * (180 / math.pi)

@@ -41,6 +41,7 @@ def raise_failures(name: str, info: Tensor, complaint: str) -> None:
 
 
 def raise_first(name: str, codes: Array, complaint: str) -> None:
+    """Raises `complaint`, filled in with the first code that is not zero, if there is one."""
     failures = np.flatnonzero(codes)
     if failures.size:
         place = f" (Batch element {failures[0]}):" if codes.ndim else ""

@@ -71,6 +71,7 @@ def _swapped(B: Tensor, pivots: Tensor, undone: bool = False) -> Tensor:
 
 
 def split(packed: Tensor) -> Factors:
+    """The two parts of `packed_factors`."""
     LU = packed[..., :-1]
     return Factors(LU, cast(packed.detach()[..., : min(LU.shape[-2:]), -1].real, dtypes.int32))
 
@@ -143,6 +144,7 @@ broadcasts_batches(_LU)
 
 
 def packed_factors(A: Tensor, pivot: bool = True) -> Tensor:
+    """L and U in one matrix, with the pivots as an extra column."""
     return apply(_LU, A, attrs=bool(pivot))
 
 
@@ -156,6 +158,7 @@ def substitute(factors: Factors, B: Tensor, adjoint: bool) -> Tensor:
 
 
 def factor(name: str, A: Tensor, pivot: bool, check_errors: bool) -> FactorsAndInfo:
+    """`lu_factor_ex`, for the function that errors should name."""
     check_matrices(name, A)
     factors = split(packed_factors(A, pivot))
     info = factors.info()

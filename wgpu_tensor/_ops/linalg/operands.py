@@ -36,6 +36,7 @@ def never_autocast(function: Callable[_Arguments, _Result]) -> Callable[_Argumen
 
 
 def check_matrices(name: str, A: Tensor) -> None:
+    """Refuses all but a matrix, or a stack of them, in full precision."""
     if not is_tensor(A):
         raise TypeError(f"{name}() takes a Tensor, not {type(A).__name__}")
     if A.ndim < 2:
@@ -45,6 +46,7 @@ def check_matrices(name: str, A: Tensor) -> None:
 
 
 def check_square(name: str, A: Tensor) -> None:
+    """`check_matrices`, for square ones."""
     check_matrices(name, A)
     if A.shape[-2] != A.shape[-1]:
         raise RuntimeError(f"{name} takes square matrices, but these are {A.shape[-2]} by {A.shape[-1]}")

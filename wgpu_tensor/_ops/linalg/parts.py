@@ -29,6 +29,8 @@ def broadcasts_batches(primitive: Primitive) -> None:
 
 
 def has_no_derivative(primitive: Primitive, way_out: str) -> None:
+    """Makes both modes of differentiation raise, and name what to use instead."""
+
     def refuse(*unused: Any) -> NoReturn:
         raise NotImplementedError(f"{primitive} has no derivative. {way_out}")
 
@@ -73,14 +75,17 @@ def identity_like(A: Tensor) -> Tensor:
 
 
 def diagonal_mask(A: Tensor) -> Tensor:
+    """One bool matrix of the shape of those in `A`, true on its diagonal."""
     return eye(A.shape[-2], A.shape[-1], dtype=dtypes.bool_, device=A.device)
 
 
 def diagonal_of(A: Tensor) -> Tensor:
+    """The diagonal of each matrix: (..., n)."""
     return A.diagonal(0, -2, -1)
 
 
 def diagonal_row(A: Tensor) -> Tensor:
+    """The diagonal of each matrix, as a row: (..., 1, n)."""
     return diagonal_of(A)[..., None, :]
 
 

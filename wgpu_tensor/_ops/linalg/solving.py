@@ -68,6 +68,7 @@ def solve(A: Tensor, B: Tensor, *, left: bool = True) -> Tensor:
 
 
 def invert(name: str, A: Tensor, check_errors: bool) -> InverseAndInfo:
+    """`inv_ex`, for the function that errors should name."""
     check_square(name, A)
     return InverseAndInfo(*_solve(name, A, identity_like(A).expand(A.shape), True, check_errors))
 
