@@ -62,9 +62,7 @@ from ._ops.gathering import (
 from ._ops.incomplete_gamma import igamma, igammac
 from ._ops.indexing import index_fill, index_put, index_put_, masked_select
 from ._ops.inspection import get_device, is_conj, is_inference, is_neg, is_nonzero, is_same_size, is_signed
-from ._ops.join import (
-    cat, hstack, meshgrid, roll, stack, tile, tril, triu, view_as_complex, view_as_real, vstack,
-)  # fmt: skip
+from ._ops.join import cat, hstack, meshgrid, roll, stack, tile, vstack
 from ._ops.legacy import (
     BFloat16Tensor, BoolTensor, ByteTensor, CharTensor, DoubleTensor, FloatTensor, HalfTensor, IntTensor,
     LongTensor, ShortTensor,
@@ -78,7 +76,9 @@ from ._ops.linalg.legacy import (
 from ._ops.linalg.low_rank import pca_lowrank, svd_lowrank
 from ._ops.linalg.lu import lu_unpack
 from ._ops.linalg.qr import geqrf, ormqr
-from ._ops.matrices import adjoint, block_diag, diag, diag_embed, diagflat, trace, tril_indices, triu_indices
+from ._ops.matrices import (
+    adjoint, block_diag, diag, diag_embed, diagflat, trace, tril, tril_indices, triu, triu_indices,
+)  # fmt: skip
 from ._ops.neural import layer_norm, log_softmax, relu, rms_norm, softmax
 from ._ops.order_statistics import median, mode, nanmedian, nanquantile, quantile
 from ._ops.products import addmm, baddbmm, bmm, dot, matmul, mm, mv, outer
@@ -92,6 +92,7 @@ from ._ops.reduction import (
     all, amax, amin, any, argmax, argmin, count_nonzero, cumsum, logsumexp, max, mean, min, norm, prod, std,
     std_mean, sum, var, var_mean,
 )  # fmt: skip
+from ._ops.reinterpreting import view_as_complex, view_as_real
 from ._ops.representation import frexp, nextafter
 from ._ops.restriding import as_strided, as_strided_, as_strided_scatter, empty_strided, resize_as_
 from ._ops.sampling import binomial, multinomial, poisson

@@ -6,7 +6,7 @@ from . import fft
 from ._graph import dtypes
 from ._ops.checks import provided
 from ._ops.fourier import resized
-from ._ops.join import view_as_real
+from ._ops.reinterpreting import view_as_real
 from ._tensor import Tensor
 from .nn.functional import pad
 

@@ -181,10 +181,6 @@ class Tensor(ElementwiseMethods):
     repeat = join.repeat
     roll = join.roll
     tile = join.tile
-    tril = join.tril
-    tril_ = in_place(join.tril)
-    triu = join.triu
-    triu_ = in_place(join.triu)
 
     adjoint = matrices.adjoint
     diag = matrices.diag
@@ -192,6 +188,10 @@ class Tensor(ElementwiseMethods):
     diagflat = matrices.diagflat
     fill_diagonal_ = matrices.fill_diagonal_
     trace = matrices.trace
+    tril = matrices.tril
+    tril_ = in_place(matrices.tril)
+    triu = matrices.triu
+    triu_ = in_place(matrices.triu)
 
     gather = gathering.gather
     index_add = gathering.index_add

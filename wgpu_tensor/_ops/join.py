@@ -1,4 +1,4 @@
-"""Builds tensors out of others: joining, repeating, rolling, and triangles."""
+"""Builds tensors out of others: joining, repeating and rolling."""
 
 from __future__ import annotations
 
@@ -11,8 +11,6 @@ from .._graph import dtypes
 from .._graph.layout import contiguous_format
 from .._graph.primitives import CONCAT
 from .arguments import Dims, integers, new_shape, with_size, wrap_dim
-from .arithmetic import complex_, read_only
-from .creation import arange
 from .promotion import cast
 
 if TYPE_CHECKING:
@@ -114,32 +112,3 @@ def meshgrid(*tensors: Any, indexing: str | None = "ij") -> tuple[Tensor, ...]:
         for dim, each in enumerate(vectors)
     ]
     return tuple(each.transpose(0, 1) if indexing == "xy" and len(shape) > 1 else each for each in grids)
-
-
-def _diagonal_numbers(name: str, input: Tensor) -> Tensor:
-    if input.ndim < 2:
-        raise RuntimeError(f"{name}: input tensor must have at least 2 dimensions")
-    rows, columns = (arange(size, dtype=dtypes.int32, device=input.device) for size in input.shape[-2:])
-    return columns - rows[:, None]
-
-
-def tril(input: Tensor, diagonal: int = 0) -> Tensor:
-    """Zeros the elements above a diagonal."""
-    return input.masked_fill(_diagonal_numbers("tril", input) > diagonal, 0)
-
-
-def triu(input: Tensor, diagonal: int = 0) -> Tensor:
-    """Zeros the elements below a diagonal."""
-    return input.masked_fill(_diagonal_numbers("triu", input) < diagonal, 0)
-
-
-def view_as_real(input: Tensor) -> Tensor:
-    """Real and imaginary parts along a new last dim. Unlike PyTorch's, it is a read-only copy."""
-    return read_only(stack([input.real, input.imag], -1))
-
-
-def view_as_complex(input: Tensor) -> Tensor:
-    """The reverse of `view_as_real`, and a read-only copy too."""
-    if input.shape[-1:] != (2,):
-        raise RuntimeError(f"view_as_complex needs a last dimension of size 2, but got {tuple(input.shape)}")
-    return read_only(complex_(*input.unbind(-1)))

@@ -106,3 +106,20 @@ def tril_indices(row: int, col: int, offset: int = 0, **options: Unpack[Options]
 def triu_indices(row: int, col: int, offset: int = 0, **options: Unpack[Options]) -> Tensor:
     """The rows and the columns of the elements on and above a diagonal, stacked."""
     return _triangle_indices(row, col, offset, True, options)
+
+
+def _diagonal_numbers(name: str, input: Tensor) -> Tensor:
+    if input.ndim < 2:
+        raise RuntimeError(f"{name}: input tensor must have at least 2 dimensions")
+    rows, columns = (arange(size, dtype=dtypes.int32, device=input.device) for size in input.shape[-2:])
+    return columns - rows[:, None]
+
+
+def tril(input: Tensor, diagonal: int = 0) -> Tensor:
+    """Zeros the elements above a diagonal."""
+    return input.masked_fill(_diagonal_numbers("tril", input) > diagonal, 0)
+
+
+def triu(input: Tensor, diagonal: int = 0) -> Tensor:
+    """Zeros the elements below a diagonal."""
+    return input.masked_fill(_diagonal_numbers("triu", input) < diagonal, 0)

@@ -1,4 +1,4 @@
-"""`view(dtype)`: a tensor's bits as elements of another dtype.
+"""A tensor's bits as elements of another dtype: `view(dtype)`, `view_as_real` and `view_as_complex`.
 
 Storage has one dtype, so the result is a copy. It refuses writes, which PyTorch would pass to the original.
 """
@@ -115,3 +115,15 @@ def _copied_words(tensor: Tensor, layout: Layout, of: dtype) -> Tensor:
     storage = _flat(tensor, 0, tensor._cell.node.size)
     copy = apply(_word_copy(of._kind, per_word), storage, first_word, attrs=attrs)
     return wrap(copy._cell, layout, offset, of, tensor._executor)
+
+
+def view_as_real(input: Tensor) -> Tensor:
+    """Real and imaginary parts along a new last dim. Unlike PyTorch's, it is a read-only copy."""
+    return read_only(stack([input.real, input.imag], -1))
+
+
+def view_as_complex(input: Tensor) -> Tensor:
+    """The reverse of `view_as_real`, and a read-only copy too."""
+    if input.shape[-1:] != (2,):
+        raise RuntimeError(f"view_as_complex needs a last dimension of size 2, but got {tuple(input.shape)}")
+    return read_only(complex_(*input.unbind(-1)))

@@ -16,7 +16,7 @@ from .._graph import dtypes
 from .._graph.node import Node
 from .._mode import changed_mode
 from .._ops import creation
-from .._ops.join import view_as_complex, view_as_real
+from .._ops.reinterpreting import view_as_complex, view_as_real
 from .._tensor import Tensor
 from .optimizer import Optimizer, ParamsT
 

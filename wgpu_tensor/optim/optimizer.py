@@ -5,10 +5,12 @@ from __future__ import annotations
 import copy
 import functools
 import warnings
+from collections import OrderedDict
 from collections.abc import Callable, Iterable
-from typing import Any, ClassVar, Self, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 from .._autograd.grad_mode import no_grad
+from .._autograd.hooks import RemovableHandle, add_hook
 from .._core import run_eagerly
 from .._devices import flush_all
 from .._mode import MODE
@@ -28,24 +30,6 @@ class _Required:
 
 # As a default, makes each group give its own value.
 required = _Required()
-
-
-class _HookHandle:
-    """Removes a hook, on `remove()` or at the end of a `with` block."""
-
-    def __init__(self, hooks: list[_HookHandle], hook: _Hook) -> None:
-        self._hooks = hooks
-        self.hook = hook
-
-    def remove(self) -> None:
-        if self in self._hooks:
-            self._hooks.remove(self)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.remove()
 
 
 class Optimizer:
@@ -215,7 +199,7 @@ class Optimizer:
         )
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_hook_lists"}
+        return {name: value for name, value in vars(self).items() if name != "_hook_tables"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         for name, value in state.items():
@@ -230,40 +214,37 @@ class Optimizer:
             lines += [f"    {key}: {group[key]}" for key in sorted(group) if key != "params"]
         return "\n".join([*lines, ")"])
 
-    def register_step_pre_hook(self, hook: _Hook) -> _HookHandle:
+    def register_step_pre_hook(self, hook: _Hook) -> RemovableHandle:
         """Calls `hook(optimizer, args, kwargs)` before each step. It may return new `(args, kwargs)`."""
         return self._register("before step", hook)
 
-    def register_step_post_hook(self, hook: _Hook) -> _HookHandle:
+    def register_step_post_hook(self, hook: _Hook) -> RemovableHandle:
         """Calls `hook(optimizer, args, kwargs)` after each step."""
         return self._register("after step", hook)
 
-    def register_state_dict_pre_hook(self, hook: _Hook, prepend: bool = False) -> _HookHandle:
+    def register_state_dict_pre_hook(self, hook: _Hook, prepend: bool = False) -> RemovableHandle:
         """Calls `hook(optimizer)` at the start of `state_dict`."""
         return self._register("before state_dict", hook, prepend)
 
-    def register_state_dict_post_hook(self, hook: _Hook, prepend: bool = False) -> _HookHandle:
+    def register_state_dict_post_hook(self, hook: _Hook, prepend: bool = False) -> RemovableHandle:
         """Calls `hook(optimizer, state_dict)` at the end of `state_dict`. It may return another dict."""
         return self._register("after state_dict", hook, prepend)
 
-    def register_load_state_dict_pre_hook(self, hook: _Hook, prepend: bool = False) -> _HookHandle:
+    def register_load_state_dict_pre_hook(self, hook: _Hook, prepend: bool = False) -> RemovableHandle:
         """Calls `hook(optimizer, state_dict)` before loading. It may return another dict."""
         return self._register("before load", hook, prepend)
 
-    def register_load_state_dict_post_hook(self, hook: _Hook, prepend: bool = False) -> _HookHandle:
+    def register_load_state_dict_post_hook(self, hook: _Hook, prepend: bool = False) -> RemovableHandle:
         """Calls `hook(optimizer)` after loading."""
         return self._register("after load", hook, prepend)
 
-    def _register(self, event: str, hook: _Hook, prepend: bool = False) -> _HookHandle:
+    def _register(self, event: str, hook: _Hook, prepend: bool = False) -> RemovableHandle:
         # Made on demand, since optimizers that wrap another often skip `__init__`.
-        handles = vars(self).setdefault("_hook_lists", {}).setdefault(event, [])
-        handle = _HookHandle(handles, hook)
-        handles.insert(0 if prepend else len(handles), handle)
-        note_rebinding()
-        return handle
+        tables = vars(self).setdefault("_hook_tables", {})
+        return add_hook(tables.setdefault(event, OrderedDict()), hook, prepend)
 
     def _hooks(self, event: str) -> list[_Hook]:
-        return [handle.hook for handle in vars(self).get("_hook_lists", {}).get(event, ())]
+        return list(vars(self).get("_hook_tables", {}).get(event, {}).values())
 
     def _filtered(self, event: str, state_dict: StateDict) -> StateDict:
         for hook in self._hooks(event):

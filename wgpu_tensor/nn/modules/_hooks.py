@@ -2,24 +2,20 @@
 
 from __future__ import annotations
 
-import itertools
 import warnings
-import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..._autograd.grad_mode import is_grad_enabled
+from ..._autograd.hooks import RemovableHandle, add_hook  # older pickles look for the handle here
 from ..._tensor import Tensor
-from ..._trace import note_rebinding
 from ...autograd import Function
 
 if TYPE_CHECKING:
     from .module import Module
 
 Grads = tuple[Tensor | None, ...]
-
-_keys = itertools.count()
 
 
 class Hook(NamedTuple):
@@ -34,39 +30,10 @@ class HookTable(OrderedDict[int, Hook]):
     def add(self, hook: Hook, prepend: bool = False) -> RemovableHandle:
         if not callable(hook.function):
             raise TypeError(f"A hook must be callable, not {type(hook.function).__name__}")
-        key = next(key for key in _keys if key not in self)  # an unpickled table brings its own keys
-        self[key] = hook
-        self.move_to_end(key, last=not prepend)
-        note_rebinding()
-        return RemovableHandle(self, key)
+        return add_hook(self, hook, prepend)
 
     def functions(self) -> list[Callable[..., Any]]:
         return [hook.function for hook in self.values()]
-
-
-class RemovableHandle:
-    """Removes its hook on `remove()`, or at the end of a `with` block."""
-
-    def __init__(self, table: HookTable, key: int) -> None:
-        self._table = weakref.ref(table)
-        self.id = key
-
-    def remove(self) -> None:
-        table = self._table()
-        if table is not None and self.id in table:
-            del table[self.id]
-            note_rebinding()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.remove()
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        # A copied module's handles must remove the copy's hooks.
-        table = self._table()
-        return RemovableHandle, (HookTable() if table is None else table, self.id)
 
 
 # These apply to every module, and run before its own.

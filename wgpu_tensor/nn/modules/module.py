@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any, Self
 
 from ..._autograd.grad_mode import no_grad
+from ..._autograd.hooks import RemovableHandle
 from ..._devices import DeviceLike, executor_for
 from ..._graph import dtypes
 from ..._graph import layout as layouts
@@ -15,7 +16,7 @@ from ..._tensor import Tensor
 from ..._trace import note_rebinding
 from ..parameter import Buffer, Parameter, is_lazy
 from . import _hooks, _state, _tree
-from ._hooks import Hook, HookTable, RemovableHandle
+from ._hooks import Hook, HookTable
 
 __all__ = [
     "Module",
