@@ -289,3 +289,30 @@ def test_a_template_runs_in_a_sandbox(template, cause, folder):
     (folder / "chat_template.jinja").write_text(template)
     with pytest.raises(ValueError, match=f"chat template .* failed: .*{cause}"):
         prompt_of(folder)
+
+
+def test_messages_and_stop_tokens_may_come_in_any_collection(original):
+    chat, messages = Chat.from_pretrained(original, device="cpu"), [{"role": "user", "content": "Hi"}]
+    reply = chat.reply(iter(messages), max_new_tokens=4)
+    assert ("".join(reply), reply.tokens)[::-1] == reference_reply(original, messages, 4)
+
+    tokens = list(chat.model.generate(PROMPT, max_new_tokens=4))
+    expected = tokens[: tokens.index(tokens[1]) + 1]
+    for collect in (iter, wgpu_tensor.tensor, np.array):
+        assert list(chat.model.generate(PROMPT, stop_tokens=collect([tokens[1]]))) == expected
+        assert chat.model.generate_batch([PROMPT], stop_tokens=collect([tokens[1]])) == [expected]
+
+
+def test_a_call_of_the_wrong_form_says_what_it_takes(original):
+    chat = Chat.from_pretrained(original, device="cpu")
+    for call, error, cause in [
+        (lambda: Llama(original), TypeError, "use Llama.from_pretrained"),
+        (lambda: chat.reply({"role": "user", "content": "Hi"}), TypeError, "a list of messages, not dict"),
+        (lambda: chat.encode("caf\udce9"), ValueError, "not valid Unicode"),
+        (lambda: chat.model.generate("Hi"), TypeError, "flat list of token ids, not 'Hi'"),
+        (lambda: chat.model.generate([PROMPT]), TypeError, "flat list of token ids"),
+        (lambda: chat.model.generate(PROMPT, stop_tokens=END), TypeError, "stop_tokens must be"),
+        (lambda: chat.model.generate_batch([PROMPT, []]), ValueError, "(?s)is empty.*In prompt 2 of"),
+    ]:
+        with pytest.raises(error, match=cause):
+            call()

@@ -14,6 +14,7 @@ import pytest
 import tokenizers
 import torch
 import transformers
+from core.oracle import Counted
 from gguf import GGUFValueType
 from tiny_gguf import (
     CORPUS,
@@ -329,3 +330,11 @@ def test_smollm2_from_llama_quantize_gives_the_tokens_of_transformers(kind, gpu,
     )
     assert reply.tokens == reference_tokens(reference, prompt, 24)
     assert reply.text == tokenizer.decode(reply.tokens, skip_special_tokens=True)
+
+
+def test_loading_runs_no_kernel(gpu, folder, path):
+    save_gguf(folder, path, "Q8_0")
+    with Counted() as counted:
+        Llama.from_pretrained(path)
+        gpu.flush()
+    assert counted.dispatches == 0

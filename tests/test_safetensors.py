@@ -1,14 +1,17 @@
 """Reading and writing safetensors files, against the `safetensors` package."""
 
+import asyncio
 import json
 
 import pytest
 import safetensors
 import safetensors.torch
 import torch
+from fixtures.writers import FOLDER
 
 import wgpu_tensor
 from wgpu_tensor import _core
+from wgpu_tensor.formats import download_async
 from wgpu_tensor.formats.safetensors import load_file, save_file
 
 DTYPES = ["bool", "uint8", "int8", "int16", "int32", "int64", "float16", "bfloat16", "float32", "complex64"]
@@ -170,3 +173,10 @@ def test_an_interrupted_save_keeps_the_old_file(tmp_path, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         save_file({"x": wgpu_tensor.ones(1)}, tmp_path / "file")
     assert {file.name: file.read_text() for file in tmp_path.iterdir()} == {"file": "old"}
+
+
+def test_what_download_async_gives_loads_like_a_path():
+    file = asyncio.run(download_async(str(FOLDER / "tensors-0.1.safetensors")))
+    assert load_file(file, "cpu")["scalar"].item() == 100
+    with pytest.raises(FileNotFoundError):
+        asyncio.run(download_async(str(FOLDER / "absent")))

@@ -5,15 +5,27 @@ from __future__ import annotations
 import os
 import secrets
 import shutil
+import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
 
+def _is_stream(path: str | os.PathLike[str]) -> bool:
+    """A pipe, a terminal or the null device, which a rename would put an ordinary file in the place of."""
+    return os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
+
+
+def _behind_links(path: str | os.PathLike[str]) -> Path:
+    return Path(os.path.realpath(path) if os.path.islink(path) else path)
+
+
 def check_writable(path: str | os.PathLike[str]) -> None:
     """For callers that should fail before their long work, and not after it."""
-    target = Path(path)
+    if _is_stream(path):
+        return
+    target = _behind_links(path)
     if not target.parent.is_dir():
         raise FileNotFoundError(f"Cannot write {target}: there is no folder {target.parent}.")
     if target.is_dir():
@@ -22,11 +34,23 @@ def check_writable(path: str | os.PathLike[str]) -> None:
         raise PermissionError(f"Cannot write {target}: the folder {target.parent} is read-only.")
 
 
-@contextmanager
-def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """A new file that takes the place of `path` when the block ends without an error."""
+def atomic_write(path: str | os.PathLike[str]) -> AbstractContextManager[BinaryIO]:
+    """A new file, whose contents reach `path` only when the block ends without an error."""
     check_writable(path)
-    target = Path(path)
+    return _sending(path) if _is_stream(path) else _replacing(_behind_links(path))
+
+
+@contextmanager
+def _sending(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    with tempfile.TemporaryFile() as draft:
+        yield draft
+        draft.seek(0)
+        with open(path, "wb") as stream:
+            shutil.copyfileobj(draft, stream)
+
+
+@contextmanager
+def _replacing(target: Path) -> Iterator[BinaryIO]:
     # Not `tempfile`, whose files only their owner can read.
     draft = target.with_name(f".{secrets.token_hex(8)}.tmp")
     try:

@@ -1,9 +1,11 @@
 """`InferenceSession`: its inputs, what a run costs, and where its weights come from."""
 
 import asyncio
+import gc
 import subprocess
 import sys
 import tracemalloc
+import weakref
 
 import numpy as np
 import onnx
@@ -12,7 +14,7 @@ from core.oracle import Counted
 from onnx_models import assert_same, from_text, like_onnxruntime, one_node, session_of
 
 import wgpu_tensor
-from wgpu_tensor.onnx import InferenceSession, _program
+from wgpu_tensor.onnx import InferenceSession, Model, _program, _session
 
 WEIGHT = np.arange(16, dtype=np.float32).reshape(4, 4) / 8
 
@@ -91,6 +93,33 @@ def test_an_input_that_is_a_shape_is_part_of_the_signature(gpu):
     model = from_text("g (float[6] x, int64[2] shape) => (y) { y = Reshape(x, shape) }")
     shapes = [(2, 3)] * 3 + [(3, 2)] * 3 + [(2, 3)]
     like_onnxruntime(model, *({"x": counting(6), "shape": np.array(each, np.int64)} for each in shapes))
+
+
+def test_only_the_latest_signatures_are_kept(monkeypatch):
+    def noting(function, executor):
+        kept.add(made := replayed_if_possible(function, executor))
+        return made
+
+    kept, replayed_if_possible = weakref.WeakSet(), _session.replayed_if_possible
+    monkeypatch.setattr(_session, "replayed_if_possible", noting)
+    session = session_of(linear(), device="cpu")
+    for batch in range(2 * _session._SIGNATURES_KEPT):
+        session.run(None, {"x": counting(batch, 4)})
+    gc.collect()
+    assert len(kept) == _session._SIGNATURES_KEPT
+
+
+def test_a_call_of_the_wrong_form_says_what_it_takes():
+    session, x = session_of(linear(), device="cpu"), counting(1, 4)
+    for call, cause in [
+        (lambda: InferenceSession(linear()), "SerializeToString"),
+        (lambda: session.run("logits", {"x": x}), r"a list, such as \['logits'\]"),
+        (lambda: session.run(None, [x]), r"a dict with the keys \['x'\], not list"),
+        (lambda: session.run(None, {"x": None}), "In the input 'x', which was given as NoneType"),
+        (lambda: Model(linear().SerializeToString(), device="cpu")(x), "'x' must be a Tensor, not ndarray"),
+    ]:
+        with pytest.raises(TypeError, match=cause):
+            call()
 
 
 def test_a_branch_on_data_is_never_frozen(gpu):

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 from .._graph import dtypes
 from .._graph.block_formats import FORMATS
 from .._runtime.sources import ByteSource
-from ._stored import DTYPES, StoredTensor, truncated
-from ._text import LARGEST_TEXT_BYTES, is_count, refuse_lfs_pointer
+from ._refusals import not_a, opening_of, refuse_lfs_pointer, truncated
+from ._stored import DTYPES, StoredTensor
+from ._text import LARGEST_TEXT_BYTES, is_count
 
 MAGIC = b"GGUF"
 _VERSIONS = (2, 3)
@@ -18,6 +19,7 @@ _READ_AHEAD_BYTES = 1 << 20
 _MOST_VALUES = 1 << 22  # in a whole header; the largest vocabularies take a third of it
 _DEEPEST_ARRAY = 8
 _MOST_DIMS = 4
+_unpack_length = struct.Struct("<Q").unpack_from
 
 # By their numbers in the file: the `struct` codes of the values' types, and the names of the tensors' types.
 _SCALARS = {0: "B", 1: "b", 2: "H", 3: "h", 4: "I", 5: "i", 6: "f", 7: "?", 10: "Q", 11: "q", 12: "d"}
@@ -88,12 +90,27 @@ class _Cursor:
     def string(self) -> str:
         return self.take(self.unsigned(8)).decode(errors="replace")
 
+    def strings(self, count: int) -> list[str]:
+        """A vocabulary has some 100,000, so those that lie within the window are taken without a call."""
+        found: list[str] = []
+        while len(found) < count:
+            found.append(self.string())  # which moves the window on, or says what is wrong
+            window, start = self._window, self.position - self._window_start
+            size = len(window)
+            for _ in range(count - len(found)):
+                if start + 8 > size or (end := start + 8 + _unpack_length(window, start)[0]) > size:
+                    break
+                found.append(window[start + 8 : end].decode("utf-8", "replace"))
+                start = end
+            self.position = self._window_start + start
+        return found
+
     def values(self, type: int, count: int, depth: int = 0) -> list[Any]:
         if type in _SCALARS:
             code = f"<{count}{_SCALARS[type]}"
             return list(struct.unpack(code, self.take(struct.calcsize(code))))
         if type == _STRING:
-            return [self.string() for _ in range(count)]
+            return self.strings(count)
         if type != _ARRAY:
             raise self.damaged(f"has the unknown value type {type}")
         if depth == _DEEPEST_ARRAY:
@@ -110,7 +127,7 @@ class _Cursor:
 
 
 def is_gguf(source: ByteSource) -> bool:
-    return source.read(0, min(source.size, len(MAGIC))) == MAGIC
+    return opening_of(source).startswith(MAGIC)
 
 
 def read_metadata(source: ByteSource) -> dict[str, Any]:
@@ -170,7 +187,7 @@ def _open(source: ByteSource) -> _Cursor:
     refuse_lfs_pointer(source)
     cursor = _Cursor(source, 0)
     if (magic := cursor.take(len(MAGIC))) != MAGIC:
-        raise ValueError(f"{source.name} is not a GGUF file: its magic number is {magic!r}, not {MAGIC!r}.")
+        raise not_a("a GGUF file", source, f"its magic number is {magic!r}, not {MAGIC!r}")
     stored = cursor.take(4)
     if int.from_bytes(stored, "big") in _VERSIONS:
         raise ValueError(

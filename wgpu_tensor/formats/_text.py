@@ -6,26 +6,25 @@ import json
 from typing import Any, TypeGuard
 
 from .._runtime.sources import ByteSource
+from ._refusals import refuse_lfs_pointer
 
 LARGEST_TEXT_BYTES = 100_000_000
-_LFS_POINTER = b"version https://git-lfs"
-
-
-def refuse_lfs_pointer(source: ByteSource) -> None:
-    if source.read(0, min(source.size, len(_LFS_POINTER))) == _LFS_POINTER:
-        raise ValueError(f"{source.name} is a Git LFS pointer, not the file itself. Run `git lfs pull`.")
 
 
 def read_text(source: ByteSource) -> str:
     refuse_lfs_pointer(source)
     if source.size > LARGEST_TEXT_BYTES:
-        raise ValueError(f"{source.name} is too large for a text file: {source.size:,} bytes.")
+        raise ValueError(f"{source.name} is too large for a text file: over {LARGEST_TEXT_BYTES:,} bytes.")
+    data = source.read(0, source.size)
     try:
-        return source.read(0, source.size).decode("utf-8-sig")
+        text = data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
-        raise ValueError(
-            f"{source.name} is not UTF-8 text (at byte {error.start}). Save it as UTF-8."
-        ) from None
+        first_bad = error.start
+    else:
+        if "\0" not in text:  # UTF-16 would otherwise pass for UTF-8, with a zero beside each letter
+            return text
+        first_bad = data.index(0)
+    raise ValueError(f"{source.name} is not UTF-8 text (at byte {first_bad}). Save it as UTF-8.")
 
 
 def read_json(source: ByteSource) -> dict[str, Any]:

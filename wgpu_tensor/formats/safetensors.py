@@ -12,11 +12,12 @@ from .._devices import DeviceLike
 from .._files import atomic_write
 from .._runtime.sources import open_source
 from .._tensor import Tensor
-from . import _stored
+from ._safetensors_header import LENGTH_BYTES, METADATA_KEY, list_file, list_shards
+from ._stored import DTYPES
 
 __all__ = ["load_file", "save_file"]
 
-_CODES = {dtype: code for code, dtype in _stored.DTYPES.items()}
+_CODES = {dtype: code for code, dtype in DTYPES.items()}
 
 
 def load_file(filename: str | os.PathLike[str], device: DeviceLike = None) -> dict[str, Tensor]:
@@ -28,9 +29,9 @@ def load_file(filename: str | os.PathLike[str], device: DeviceLike = None) -> di
     source = open_source(filename)
     if source.name.endswith(".json"):
         folder = source.name.removesuffix(os.path.basename(source.name))
-        tensors = _stored.list_shards(source, lambda shard: open_source(folder + shard))
+        tensors = list_shards(source, lambda shard: open_source(folder + shard))
     else:
-        tensors = _stored.list_file(source)
+        tensors = list_file(source)
     return {name: tensor.load(device) for name, tensor in tensors.items()}
 
 
@@ -43,7 +44,7 @@ def save_file(
     names = sorted(tensors, key=lambda name: (-tensors[name].dtype.itemsize, name))
     header = _header({name: tensors[name] for name in names}, metadata)
     with atomic_write(filename) as file:
-        file.write(len(header).to_bytes(_stored.LENGTH_BYTES, "little") + header)
+        file.write(len(header).to_bytes(LENGTH_BYTES, "little") + header)
         for name in names:
             file.write(_core.read(tensors[name]).ravel().data)
 
@@ -52,19 +53,21 @@ def _check_contents(tensors: Mapping[str, Tensor], metadata: Mapping[str, str]) 
     if not isinstance(tensors, Mapping):
         raise ValueError(f"save_file: expected a dict of tensors, not {type(tensors).__name__}.")
     for name, tensor in tensors.items():
-        if not isinstance(name, str) or name == _stored.METADATA_KEY:
+        if not isinstance(name, str) or name == METADATA_KEY:
             raise ValueError(f"save_file: {name!r} cannot be a tensor's name.")
         if not isinstance(tensor, Tensor):
             raise ValueError(f"save_file: {name!r} is {type(tensor).__name__}, not a tensor.")
         if tensor.dtype not in _CODES:
             raise ValueError(f"save_file: {name!r} is {tensor.dtype}, which safetensors cannot hold.")
+    if not isinstance(metadata, Mapping):
+        raise TypeError(f"save_file: metadata is a dict of strings, not {type(metadata).__name__}.")
     for key, value in metadata.items():
         if not (isinstance(key, str) and isinstance(value, str)):
             raise TypeError(f"save_file: metadata maps strings to strings, not {key!r} to {value!r}.")
 
 
 def _header(tensors: Mapping[str, Tensor], metadata: Mapping[str, str] | None) -> bytes:
-    entries: dict[str, Any] = {_stored.METADATA_KEY: dict(metadata)} if metadata else {}
+    entries: dict[str, Any] = {METADATA_KEY: dict(metadata)} if metadata else {}
     end = 0
     for name, tensor in tensors.items():
         begin, end = end, end + tensor.numel() * tensor.dtype.itemsize

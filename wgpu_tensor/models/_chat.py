@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._devices import DeviceLike
-from ._checkpoints import Checkpoint, open_checkpoint, open_checkpoint_async
+from ._checkpoints import Checkpoint, check_is_open, open_checkpoint, open_checkpoint_async
 from ._folder import FileProgress
-from ._prompting import Message, Prompting
+from ._prompting import Message, Prompting, check_text
 from ._reply import FinishedReply, Reply
 from .llama import Llama
 
@@ -26,6 +26,7 @@ class Chat:
     def __init__(
         self, checkpoint: Checkpoint, device: DeviceLike, js_modules: Sequence[Any] | None = None
     ) -> None:
+        check_is_open(checkpoint, "Chat")
         if sys.platform == "emscripten" and js_modules is None:
             raise RuntimeError("In the browser, use `await Chat.from_pretrained_async(..., js_modules=...)`.")
         # The weights come last: everything that can fail cheaply should fail first.
@@ -55,6 +56,7 @@ class Chat:
 
     def encode(self, text: str) -> list[int]:
         """The ids of plain text, with no template, after the start token if the model wants one."""
+        check_text(text)
         return self._prompting.tokenizer.encode(text, add_special_tokens=True)
 
     def decode(self, ids: Sequence[int]) -> str:

@@ -86,6 +86,11 @@ def _is_gguf_file(model: Any) -> bool:
     return os.path.isfile(path) and is_gguf(open_source(path))  # Ollama's files have no suffix
 
 
+def check_is_open(checkpoint: object, maker: str) -> None:
+    if isinstance(checkpoint, str | os.PathLike):
+        raise TypeError(f"To load a model by its name or path, use {maker}.from_pretrained({checkpoint!r}).")
+
+
 def open_checkpoint(model: Any) -> Checkpoint:
     if not _is_gguf_file(model):
         return _FolderCheckpoint(open_folder(model))

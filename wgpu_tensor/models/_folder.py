@@ -10,7 +10,9 @@ from functools import partial
 from typing import Any
 
 from .._runtime.sources import ByteSource, is_url, open_source, open_source_async
-from ..formats._stored import StoredTensor, list_file, list_shards, read_index
+from ..formats._refusals import refuse_lfs_pointer
+from ..formats._safetensors_header import list_file, list_shards, read_index
+from ..formats._stored import StoredTensor
 from ..formats._text import read_json
 from ._extras import import_extra
 
@@ -32,6 +34,8 @@ def open_folder(model: str | os.PathLike[str]) -> Folder:
     where = os.path.expanduser(model)
     if os.path.isdir(where) or is_url(where):
         return Folder(where)
+    if os.path.isfile(where):
+        refuse_lfs_pointer(open_source(where))
     if os.path.exists(where):
         raise NotADirectoryError(
             f"{where} is a file, but not a GGUF file. Name one, or the folder of {CONFIG} and {_WEIGHTS}."

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Collection, Iterator, Sequence
+import reprlib
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import wgpu_tensor as torch
@@ -31,11 +32,19 @@ class _Request:
 
     def __init__(self, model: Llama, prompt: Sequence[int], max_new_tokens: int, seed: int | None) -> None:
         check_options(max_new_tokens, seed)
-        self.prompt = [operator.index(token) for token in prompt]
+        self.prompt = _ids(prompt, "A prompt")
         context = model._config.max_position_embeddings
         _check_prompt(self.prompt, model._config.vocab_size, context)
         self.count = min(max_new_tokens, context - len(self.prompt))
         self.generator = None if seed is None else torch.Generator(model.device).manual_seed(seed)
+
+
+def _ids(given: Iterable[int], subject: str) -> list[int]:
+    """As Python's integers, since a tensor's elements would not be found in a set."""
+    try:
+        return [operator.index(token) for token in given]
+    except TypeError:
+        raise TypeError(f"{subject} must be a flat list of token ids, not {reprlib.repr(given)}.") from None
 
 
 def _check_prompt(prompt: list[int], vocabulary: int, context: int) -> None:
@@ -64,7 +73,7 @@ class TokenStream:
         stop_tokens: Collection[int],
     ) -> None:
         self._pending = _decode(model, [_Request(model, prompt, max_new_tokens, seed)], sampling)
-        self._stop_tokens = frozenset(stop_tokens)
+        self._stop_tokens = frozenset(_ids(stop_tokens, "stop_tokens"))
 
     def __iter__(self) -> TokenStream:
         return self
@@ -98,7 +107,14 @@ def generate_batch(
     seeds = list(seed) if isinstance(seed, Sequence) else [seed] * len(prompts)
     if len(seeds) != len(prompts):
         raise ValueError(f"There are {len(prompts)} prompts, but {len(seeds)} seeds.")
-    requests = [_Request(model, each, max_new_tokens, own) for each, own in zip(prompts, seeds, strict=True)]
+    stop_tokens = frozenset(_ids(stop_tokens, "stop_tokens"))
+    requests: list[_Request] = []
+    for prompt, own_seed in zip(prompts, seeds, strict=True):
+        try:
+            requests.append(_Request(model, prompt, max_new_tokens, own_seed))
+        except ValueError as error:
+            error.add_note(f"In prompt {len(requests) + 1} of the batch.")
+            raise
     replies: list[list[int]] = [[] for _ in requests]
     unfinished = list(range(len(requests)))
     steps = _decode(model, requests, sampling)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ..formats._text import is_count, read_text
@@ -46,9 +47,7 @@ class Prompting:
             self.stop_tokens.add(end_of_turn)
 
     def encode(self, messages: str | Sequence[Message]) -> list[int]:
-        if isinstance(messages, str):
-            messages = [{"role": "user", "content": messages}]
-        _check_messages(messages)
+        messages = _conversation(messages)
         if self._template is None:
             # A base model only continues text.
             text = "\n".join(message["content"] for message in messages)
@@ -64,17 +63,25 @@ class Prompting:
         return self.tokenizer.decode([token for token in tokens if token not in self.stop_tokens])
 
 
-def _check_messages(messages: Sequence[Message]) -> None:
+def check_text(text: str) -> None:
+    # Python holds the bytes of a command line that it cannot decode as surrogates.
+    if re.search("[\ud800-\udfff]", text):
+        raise ValueError("The prompt is not valid Unicode text.")
+
+
+def _conversation(given: str | Iterable[Message]) -> list[Message]:
+    if isinstance(given, Mapping) or not isinstance(given, Iterable):
+        raise TypeError(f"Expected a text or a list of messages, not {type(given).__name__}.")
+    messages: list[Message] = [{"role": "user", "content": given}] if isinstance(given, str) else list(given)
     for message in messages:
         match message:
             case {"role": str(), "content": str(content)}:
-                # Python holds the bytes of a command line that it cannot decode as surrogates.
-                if any("\ud800" <= character <= "\udfff" for character in content):
-                    raise ValueError("The prompt is not valid Unicode text.")
+                check_text(content)
             case _:
                 raise TypeError(
                     f"A message is a dict with the strings 'role' and 'content', not {message!r}."
                 )
+    return messages
 
 
 def _load_tokenizer(vocabulary: Vocabulary, js_modules: Sequence[Any] | None) -> Tokenizer:

@@ -13,6 +13,8 @@ _INCOMPLETE = "\N{REPLACEMENT CHARACTER}"
 
 
 class FinishedReply(NamedTuple):
+    """One answer of a batch. The token that ends it is in `tokens`, but not in `text`."""
+
     text: str
     tokens: list[int]
 

@@ -79,9 +79,8 @@ class JavaScriptTokenizer:
 
     def encode(self, text: str, add_special_tokens: bool) -> list[int]:
         ids = self._tokenizer.encode(text, add_special_tokens=add_special_tokens).ids
-        return [
-            each for each in ids if isinstance(each, int)
-        ]  # a byte with no token is dropped, as in Python
+        # A byte with no token is dropped, as in Python.
+        return [each for each in ids if isinstance(each, int)]
 
     def decode(self, ids: Sequence[int]) -> str:
         known = [each for each in ids if self._tokenizer.id_to_token(each)]

@@ -42,7 +42,10 @@ class Weights:
     def vector(self, name: str, size: int) -> nn.Parameter:
         stored = self._take(name, (size,))
         values = stored.load(self.device)
-        return frozen(self._in_order(dequantize(values, stored.format) if stored.format else values))
+        values = dequantize(values, stored.format) if stored.format else values
+        if self.head_dim is not None:  # only now, since a packed vector has no rows to move
+            values = values.view(-1, self.head_dim // 2, 2).transpose(1, 2).flatten()
+        return frozen(values)
 
     def matrix(self, name: str, rows: int, columns: int) -> tuple[list[Tensor], str | None]:
         """Blocks of rows: one, unless the device cannot take the matrix whole. Also their format, if any."""
@@ -55,16 +58,12 @@ class Weights:
         together = self.head_dim or 1
         groups, most_groups = rows // together, max(most_rows // together, 1)
         even_rows = math.ceil(groups / math.ceil(groups / most_groups)) * together
-        blocks = [self._in_order(block.load(self.device)) for block in stored.split(even_rows)]
+        blocks = [self._in_order(block).load(self.device) for block in stored.split(even_rows)]
         return blocks, stored.format.name if stored.format else None
 
-    def _in_order(self, rows: Tensor) -> Tensor:
-        """Moves each head's even rows ahead of its odd ones. Packed rows move as they are."""
-        if self.head_dim is None:
-            return rows
-        ordered = rows.unflatten(0, (-1, self.head_dim // 2, 2)).transpose(1, 2).flatten(0, 2).contiguous()
-        ordered._executor.flush()  # or every such matrix would wait in memory beside its copy
-        return ordered
+    def _in_order(self, rows: StoredTensor) -> StoredTensor:
+        """On the way to the device, where it would cost a shader, and a submit for each matrix."""
+        return rows if self.head_dim is None else rows.deinterleaved(self.head_dim)
 
     def _take(self, name: str, shape: tuple[int, ...]) -> StoredTensor:
         name = self.stored_name(self.prefix + name)

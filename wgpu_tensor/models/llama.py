@@ -17,7 +17,7 @@ from wgpu_tensor import Tensor, nn
 from wgpu_tensor.nn import functional as F
 
 from .._devices import DeviceLike, executor_for
-from ._checkpoints import Checkpoint, open_checkpoint
+from ._checkpoints import Checkpoint, check_is_open, open_checkpoint
 from ._config import Config
 from ._generation import TokenStream, generate_batch
 from ._linear import load_linear
@@ -151,6 +151,7 @@ class Llama(nn.Module):
 
     def __init__(self, checkpoint: Checkpoint, device: DeviceLike = None) -> None:
         super().__init__()
+        check_is_open(checkpoint, "Llama")
         self._config = config = checkpoint.config
         weights = checkpoint.weights(executor_for(device).device)
         self.model = _Decoder(config, weights / "model")
@@ -168,6 +169,7 @@ class Llama(nn.Module):
 
     @property
     def device(self) -> torch.device:
+        """Where the weights are, and so where generating runs."""
         return self.model.norm.weight.device
 
     def forward(self, input_ids: Tensor) -> Tensor:

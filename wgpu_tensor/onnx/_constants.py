@@ -15,6 +15,7 @@ from .._ops.creation import from_source
 from .._ops.join import stack
 from .._runtime.sources import ByteSource, MemorySource
 from .._tensor import Tensor
+from ..formats._refusals import truncated
 from ._types import DTYPES, INT4, WIDENED
 from ._wire import Message
 
@@ -57,10 +58,7 @@ class Stored:
                 f"{self.size_bytes:,} bytes, and has {self.length:,}."
             )
         if self.offset + self.size_bytes > source.size:
-            raise ValueError(
-                f"{source.name} is truncated: it has {source.size:,} bytes, and tensor {self.name!r} ends "
-                f"at {self.offset + self.size_bytes:,}. Download it again."
-            )
+            raise truncated(source, self.offset + self.size_bytes)
         return replace(self, source=source)
 
     def load(self, device: DeviceLike) -> Tensor:

@@ -11,7 +11,7 @@ from urllib.parse import quote, urljoin
 
 from .._graph import dtypes
 from .._runtime.sources import ByteSource, MemorySource, Progress, is_url, open_source, open_source_async
-from ..formats._text import refuse_lfs_pointer
+from ..formats._refusals import refuse_lfs_pointer
 from . import _operators  # noqa: F401 (which declares them)
 from ._constants import Stored
 from ._graph import Graph
@@ -22,12 +22,18 @@ from ._rewrites import rewrite
 from ._types import DTYPES, name_of
 
 
-def _is_bytes(model: Any) -> bool:
-    return isinstance(model, bytes | bytearray | memoryview)
+def _open(model: Any) -> ByteSource:
+    if isinstance(model, bytes | bytearray | memoryview):
+        return MemorySource(bytes(model), "the model")
+    try:
+        return open_source(model)
+    except TypeError:
+        way_out = " Pass model.SerializeToString()." if hasattr(model, "SerializeToString") else ""
+        raise TypeError(f"Expected a model's path or bytes, not {type(model).__name__}.{way_out}") from None
 
 
 def load(model: Any, on_gpu: bool) -> ParsedModel:
-    parsed = parse(MemorySource(model, "the model") if _is_bytes(model) else open_source(model))
+    parsed = parse(_open(model))
     _check_supported(parsed, on_gpu)
     return _finished(parsed, lambda location: open_source(_beside(model, location, parsed.name)))
 

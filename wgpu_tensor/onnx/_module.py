@@ -9,11 +9,12 @@ from typing import Any
 from .. import nn
 from .._devices import DeviceLike, executor_for
 from .._ops.creation import empty
+from .._tensor import Tensor
+from ._inputs import check_input
 from ._loading import load
 from ._placement import each_tensor, only_steers, uploaded
 from ._program import Program
 from ._registry import Use
-from ._session import check_input
 
 
 def _place_for(root: nn.Module, name: str) -> tuple[nn.Module, str]:
@@ -63,6 +64,8 @@ class Model(nn.Module):
         if len(args) + len(kwargs) != len(declared) or inputs.keys() != declared.keys():
             raise TypeError(f"The model takes the inputs {list(declared)}.")
         for name, value in inputs.items():
+            if not (declared[name].containers or isinstance(value, Tensor | int | float)):
+                raise TypeError(f"The input {name!r} must be a Tensor, not {type(value).__name__}.")
             each_tensor(partial(check_input, declared[name]), value)
             if not only_steers(self._program.uses[name]):
                 inputs[name] = each_tensor(lambda each: each.to(executor.device), value)

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from .._runtime.sources import ByteSource
-from ..formats._text import refuse_lfs_pointer
+from ..formats._refusals import not_a, opening_of, refuse_lfs_pointer
 from ._constants import Stored, from_array, read_tensor
 from ._graph import Declaration, Graph, Node
 from ._wire import Message, Reader, Span
@@ -56,10 +56,8 @@ def parse(source: ByteSource) -> ParsedModel:
     refuse_lfs_pointer(source)
     reader = Reader(source)
     # The format has no magic number, but every writer starts with the first field, the IR version.
-    opening = source.read(0, min(source.size, 8))
-    if not opening.startswith(b"\x08"):
-        cause = f"it starts with {opening!r}" if opening else "it is empty"
-        raise ValueError(f"{source.name} is not an ONNX model: {cause}.")
+    if not opening_of(source).startswith(b"\x08"):
+        raise not_a("an ONNX model", source)
     model = Message(reader, Span(0, source.size))
     if 7 not in model or 8 not in model:
         raise ValueError(f"{source.name} is truncated, or is not an ONNX model: it has no graph or no opset.")

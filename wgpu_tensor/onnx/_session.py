@@ -1,4 +1,4 @@
-"""`InferenceSession`: checks a call's inputs, and replays the kernels that it has for their shapes."""
+"""`InferenceSession`: runs a model on arrays, and replays the kernels that it has for their shapes."""
 
 from __future__ import annotations
 
@@ -11,21 +11,21 @@ from typing import Any, Self
 import numpy as np
 
 from .._compile import replayed_if_possible
-from .._core import is_tensor, read, read_async
+from .._core import read, read_async
 from .._devices import DeviceLike, executor_for
 from .._graph import dtypes
 from .._graph.executor import Executor
 from .._graph.host import Array
 from .._mode import changed_mode
-from .._ops.creation import tensor
 from .._runtime.sources import Progress
 from .._tensor import Tensor
 from ._graph import Declaration
+from ._inputs import checked_feed
 from ._loading import load, load_async
 from ._parsing import ParsedModel
 from ._placement import each_tensor, only_steers, unobserved, uploaded
 from ._program import Program
-from ._types import DTYPES, name_of
+from ._types import name_of
 
 _SIGNATURES_KEPT = 64
 
@@ -41,6 +41,8 @@ class NodeArg:
 
 @dataclass(frozen=True)
 class ModelMetadata:
+    """What a file says about itself. `version` is the author's number for the model, not an opset."""
+
     producer_name: str
     graph_name: str
     domain: str
@@ -55,35 +57,6 @@ def _described(declared: Declaration) -> NodeArg:
     for container in reversed(declared.containers):
         text = f"{container}({text})"
     return NodeArg(declared.name, text, list(declared.shape or []))
-
-
-def check_input(declared: Declaration, value: Tensor) -> None:
-    expected = DTYPES.get(declared.code, value.dtype)
-    if value.dtype is not expected:
-        raise TypeError(f"The input {declared.name!r} must be {expected._name}, not {value.dtype._name}.")
-    sizes = declared.shape
-    if sizes is None or "seq" in declared.containers:
-        return
-    pairs = zip(sizes, value.shape, strict=False)
-    if len(sizes) != value.ndim or any(isinstance(want, int) and want != got for want, got in pairs):
-        raise ValueError(f"The input {declared.name!r} must have shape {sizes}, not {list(value.shape)}.")
-
-
-def _as_tensors(declared: Declaration, value: Any, containers: Sequence[str]) -> Any:
-    if containers and containers[0] == "optional":
-        return None if value is None else _as_tensors(declared, value, containers[1:])
-    if containers:
-        return [_as_tensors(declared, item, containers[1:]) for item in value]
-    if is_tensor(value):
-        found = value.detach()
-    elif isinstance(value, list | tuple | int | float):
-        found = tensor(value, dtype=DTYPES.get(declared.code), device="cpu")
-    elif (array := np.asarray(value)).dtype.name == "bfloat16":  # from ml_dtypes
-        found = tensor(array.astype(np.float32), dtype=dtypes.bfloat16, device="cpu")
-    else:
-        found = tensor(array, device="cpu")
-    check_input(declared, found)
-    return found
 
 
 def _as_array(bits: Array, of: dtypes.dtype) -> Array:
@@ -146,6 +119,7 @@ class InferenceSession:
         self._slot: Callable[[Hashable], list[Any]] = functools.lru_cache(_SIGNATURES_KEPT)(lambda key: [])
 
     def get_inputs(self) -> list[NodeArg]:
+        """The inputs that have no value in the file, in its order."""
         return [_described(each) for each in self._graph.inputs if each.name not in self._graph.constants]
 
     def get_overridable_initializers(self) -> list[NodeArg]:
@@ -153,12 +127,15 @@ class InferenceSession:
         return [_described(each) for each in self._graph.inputs if each.name in self._graph.constants]
 
     def get_outputs(self) -> list[NodeArg]:
+        """The outputs, in the order in which `run(None, ...)` returns them."""
         return list(map(_described, self._graph.outputs))
 
     def get_modelmeta(self) -> ModelMetadata:
+        """The producer, descriptions and custom keys that the file records."""
         return self._metadata
 
     def get_providers(self) -> list[str]:
+        """One name, ONNX Runtime's for the kind of device that this session runs on."""
         return ["WebGpuExecutionProvider" if self._executor.is_gpu else "CPUExecutionProvider"]
 
     def run(
@@ -180,10 +157,12 @@ class InferenceSession:
 
     def _compute(self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any]) -> list[Any]:
         names = [each.name for each in self._graph.outputs]
+        if isinstance(output_names, str) and not set(output_names) <= set(names):
+            raise TypeError(f"output_names must be None or a list, such as [{output_names!r}].")
         if unknown := [name for name in output_names or () if name not in names]:
             raise ValueError(f"The model has no output {unknown[0]!r}. Its outputs are {names}.")
         with unobserved(), changed_mode(grad_enabled=False):
-            given = self._checked(input_feed)
+            given = checked_feed(self._graph, input_feed)
             steering = {
                 name: each_tensor(Tensor.cpu, given[name]) for name in given if name in self._steering
             }
@@ -198,17 +177,3 @@ class InferenceSession:
                 slot.append(replayed_if_possible(functools.partial(self._run, steering), self._executor))
             results = dict(zip(names, slot[0](inputs), strict=True))
         return [results[name] for name in output_names or names]
-
-    def _checked(self, input_feed: Mapping[str, Any]) -> dict[str, Any]:
-        declared = {each.name: each for each in self._graph.inputs}
-        if unknown := [name for name in input_feed if name not in declared]:
-            raise ValueError(f"The model has no input {unknown[0]!r}. Its inputs are {list(declared)}.")
-        optional = {name: None for name, each in declared.items() if each.containers[:1] == ("optional",)}
-        given = optional | dict(input_feed)
-        if missing := [name for name in declared if name not in given and name not in self._graph.constants]:
-            raise ValueError(f"The inputs {missing} are missing.")
-        return {
-            name: _as_tensors(each, given[name], each.containers)
-            for name, each in declared.items()
-            if name in given
-        }

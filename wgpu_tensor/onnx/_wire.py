@@ -10,7 +10,7 @@ import numpy as np
 
 from .._graph.host import Array
 from .._runtime.sources import ByteSource
-from ..formats._stored import truncated
+from ..formats._refusals import truncated
 
 _PAGE_BYTES = 1 << 14
 _LONGEST_VARINT = 10

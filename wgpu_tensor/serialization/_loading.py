@@ -6,6 +6,7 @@ import io
 import json
 import os
 import pickle
+import reprlib
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -16,6 +17,7 @@ import numpy as np
 from .. import _core
 from .._compiler.executor import GpuExecutor
 from .._devices import CPU, executor_for
+from .._file_kinds import OPENING_BYTES, hint
 from .._graph import dtypes
 from .._graph.device import device
 from .._graph.executor import Executor
@@ -76,18 +78,27 @@ class _Reader:
     def load(self) -> Any:
         if not zipfile.is_zipfile(self._file):
             raise BadCheckpoint(
-                f"{self._name} is not a whole zip archive. It is cut short, or no checkpoint, or has the "
-                "format of PyTorch before 1.6, which PyTorch can load and save again."
+                f"{self._name} is not a whole zip archive, as a checkpoint is.{self._cause()}"
             )
         with self._blaming_the_file(), zipfile.ZipFile(self._file) as self._archive:
             records = self._archive.infolist()
             self._records = {record.filename.partition("/")[2]: record for record in records}
             if "constants.pkl" in self._records:
                 raise Refused("it is a TorchScript program")
+            if PICKLE_RECORD not in self._records:
+                names = reprlib.repr(self._archive.namelist())
+                raise ValueError(f"it has no record {PICKLE_RECORD}, but holds {names}")
             if "byteorder" in self._records and self._read("byteorder") != b"little":
                 raise ValueError("its byte order is not little-endian")
             self._devices = json.loads(self._read(DEVICES_RECORD)) if DEVICES_RECORD in self._records else {}
             return unpickle(self._read(PICKLE_RECORD), self._storage)
+
+    def _cause(self) -> str:
+        self._file.seek(0)
+        opening = self._file.read(OPENING_BYTES)
+        if b"PK".startswith(opening[:2]):
+            return f" It is {'' if opening else 'empty, or '}cut short. Download or save it again."
+        return hint(opening)
 
     @contextmanager
     def _blaming_the_file(self) -> Iterator[None]:

@@ -45,13 +45,15 @@ def save(
         raise NotImplementedError("save: only the zip format is supported.")
     if not isinstance(f, str | os.PathLike) and not hasattr(f, "write"):
         raise AttributeError(f"save: expected a path or a file with write(), not {type(f).__name__}.")
+    if isinstance(f, io.TextIOBase):
+        raise TypeError("save: the file is open for text. Open it with mode 'wb'.")
     description = io.BytesIO()
     pickler = _Pickler(description, pickle_protocol)
     pickler.dump(obj)
     if isinstance(f, str | os.PathLike):
         if not os.path.isdir(folder := os.path.dirname(f) or "."):
             raise RuntimeError(f"save: the parent directory {folder} does not exist.")
-        with atomic_write(os.path.realpath(f)) as file:
+        with atomic_write(f) as file:
             _write_archive(file, description.getvalue(), pickler.storages)
     else:
         _write_archive(f, description.getvalue(), pickler.storages)
