@@ -5,13 +5,14 @@ import os
 import shutil
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 
 import pytest
 from tiny_models import SMOLLM2, edit_json, reference_reply, save_model
 
-from wgpu_tensor import webgpu
-from wgpu_tensor._cli import main
+from wgpu_tensor import __version__, webgpu
+from wgpu_tensor._cli import devices, main
 
 ROOT = Path(__file__).parents[1]
 
@@ -114,6 +115,66 @@ def test_a_file_of_prompts_is_answered_in_order(command, original, tmp_path):
     assert command(*arguments)[1] == "".join(f"{each['text']}\n\n" for each in results)
     file.write_text("\n")
     assert_one_line(command(*arguments), "holds no prompts")
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("Hi\n".encode("utf-16"), "is not UTF-8"),
+        ("Hi\n".encode("utf-16-le"), "is not UTF-8"),
+        ("Où?".encode("cp1252"), "is not UTF-8 text (at byte 1)"),
+        (b"Hi\n\n" + b"word " * 300, "Line 3: The prompt is too long"),
+    ],
+    ids=["UTF-16", "UTF-16 with no mark", "Windows-1252", "a long line"],
+)
+def test_a_bad_file_of_prompts_is_refused_before_any_reply(content, cause, command, original, tmp_path):
+    (file := tmp_path / "prompts.txt").write_bytes(content)
+    assert_one_line(command("generate", "--model", original, "--batch", file, "--batch-size", 1), cause)
+
+
+def test_prompts_may_come_through_a_pipe(original):
+    arguments = "generate", "--model", original, "--batch", "-", "--max-new-tokens", 3, "--json"
+    _, output, _ = python("-m", "wgpu_tensor", *arguments, input=b"Hi\n", WGPU_TENSOR_DEVICE="cpu")
+    assert json.loads(output)["tokens"] == reference_reply(original, "Hi", 3)[0]
+
+
+def test_a_reader_that_has_left_gets_no_complaint():
+    reader, writer = os.pipe()
+    os.close(reader)
+    environment = os.environ | {"PYTHONPATH": str(ROOT), "PYTHONUNBUFFERED": "", "WGPU_TENSOR_DEVICE": "cpu"}
+    arguments = [sys.executable, "-m", "wgpu_tensor", "devices"]
+    result = subprocess.run(arguments, stdout=writer, stderr=subprocess.PIPE, env=environment, timeout=300)
+    os.close(writer)
+    assert (result.returncode, result.stderr) == (1, b"")
+
+
+def test_output_that_is_closed_or_cannot_spell_a_name(monkeypatch, tmp_path):
+    monkeypatch.setattr(devices, "run", lambda args: print("Radeon™") or 0)
+    with (tmp_path / "output").open("w", encoding="ascii") as file:
+        for output in (None, file):
+            monkeypatch.setattr(sys, "stdout", output)
+            assert main(["devices"]) == 0
+    assert (tmp_path / "output").read_text() == "Radeon\\u2122\n"
+
+
+def test_ctrl_c_ends_quietly(command, original, monkeypatch):
+    def interrupt(*arguments):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("wgpu_tensor.models.llama.load_linear", interrupt)
+    assert command(*generate(original)) == (130, "", "\n")
+
+
+def test_a_warning_is_one_line_and_only_while_a_command_runs(command, monkeypatch):
+    def shown():
+        return warnings.formatwarning("Mind this.", UserWarning, __file__, 1)
+
+    monkeypatch.setattr(devices, "run", lambda args: print(shown(), end=""))
+    assert command("devices")[1] == "warning: Mind this.\n" != shown()
+
+
+def test_version(command):
+    assert command("--version") == (0, f"wgpu-tensor {__version__}\n", "")
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,5 @@
 """The `site` and `serve` commands, without a browser."""
 
-import argparse
 import hashlib
 import http.client
 import json
@@ -9,13 +8,12 @@ import os
 import pytest
 from browser.harness import serving
 
-from wgpu_tensor._site import build, serve
+from wgpu_tensor._cli import main
+from wgpu_tensor._site import build, tools
 
 
-def run_command(module, *arguments):
-    parser = argparse.ArgumentParser()
-    module.add_arguments(parser)
-    return module.run(parser.parse_args(list(map(str, arguments))))
+def run_command(*arguments):
+    return main(list(map(str, arguments)))
 
 
 def get(server, path, **headers):
@@ -42,32 +40,42 @@ def test_the_wheel_is_under_a_megabyte(tmp_path):
 
 def test_a_rebuild_replaces_the_site_only_if_it_succeeds(tmp_path, capsys):
     folder = tmp_path / "site"
-    assert run_command(build, folder, "--no-notebooks") == 0
+    assert run_command("site", folder, "--no-notebooks") == 0
     (folder / "stale").touch()
     broken = tmp_path / "wgpu_tensor-1-py3-none-any.whl"
     broken.write_text("not a zip")
-    assert run_command(build, folder, "--no-notebooks", "--wheel", broken) == 1
+    assert run_command("site", folder, "--no-notebooks", "--wheel", broken) == 1
     assert "is not a valid wheel" in capsys.readouterr().err
     assert (folder / "stale").exists()
-    assert run_command(build, folder, "--no-notebooks") == 0
+    assert run_command("site", folder, "--no-notebooks") == 0
     assert not (folder / "stale").exists() and (folder / "worker.js").exists()
     assert set(tmp_path.iterdir()) == {folder, broken}
 
 
 def test_a_folder_of_other_files_is_left_alone(tmp_path, capsys):
     (tmp_path / "notes.txt").write_text("mine")
-    assert run_command(build, tmp_path) == 1
+    assert run_command("site", tmp_path) == 1
     assert "not a site built earlier" in capsys.readouterr().err
     assert (tmp_path / "notes.txt").read_text() == "mine"
 
 
+def test_the_cache_keeps_the_folders_that_were_used_last(tmp_path, monkeypatch):
+    monkeypatch.setenv("WGPU_TENSOR_CACHE", str(tmp_path))
+    filled, other = [], tools.cached_folder("other", 0, lambda folder: None)
+    for key in range(1, 20):
+        os.utime(tools.cached_folder("wheel", key, filled.append), (key, key))
+        tools.cached_folder("wheel", "in every build", filled.append)
+    assert len(filled) == 20 and other.is_dir()
+    assert len(list(other.parent.iterdir())) == tools._FOLDERS_KEPT + 1
+
+
 def test_serve_names_what_is_wrong(site, tmp_path, capsys):
-    assert run_command(serve, tmp_path) == 1
+    assert run_command("serve", tmp_path) == 1
     assert "wgpu-tensor site" in capsys.readouterr().err
-    assert run_command(serve, site, "--model", tmp_path / "missing") == 1
+    assert run_command("serve", site, "--model", tmp_path / "missing") == 1
     assert "model folder" in capsys.readouterr().err
     with serving(site) as server:
-        assert run_command(serve, site, "--port", server.server_port) == 1
+        assert run_command("serve", site, "--port", server.server_port) == 1
     assert "--port" in capsys.readouterr().err
 
 

@@ -3,24 +3,27 @@
 from __future__ import annotations
 
 import argparse
+import io
 import os
 import sys
-from collections.abc import Sequence
-from types import ModuleType
-from typing import NoReturn
+import warnings
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from importlib import import_module
+from typing import Any, NoReturn
 
-from .._site import build, serve
-from . import conformance, devices, generate, run
+from .. import __version__
+from .._site.tools import SiteError
 
-_COMMANDS: dict[str, tuple[ModuleType, str]] = {
-    "devices": (devices, "list the GPUs and software drivers that tensors can use"),
-    "generate": (generate, "answer a prompt with a Llama or Qwen2 model"),
-    "conformance": (conformance, "check this machine's GPU against NumPy, or compare reports"),
-    "run": (run, "run a PyTorch script, with this package as its torch"),
-    "site": (build, "build the browser demos into a static site"),
-    "serve": (serve, "serve a built site to this machine"),
+_COMMANDS = {
+    "devices": (".devices", "list the GPUs and software drivers that tensors can use"),
+    "generate": (".generate", "answer a prompt with a Llama or Qwen2 model"),
+    "conformance": (".conformance", "check this machine's GPU against NumPy, or compare reports"),
+    "run": (".run", "run a PyTorch script, with this package as its torch"),
+    "site": (".._site.build", "build the browser demos into a static site"),
+    "serve": (".._site.serve", "serve a built site to this machine"),
 }
-_INTERRUPTED = 130
+INTERRUPTED = 130
 
 
 class _Parser(argparse.ArgumentParser):
@@ -28,27 +31,65 @@ class _Parser(argparse.ArgumentParser):
         self.exit(2, f"error: {message}. See `{self.prog} --help`.\n")
 
 
-def _make_parser() -> argparse.ArgumentParser:
+def _make_parser(needed: Collection[str] = _COMMANDS.keys()) -> argparse.ArgumentParser:
+    """Only the `needed` commands get their arguments, since importing them all slows every start."""
     parser = _Parser(prog="wgpu-tensor", description="PyTorch's API on any GPU, through WebGPU.")
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for name, (module, summary) in _COMMANDS.items():
+    for name, (path, summary) in _COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
-        module.add_arguments(command)
-        command.set_defaults(run=module.run)
+        if name in needed:
+            module = import_module(path, __name__)
+            module.add_arguments(command)
+            command.set_defaults(run=module.run)
     return parser
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    args = _make_parser().parse_args(arguments)
+    arguments = sys.argv[1:] if arguments is None else arguments
+    named = [each for each in arguments if each in _COMMANDS][:1]
     try:
-        return args.run(args)
+        # A script gets Python's own streams and warnings.
+        with nullcontext() if named == ["run"] else _plain_output():
+            args = _make_parser(named).parse_args(arguments)
+            return args.run(args)
     except KeyboardInterrupt:
         print(file=sys.stderr)
-        return _INTERRUPTED
-    except BrokenPipeError:
-        # The reader has left, as `head` does. Python would complain again while flushing at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return INTERRUPTED
+    except BrokenPipeError:  # the reader has left, as `head` does
         return 1
     except (OSError, ValueError, RuntimeError, ImportError, MemoryError) as error:
-        print("error:", " ".join(str(error).splitlines()) or type(error).__name__, file=sys.stderr)
+        print(f"error: {_cause(error)}", *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
         return 1
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, SiteError):  # which may quote a program's output
+        return str(error)
+    if isinstance(error, OSError) and error.strerror and not error.filename2:
+        return error.strerror if error.filename is None else f"{error.strerror}: {error.filename!r}"
+    return " ".join(str(error).splitlines()) or type(error).__name__
+
+
+@contextmanager
+def _plain_output() -> Iterator[None]:
+    """Shows a warning as one line, and raises a failure to write while it can still be reported."""
+    if sys.stdout is None:
+        sys.stdout = open(os.devnull, "w")  # noqa: SIM115
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+        sys.stdout.reconfigure(errors="backslashreplace")  # for a name that the terminal cannot spell
+    usual, warnings.formatwarning = warnings.formatwarning, _one_line
+    try:
+        yield
+    finally:
+        warnings.formatwarning = usual
+        try:
+            sys.stdout.flush()
+        except OSError:
+            # Or Python would try again at exit, and complain.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            raise
+
+
+def _one_line(message: Warning | str, *place: Any, **more: Any) -> str:
+    return f"warning: {message}\n"

@@ -7,7 +7,7 @@ import shutil
 import sys
 import time
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from .._conformance import matrix
@@ -21,9 +21,10 @@ _LONGEST_TIMEOUT = 86_400
 
 
 def _seconds(text: str) -> float:
-    if not 0 < float(text) <= _LONGEST_TIMEOUT:
-        raise argparse.ArgumentTypeError(f"must be above 0 and at most {_LONGEST_TIMEOUT}, not {text}")
-    return float(text)
+    with suppress(ValueError):
+        if 0 < float(text) <= _LONGEST_TIMEOUT:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"must be above 0 and at most {_LONGEST_TIMEOUT}, not {text}")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

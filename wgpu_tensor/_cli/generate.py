@@ -13,11 +13,13 @@ from typing import Any
 
 from .. import webgpu
 from .._graph.device import device
-from .._runtime.sources import open_source
-from ..formats._text import read_text
+from .._runtime.sources import MemorySource
+from ..formats._text import LARGEST_TEXT_BYTES, read_text
 from ..models import Chat
 from ..models._generation import check_options
 from ..models._sampling import Sampling
+
+_STDIN = 0
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,7 +31,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     asked = parser.add_mutually_exclusive_group(required=True)
     asked.add_argument("--prompt", metavar="TEXT", help="the user's message")
-    asked.add_argument("--batch", metavar="FILE", help="a text file with one message on each line")
+    asked.add_argument(
+        "--batch", metavar="FILE", help="a text file with one message on each line; - for standard input"
+    )
     parser.add_argument(
         "--batch-size",
         type=int,
@@ -78,15 +82,29 @@ def run(args: argparse.Namespace) -> int:
     if prompts is None:
         _answer_one(chat, args, options)
     else:
-        _answer_all(chat, prompts, args, options)
+        _check_prompts(chat, prompts)
+        _answer_all(chat, list(prompts.values()), args, options)
     return 0
 
 
-def _read_prompts(path: str) -> list[str]:
-    lines = io.StringIO(read_text(open_source(path)), newline=None)
-    if prompts := [line.strip() for line in lines if line.strip()]:
+def _read_prompts(path: str) -> dict[int, str]:
+    """By their line numbers. The file is read as a stream, since it may be a pipe."""
+    name = "Standard input" if path == "-" else path
+    with open(_STDIN if path == "-" else path, "rb", closefd=path != "-") as file:
+        text = read_text(MemorySource(file.read(LARGEST_TEXT_BYTES + 1), name))
+    lines = enumerate(io.StringIO(text, newline=None), 1)
+    if prompts := {number: line.strip() for number, line in lines if line.strip()}:
         return prompts
-    raise ValueError(f"{path} holds no prompts.")
+    raise ValueError(f"{name} holds no prompts.")
+
+
+def _check_prompts(chat: Chat, prompts: dict[int, str]) -> None:
+    """So that a bad line stops the job at its start, and not hours into it."""
+    for number, prompt in prompts.items():
+        try:
+            chat.reply(prompt)  # which runs nothing until it is read
+        except ValueError as error:
+            raise ValueError(f"Line {number}: {error}") from None
 
 
 def _seed(args: argparse.Namespace) -> int:

@@ -11,9 +11,7 @@ from pathlib import Path
 from types import ModuleType
 
 from ..distributed import _job
-from . import torch_alias
-
-_INTERRUPTED = 130
+from . import INTERRUPTED, torch_alias
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -54,5 +52,5 @@ def _run_as_main(source: bytes, path: str) -> int:
         torch_alias.explain(error)
         error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next  # without this frame
         sys.excepthook(type(error), error, error.__traceback__)
-        return _INTERRUPTED if isinstance(error, KeyboardInterrupt) else 1
+        return INTERRUPTED if isinstance(error, KeyboardInterrupt) else 1
     return 0

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import shutil
-import sys
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -44,11 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    try:
-        build_site(args.folder, wheel=args.wheel, notebooks=not args.no_notebooks, packages=args.package)
-    except (SiteError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
-        return 1
+    build_site(args.folder, wheel=args.wheel, notebooks=not args.no_notebooks, packages=args.package)
     print(f"Built the site in {args.folder}. View it with `wgpu-tensor serve {args.folder}`.")
     return 0
 

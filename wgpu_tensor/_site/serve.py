@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import os
-import sys
 from collections.abc import Mapping
 from contextlib import suppress
 from http import HTTPStatus
@@ -13,6 +12,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from .build import DEFAULT_FOLDER, MARKER
+from .tools import SiteError
 
 _LOOPBACK = "127.0.0.1"
 
@@ -27,24 +27,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     if not (args.folder / MARKER).is_file():
-        return _fail(f"There is no site in {args.folder}. Build it with `wgpu-tensor site {args.folder}`.")
+        raise SiteError(f"There is no site in {args.folder}. Build it with `wgpu-tensor site {args.folder}`.")
     if args.model is not None and not args.model.is_dir():
-        return _fail(f"The model folder {args.model} does not exist.")
+        raise SiteError(f"There is no model folder {args.model}. For a GGUF file, name the folder it is in.")
     try:
         server = SiteServer(args.folder, {"model": args.model} if args.model else {}, args.port)
     except (OSError, OverflowError) as error:
-        return _fail(f"Cannot listen on port {args.port}: {error}. Choose another with --port.")
+        raise SiteError(f"Cannot listen on port {args.port}: {error}. Choose another with --port.") from None
     with server, suppress(KeyboardInterrupt):
         print(f"Serving {args.folder} at {server.url} (Ctrl+C stops it)", flush=True)
         if args.model:
             print(f"Serving {args.model} at {server.url}model/", flush=True)
         server.serve_forever()
     return 0
-
-
-def _fail(message: str) -> int:
-    print(f"error: {message}", file=sys.stderr)
-    return 1
 
 
 class SiteHandler(SimpleHTTPRequestHandler):

@@ -8,11 +8,14 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 
+_FOLDERS_KEPT = 8  # of each label; every change to the wheel or to a notebook makes another
 
-class SiteError(Exception):
+
+class SiteError(RuntimeError):
     """A problem for the user to fix, shown without a traceback."""
 
 
@@ -50,7 +53,18 @@ def cached_folder(label: str, key: object, fill: Callable[[Path], None]) -> Path
             except OSError:
                 if not folder.is_dir():  # otherwise another build was quicker
                     raise
+    with suppress(OSError):  # the cache may be read-only, or another build may be pruning it too
+        os.utime(folder)
+        _prune(folder.parent, label)
     return folder
+
+
+def _prune(cache: Path, label: str) -> None:
+    by_last_use = sorted(cache.glob(f"{label}-*"), key=lambda each: each.stat().st_mtime_ns)
+    for folder in by_last_use[:-_FOLDERS_KEPT]:
+        # Moved first, so that an interrupt cannot leave half a folder under its name.
+        with tempfile.TemporaryDirectory(dir=cache, prefix=".") as scratch:
+            folder.rename(Path(scratch, "old"))
 
 
 def digest(file: Path) -> str:
