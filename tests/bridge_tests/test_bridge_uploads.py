@@ -1,13 +1,14 @@
 """Tensors are uploaded once, again when they change in any way, and freed with their owners."""
 
 import gc
+import weakref
 
 import pytest
 import torch
 from bridged import assert_same, compiled, cost_of
 
 from wgpu_tensor import webgpu
-from wgpu_tensor.bridge import _residence, backend
+from wgpu_tensor.bridge import _program, _residence, backend
 
 WIDTH = 1024
 BYTES = 4 * WIDTH
@@ -101,6 +102,24 @@ def test_slices_of_a_dataset_do_not_pile_up_or_push_out_weights(monkeypatch):
         assert uploaded(lambda row=row: runner(row)) == BYTES
         held.append(webgpu.memory_allocated())
     assert held[-1] == held[4]
+
+
+@torch.no_grad()
+def test_a_weight_that_is_an_ever_longer_slice_does_not_pile_up(monkeypatch):
+    def noting(function, executor):
+        kept.add(made := replayed_if_possible(function, executor))
+        return made
+
+    kept, replayed_if_possible = weakref.WeakSet(), _program.replayed_if_possible
+    monkeypatch.setattr(_program, "replayed_if_possible", noting)
+    monkeypatch.setattr(_residence, "_MOST_PASSING_BYTES", 2 * _residence._LEAST_CHARGE_BYTES)
+    monkeypatch.setattr(torch._dynamo.config, "force_parameter_static_shapes", False)
+    runner, whole = compiled(lambda weight: weight * 2, "cpu", dynamic=True), torch.randn(WIDTH)
+    for length in range(2, 2 * _program._SIGNATURES_KEPT):
+        assert_same(runner(torch.nn.Parameter(whole[:length])), whole[:length] * 2)
+    gc.collect()
+    assert len(kept) == _program._SIGNATURES_KEPT
+    assert len(_residence._copies[whole.untyped_storage()]) <= 3
 
 
 def layers(x):

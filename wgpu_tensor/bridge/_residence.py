@@ -10,9 +10,9 @@ import functools
 import hashlib
 import threading
 import weakref
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -31,16 +31,27 @@ _MOST_PASSING_BYTES = 256 << 20
 _LEAST_CHARGE_BYTES = 256 << 10  # which bounds the number of small ones
 
 
+class _Key(NamedTuple):
+    executor: Executor
+    dtype: torch.dtype
+    start: int
+    length: int
+
+    def overlaps(self, other: _Key) -> bool:
+        is_alike = (self.executor, self.dtype) == (other.executor, other.dtype)
+        return is_alike and self.start < other.start + other.length and other.start < self.start + self.length
+
+
 @dataclass(eq=False)
 class _Copy:
     flat: Tensor
     checksum: bytes
     storage: weakref.ref[torch.UntypedStorage]
-    key: Hashable
+    key: _Key
 
 
 _lock = threading.RLock()
-_copies: weakref.WeakKeyDictionary[torch.UntypedStorage, dict[Hashable, _Copy]] = weakref.WeakKeyDictionary()
+_copies: weakref.WeakKeyDictionary[torch.UntypedStorage, dict[_Key, _Copy]] = weakref.WeakKeyDictionary()
 # The copies that are not of weights, from the least lately used, with the visit that last used each.
 _passing: weakref.WeakKeyDictionary[_Copy, object] = weakref.WeakKeyDictionary()
 
@@ -78,8 +89,8 @@ class Visit:
                 if room < 0 and (storage := copy.storage()) is not None:
                     del _copies[storage][copy.key], _passing[copy]
 
-    def _key(self, region: Region) -> Hashable:
-        return self._executor, region.owner.dtype, region.start, region.length
+    def _key(self, region: Region) -> _Key:
+        return _Key(self._executor, region.owner.dtype, region.start, region.length)
 
     def _copy_of(self, region: Region) -> _Copy | None:
         return _copies.get(region.owner.untyped_storage(), {}).get(self._key(region))
@@ -94,5 +105,12 @@ class Visit:
         return copy
 
     def _touch(self, copy: _Copy, is_weight: bool) -> None:
-        if _passing.pop(copy, None) is not None and not is_weight:
+        if _passing.pop(copy, None) is None:
+            return
+        if not is_weight:
             _passing[copy] = self
+        elif (storage := copy.storage()) is not None:
+            # Or a buffer that is an ever longer slice of one tensor would leave a copy of each length.
+            for other in _copies[storage].values():
+                if other is not copy and other.key.overlaps(copy.key):
+                    _passing.setdefault(other, None)
