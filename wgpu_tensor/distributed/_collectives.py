@@ -18,6 +18,8 @@ from ._job import Job
 
 
 class ReduceOp(Enum):
+    """How the ranks' elements are combined. AVG needs fractions, and the bitwise ones whole numbers."""
+
     SUM = "sum"
     AVG = "average"
     PRODUCT = "product"
@@ -32,9 +34,11 @@ class Work:
     """What `async_op=True` returns. The call has finished by then."""
 
     def wait(self, timeout: Any = None) -> bool:
+        """Returns True at once."""
         return True
 
     def is_completed(self) -> bool:
+        """Always True."""
         return True
 
 

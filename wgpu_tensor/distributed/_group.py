@@ -19,6 +19,7 @@ def is_available() -> bool:
 
 
 def is_initialized() -> bool:
+    """Whether `init_process_group` has been called, and the group not destroyed since."""
     return group.WORLD is not None
 
 
@@ -65,13 +66,16 @@ def job_of(given: Any) -> Job:
 
 
 def get_rank(group: Any = None) -> int:
+    """The number of this process, counting from 0."""
     return job_of(group).rank
 
 
 def get_world_size(group: Any = None) -> int:
+    """How many processes the job has."""
     return job_of(group).size
 
 
 def get_backend(group: Any = None) -> str:
+    """Always "mpi", whichever backend `init_process_group` was asked for."""
     job_of(group)
     return "mpi"

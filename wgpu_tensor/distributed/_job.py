@@ -21,9 +21,8 @@ import numpy as np
 from .._core import run_eagerly
 
 _LAUNCHER_SIZES = "PMI_SIZE", "OMPI_COMM_WORLD_SIZE"  # MPICH and its kin; Open MPI
-_GUARDED = (
-    "WGPU_TENSOR_RANK_PID"  # tells a rank's child processes, which inherit the rest, that they are none
-)
+# Tells a rank's child processes, which inherit the rest of its environment, that they are not ranks.
+_GUARDED = "WGPU_TENSOR_RANK_PID"
 _ANNOUNCEMENT = np.dtype("S160")
 _STDERR = 2  # sys.stderr need not be a file
 _EXITED = "has exited"

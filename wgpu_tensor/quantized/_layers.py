@@ -76,6 +76,7 @@ class QuantizedLinear(_PackedMatrix):
         self.register_parameter("bias", bias)
 
     def forward(self, input: Tensor) -> Tensor:
+        """Maps (..., in_features) to (..., out_features), with no unpacked copy of the weight."""
         if input.shape[-1:] != (self.in_features,):
             raise RuntimeError(
                 f"QuantizedLinear: expected {self.in_features} features, not shape {tuple(input.shape)}"
@@ -85,6 +86,7 @@ class QuantizedLinear(_PackedMatrix):
         return product if self.bias is None else product + self.bias.to(product.dtype)
 
     def extra_repr(self) -> str:
+        """The sizes and the block format, for `repr`."""
         sizes = f"in_features={self.in_features}, out_features={self.out_features}"
         return f"{sizes}, bias={self.bias is not None}, format={self.format}"
 
@@ -104,7 +106,9 @@ class QuantizedEmbedding(_PackedMatrix):
         self.num_embeddings, self.embedding_dim = len(blocks), self._columns
 
     def forward(self, input: Tensor) -> Tensor:
+        """The rows that the ids in `input` name, as (..., embedding_dim)."""
         return self._look_up(input)
 
     def extra_repr(self) -> str:
+        """The sizes and the block format, for `repr`."""
         return f"{self.num_embeddings}, {self.embedding_dim}, format={self.format}"
