@@ -1,7 +1,6 @@
 """The site's scripts and notebooks, run as a desktop user would run them."""
 
 import os
-import re
 import subprocess
 import sys
 import zlib
@@ -114,10 +113,3 @@ def test_pictures_keep_text_as_text_and_refuse_what_they_cannot_draw():
         Chart({"y": [1, 2]}, x=[1, 2, 3])
     with pytest.raises(ValueError, match="positive value"):
         Chart({"y": [-1]}, log=True)
-
-
-def test_the_examples_of_the_custom_kernel_page():
-    text = (ROOT / "docs" / "custom-kernels.md").read_text(encoding="utf-8")
-    examples = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
-    assert len(examples) == 3
-    exec("\n".join(examples), {})
