@@ -31,4 +31,5 @@ def lower(group: Group, tuning: Tuning) -> list[Launch]:
     body = shader.body()
     stores.store_outputs(body, group, index)
     shader.function("compute(i: u32)", body=body)
-    return [shader.launch(ceil_div(size, width * tuning.threads), work=size * 4 * len(group.members))]
+    workgroups = ceil_div(size, width * tuning.threads)
+    return [shader.launch(workgroups, work=size * 4 * len(group.members), can_share=True)]

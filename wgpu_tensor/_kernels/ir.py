@@ -83,3 +83,4 @@ class Launch:
     work: int  # about how many arithmetic operations
     bindings: list[Binding] = field(default_factory=list)
     words: list[int | Parameter] = field(default_factory=list)
+    can_share: bool = False  # whether it keeps to what side_by_side.wgsl assumes

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
+from dataclasses import replace
 
 from .._graph import primitives
 from .._graph.primitives import Custom, Primitive
+from .._runtime.backend import MAX_GRID
 from . import attention, blocks, custom, depthwise, elementwise, factorization, matmul, order, reduce, rows
 from .ir import Group, Launch
-from .tuning import Tuning
+from .tuning import Tuning, ceil_div
 
 KERNELS: dict[Primitive | None, Callable[[Group, Tuning], list[Launch]]] = {
     primitives.EMPTY: lambda group, tuning: [],
@@ -32,8 +35,22 @@ KERNELS: dict[Primitive | None, Callable[[Group, Tuning], list[Launch]]] = {
 
 
 def lower(group: Group, tuning: Tuning) -> list[Launch]:
-    if group.anchor is None:
-        return elementwise.lower(group, tuning)
-    if isinstance(group.anchor.primitive, Custom):
+    if group.anchor is not None and isinstance(group.anchor.primitive, Custom):
         return custom.lower(group, tuning)
-    return KERNELS[group.anchor.primitive](group, tuning)
+    family = elementwise.lower if group.anchor is None else KERNELS[group.anchor.primitive]
+    return [piece for launch in family(group, tuning) for piece in _pieces(launch, tuning.dispatch_work)]
+
+
+def _pieces(launch: Launch, most_work: int) -> list[Launch]:
+    """Cuts a launch that the system's watchdog might stop into several, each with some of its workgroups."""
+    if launch.work <= most_work:
+        return [launch]
+    total = math.prod(launch.grid)
+    step = min(ceil_div(total, ceil_div(launch.work, most_work)), MAX_GRID)
+    counts = {first: min(step, total - first) for first in range(0, total, step)}
+    return [
+        replace(
+            launch, grid=(count, 1, 1), work=launch.work * count // total, words=[first, *launch.words[1:]]
+        )
+        for first, count in counts.items()
+    ]

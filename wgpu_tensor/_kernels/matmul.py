@@ -33,6 +33,7 @@ class _Variant(NamedTuple):
     threads: int
     depth: int  # how far along k one turn goes
     a_along_k: bool
+    can_share: bool = True  # a dispatch; not with much workgroup memory
 
 
 def _lies_along(layout: Layout, dim: int, other: int) -> bool:
@@ -45,12 +46,13 @@ def _lies_along(layout: Layout, dim: int, other: int) -> bool:
 def _choose(batch: int, m: int, n: int, k: int, a_along_k: bool, b_along_k: bool, tuning: Tuning) -> _Variant:
     if tuning.cooperative and m <= _GEMV_ROWS and b_along_k:
         rows = next_power_of_two(m)
-        return _Variant(["gemv"], {"ROWS": rows, "THREADS": 128, "LANES": 32}, rows, 16, 128, 4, True)
+        return _Variant(
+            ["gemv"], {"ROWS": rows, "THREADS": 128, "LANES": 32}, rows, 16, 128, 4, True, rows < 4
+        )
     if tuning.cooperative and m >= 48 and n >= 48:
         rows = tuning.staged_rows or (8 if batch * m * n >= 32 * tuning.busy_threads else 4)
-        return _Variant(
-            ["matmul_staged"], {"ROWS": rows, "A_TURNS": rows // 4}, 16 * rows, 64, 256, 16, a_along_k
-        )
+        constants = {"ROWS": rows, "A_TURNS": rows // 4}
+        return _Variant(["matmul_staged"], constants, 16 * rows, 64, 256, 16, a_along_k, can_share=False)
 
     rows, quads = tuning.register_tile
     down, across = tuning.register_threads
@@ -80,7 +82,9 @@ def _gemv_of_blocks(m: int, k: int, tuning: Tuning) -> _Variant:
     rows = next_power_of_two(m)
     threads, lanes = (128, 32 if k >= 64 * RUN else 8) if tuning.cooperative else (8, 1)
     constants = {"ROWS": rows, "THREADS": threads, "LANES": lanes, "COOPERATIVE": tuning.cooperative}
-    return _Variant(["gemv_blocks", "team"], constants, rows, 4 * threads // lanes, threads, RUN, True)
+    return _Variant(
+        ["gemv_blocks", "team"], constants, rows, 4 * threads // lanes, threads, RUN, True, rows < 4
+    )
 
 
 def _piece_length(k: int, threads: int, results: int, depth: int, tuning: Tuning) -> int:
@@ -128,7 +132,7 @@ def lower(group: Group, tuning: Tuning) -> list[Launch]:
         shader.matrix_starts("b_matrix", b.layout)
         shader.load_strided("load_b", b, along=-2 if b_along_k else -1)
     shader.store(n % 4 == 0, partials)
-    launches = [shader.launch(tiles * pieces, work=anchor.size * k)]
+    launches = [shader.launch(tiles * pieces, anchor.size * k, variant.can_share)]
     if partials is not None:
         launches += reduce(group, partials.whole(), Extent(1, pieces, anchor.size), "add", tuning)
     return launches

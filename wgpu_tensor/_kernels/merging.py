@@ -12,12 +12,10 @@ from . import wgsl
 from .ir import Binding, Launch, Parameter
 from .shader import grid_of
 
-_KERNELS = ("elementwise", "gemv", "gemv_blocks", "matmul_registers")
 _MOST_WORK = 1 << 26
 _LONGEST_SOURCE = 20_000  # each part is compiled again for every company that it keeps
-_MOST_PARTS = 4  # at 4 KiB of workgroup memory each, at most
+_MOST_PARTS = 4
 
-_COMMENT = re.compile(r"//.*")
 _PARAMS = re.compile(r"struct Params \{(.*)\}\n.*var<uniform>.*\n")
 _STORAGE = re.compile(r"@group\(0\) @binding\(\d+\) (var<storage, \w+>) (\w+): (.*);")
 _ENTRY = re.compile(r"@compute @workgroup_size\((.*)\)")
@@ -43,11 +41,10 @@ class _Part(NamedTuple):
 
 @lru_cache(256)
 def _part(source: str) -> _Part:
-    text = _COMMENT.sub("", source)
+    text = wgsl.without_comments(source)
     (fields,), (sides,) = _PARAMS.findall(text), _ENTRY.findall(text)
-    across, down, *_ = [int(re.findall(rf"const {each} = (\d+)u", text)[0]) for each in sides.split(", ")] + [
-        1
-    ]
+    sizes = [int(re.findall(rf"const {each} = (\d+)u", text)[0]) for each in sides.split(", ")]
+    across, down, *_ = *sizes, 1
     arguments = ", ".join(_ARGUMENTS[each] for each in _BUILTIN.findall(text))
     storage = _STORAGE.findall(text)
     for pattern in (_PARAMS, _STORAGE, _ENTRY, _BUILTIN):
@@ -56,9 +53,7 @@ def _part(source: str) -> _Part:
 
 
 def is_small(launch: Launch) -> bool:
-    has_large_shares = launch.kernel.startswith("gemv") and "const ROWS = 4u" in launch.source
-    is_cheap = launch.work <= _MOST_WORK and len(launch.source) <= _LONGEST_SOURCE
-    return launch.kernel in _KERNELS and is_cheap and not has_large_shares
+    return launch.can_share and launch.work <= _MOST_WORK and len(launch.source) <= _LONGEST_SOURCE
 
 
 def _buffers(launches: Sequence[Launch]) -> dict[tuple[Binding, str, str], int]:
@@ -103,8 +98,8 @@ def _source(wiring: tuple[tuple[str, tuple[int, ...]], ...]) -> str:
             names[name] = f"shared{place}"
             storage[place] = f"@group(0) @binding({place + 1}) {space} shared{place}: {kind};"
         codes.append(_renamed(part.code, names, number))
-        fields += [f"{each}_{number}: u32" for each in ("first_group", *part.fields)]
-        calls.append(f"first = params.first_group_{number};")
+        fields += [f"{each}_{number}: u32" for each in ("start", *part.fields)]
+        calls.append(f"first = params.start_{number};")
         calls[-1] += f" if group >= first {{ main_{number}({part.arguments}); return; }}"
     across, down = part.workgroup
     prelude = [

@@ -30,6 +30,11 @@ class Shader:
         self._files = files
         self._constants: dict[str, int] = {}
         self._prelude: list[str] = []
+        # Always the first parameter, so that a long launch can be cut into several.
+        first = self.interface.field("first_group", 0)
+        self.function(
+            "flat_group(group: vec3<u32>, grid: vec3<u32>) -> u32", f"{first} + group.x + group.y * grid.x"
+        )
 
     def include(self, file: str) -> None:
         self._files += (file,)
@@ -127,11 +132,13 @@ class Shader:
             stores.store_outputs(body, self._group, index)
         return body
 
-    def launch(self, workgroups: int, work: int) -> Launch:
+    def launch(self, workgroups: int, work: int, can_share: bool = False) -> Launch:
         kernel = _kernel_text(self._files, tuple(self._constants.items()))
         source = "\n".join([kernel, *self.interface.declarations(), *self._prelude])
         bindings, words = list(self.interface.slots), self.interface.words
-        return Launch(self._files[0], wgsl.link(source), grid_of(workgroups), work, bindings, words)
+        return Launch(
+            self._files[0], wgsl.link(source), grid_of(workgroups), work, bindings, words, can_share
+        )
 
 
 def grid_of(workgroups: int) -> tuple[int, int, int]:

@@ -25,6 +25,9 @@ class Tuning:
     staged_rows: int | None = None  # for each thread of the staged matmul; None goes by the product's size
     large_product: int = 1 << 26  # with fewer multiplications, the largest tile is not worth compiling
     scratch_bytes: int = 16 << 20  # the most that splitting a job may spend on partial results
+    # Operations in one dispatch: a few tenths of a second on the slowest integrated GPUs. Windows resets
+    # a GPU that is busy for two seconds, and macOS can stop it sooner.
+    dispatch_work: int = 1 << 34
 
 
 GPU = Tuning(
@@ -37,6 +40,7 @@ GPU = Tuning(
     attention_threads=64,
     subgroups=True,
 )
+DISCRETE_GPU = replace(GPU, dispatch_work=1 << 37)  # a shorter dispatch would not fill the largest ones
 LAVAPIPE = Tuning(
     threads=64,
     busy_threads=128,
@@ -51,7 +55,7 @@ SWIFTSHADER = replace(LAVAPIPE, register_tile=(8, 2))
 
 def tuning_for(adapter: Adapter) -> Tuning:
     if adapter.kind != "software":
-        return GPU
+        return DISCRETE_GPU if adapter.kind == "discrete" else GPU
     return SWIFTSHADER if "swiftshader" in adapter.name.lower() else LAVAPIPE
 
 

@@ -8,7 +8,6 @@ from functools import cache, lru_cache
 
 from .._assets import asset_folder
 
-_COMMENT = re.compile(r"//.*")
 _NAME = re.compile(r"[A-Za-z_]\w*")
 _DECLARATION = re.compile(r"^(?:fn|const) (\w+).*?(?=^(?:fn|const) |\Z)", re.MULTILINE | re.DOTALL)
 _OWN_NAME = re.compile(r"\b(?:fn|^const) +(\w+)", re.MULTILINE)
@@ -17,6 +16,10 @@ _UNROLLED_LOOP = re.compile(
     r"(?P<body>.*?)^(?P=indent)\}$",
     re.MULTILINE | re.DOTALL,
 )
+
+
+def without_comments(source: str) -> str:
+    return re.sub("//.*", "", source)
 
 
 @cache
@@ -28,7 +31,7 @@ def read_shader(name: str) -> str:
 def _library() -> dict[str, str]:
     declarations = {}
     for path in sorted((asset_folder("shaders") / "lib").glob("*.wgsl")):
-        text = _COMMENT.sub("", path.read_text(encoding="utf-8"))
+        text = without_comments(path.read_text(encoding="utf-8"))
         declarations.update({match[1]: match[0].strip() for match in _DECLARATION.finditer(text)})
     return declarations
 
@@ -38,7 +41,7 @@ def link(source: str) -> str:
     """Appends the library declarations that `source` needs, so that its own line numbers stand."""
     library = _library()
     needed: set[str] = set()
-    unread = [_COMMENT.sub("", source)]
+    unread = [without_comments(source)]
     own = set(_OWN_NAME.findall(unread[0]))
     while unread:
         found = (library.keys() & _NAME.findall(unread.pop())) - needed - own
@@ -57,7 +60,7 @@ def unroll(source: str, constants: Mapping[str, int]) -> str:
     def expand(loop: re.Match[str]) -> str:
         count = loop["count"]
         turns = int(count[:-1]) if count[0].isdigit() else constants[count]
-        body = " ".join(_COMMENT.sub("", unroll(loop["body"], constants)).split())
+        body = " ".join(without_comments(unroll(loop["body"], constants)).split())
         copies = " ".join(f"{{ const {loop['name']} = {turn}u; {body} }}" for turn in range(turns))
         return copies + "\n" * loop[0].count("\n")
 
