@@ -71,6 +71,7 @@ def register(tensor_class: type[Tensor], record_history: Callable[..., None]) ->
 
 
 def is_tensor(obj: object) -> TypeGuard[Tensor]:
+    """Whether `obj` is a Tensor, or of a subclass such as Parameter."""
     return isinstance(obj, TensorState)
 
 
@@ -136,10 +137,11 @@ def apply(primitive: Primitive, *operands: Any, attrs: Any = None) -> Tensor:
             result = _apply_in_windows(primitive, operands, attrs, layout, of)
         else:
             sources: tuple[Any, ...] = ()
-            for view in views:  # twice as quick as a comprehension over `zip`
-                operand = operands[len(sources)]
-                sources += (operand if view is None else (operand._cell.node, view, operand._offset),)
-            result = _make(primitive, sources, node_attrs, of, shape, layout, executor, trace)
+            with executor.read_lock:
+                for view in views:  # twice as quick as a comprehension over `zip`
+                    operand = operands[len(sources)]
+                    sources += (operand if view is None else (operand._cell.node, view, operand._offset),)
+                result = _make(primitive, sources, node_attrs, of, shape, layout, executor, trace)
     if tracked and grad_enabled:
         _record_history(result, primitive, operands, attrs)
     return result
@@ -266,6 +268,8 @@ def holding(data: Any, layout: Layout, of: dtype, executor: Executor) -> Tensor:
     check_storage(layout.numel, of, executor)
     cell = Cell()
     cell.point_at(Node.holding(data, of, layout.numel))
+    if isinstance(data, np.ndarray):
+        executor.note_host_data(data.nbytes)
     trace = MODE.get().trace
     if trace is not None:
         trace.constants.add(cell.node)
@@ -317,8 +321,9 @@ def overwrite(target: Tensor, values: Tensor) -> None:
         view = values._layout
         if not layout.contiguous:
             view = layouts.permuted(view, layouts.storage_order(layout))
-        source = values._cell.node, view, values._offset
-        _repoint(target, Node(COPY, (source,), None, target.dtype, view.shape, base.size))
+        with target._executor.lock:
+            source = values._cell.node, view, values._offset
+            _repoint(target, Node(COPY, (source,), None, target.dtype, view.shape, base.size))
     else:
         order = layouts.memory_order(layout)
         update(WRITE, _permuted(target, order), (_permuted(values, order),), None)
@@ -332,10 +337,11 @@ def _permuted(tensor: Tensor, order: Shape) -> Tensor:
 
 def update(primitive: Primitive, target: Tensor, operands: tuple[Tensor, ...], attrs: Any) -> None:
     """Points a tensor's cell at its old storage, with the tensor's region updated by WRITE or SCATTER."""
-    tensors = [target, *(unshared(each, target) for each in operands)]
-    sources = tuple((each._cell.node, each._layout, each._offset) for each in tensors)
-    size = target._cell.node.size
-    _repoint(target, Node(primitive, sources, attrs, target.dtype, (size,), size))
+    with target._executor.lock:
+        tensors = [target, *(unshared(each, target) for each in operands)]
+        sources = tuple((each._cell.node, each._layout, each._offset) for each in tensors)
+        size = target._cell.node.size
+        _repoint(target, Node(primitive, sources, attrs, target.dtype, (size,), size))
 
 
 def unshared(tensor: Tensor, target: Tensor) -> Tensor:
@@ -360,12 +366,12 @@ def _repoint(target: Tensor, node: Node) -> None:
 def read(tensor: Tensor) -> Array:
     """A tensor's stored bits, in memory that the caller owns."""
     tensor = _readable(tensor)
-    return tensor._executor.read(tensor._cell.node, tensor._layout, tensor._offset)
+    return tensor._executor.read(tensor._cell, tensor._layout, tensor._offset)
 
 
 async def read_async(tensor: Tensor) -> Array:
     tensor = _readable(tensor)
-    return await tensor._executor.read_async(tensor._cell.node, tensor._layout, tensor._offset)
+    return await tensor._executor.read_async(tensor._cell, tensor._layout, tensor._offset)
 
 
 def _readable(tensor: Tensor) -> Tensor:

@@ -82,6 +82,7 @@ def set_current_gpu(index: int | None) -> None:
 
 
 def get_default_device() -> device:
+    """Where new tensors go."""
     return executor_for(None).device
 
 
@@ -90,6 +91,10 @@ def opened() -> list[GpuExecutor]:
 
 
 def flush_all() -> None:
-    """Starts the pending work of every GPU."""
+    """Starts the pending work of every GPU. One that is out of use says so when its results are read."""
     for executor in opened():
+        try:
+            executor.gpu.backend.check()
+        except (RuntimeError, TimeoutError):
+            continue
         executor.flush()

@@ -15,6 +15,7 @@ from ._core import wrap
 from ._graph.dtypes import dtype
 from ._graph.layout import Layout
 from ._graph.node import Cell, Node
+from ._runtime.interrupts import uninterrupted
 from ._tensor import Tensor
 from ._trace import Trace
 
@@ -197,29 +198,34 @@ class Recording:
     def replay(self, arguments: Sequence[Tensor]) -> tuple[Any] | None:
         """The result in a tuple, or None if this recording does not apply."""
         executor = self._executor
-        gathered = self._gather(arguments)
-        if gathered is None:
-            return None
-        cells, graded = gathered
-        with executor.gpu.lock:
-            for scalar in self._supplied:
-                scalar.value = scalar.supply()
-            executor.flush()
-            nodes = self._constants.copy()
-            if self._plan is not None:
-                inputs = [cells[place].node if place >= 0 else nodes[~place] for place in self._inputs]
-                parameters = self._parameters([scalar.value for scalar, _, _ in self._patches])
-                buffers = executor.run(self._plan, inputs, *parameters)
-                nodes += [
-                    Node.holding(buffer, *each) for buffer, each in zip(buffers, self._outputs, strict=True)
-                ]
-            cells += [Cell() for _ in range(self._cell_count - self._old_cells)]
-            for place, node in self._stores:
-                cells[place].point_at(nodes[node] if node >= len(self._constants) else self._copy_of(node))
+        with executor.lock:
+            gathered = self._gather(arguments)
+            if gathered is None:
+                return None
+            executor.gpu.get_ready()
+            with uninterrupted():
+                return (self._run(*gathered),)
+
+    def _run(self, cells: list[Any], graded: list[Any]) -> Any:
+        executor = self._executor
+        for scalar in self._supplied:
+            scalar.value = scalar.supply()
+        executor.flush()
+        nodes = self._constants.copy()
+        if self._plan is not None:
+            inputs = [cells[place].node if place >= 0 else nodes[~place] for place in self._inputs]
+            parameters = self._parameters([scalar.value for scalar, _, _ in self._patches])
+            buffers = executor.run(self._plan, inputs, *parameters)
+            nodes += [
+                Node.holding(buffer, *each) for buffer, each in zip(buffers, self._outputs, strict=True)
+            ]
+        cells += [Cell() for _ in range(self._cell_count - self._old_cells)]
+        for place, node in self._stores:
+            cells[place].point_at(nodes[node] if node >= len(self._constants) else self._copy_of(node))
 
         def restored(each: Any) -> Any:
             return wrap(cells[each.place], *each[1:], executor) if type(each) is _Handle else each
 
         for tensor, (_, after) in zip(graded, self._grads, strict=True):
             tensor._grad = restored(after)
-        return (_pytree.unflatten(map(restored, self._results), self._tree),)
+        return _pytree.unflatten(map(restored, self._results), self._tree)

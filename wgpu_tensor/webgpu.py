@@ -14,12 +14,14 @@ from ._devices import DeviceLike
 from ._graph.device import device as _Device
 from ._runtime import adapters
 from ._runtime.adapters import start
-from ._runtime.backend import OutOfMemoryError, ShaderError
+from ._runtime.backend import DeviceLostError, OutOfMemoryError, ShaderError
 from ._runtime.gpu import Stats
+from ._runtime.interrupts import uninterrupted
 from ._runtime.pool import BufferPool
 from ._user_kernel import Kernel
 
 __all__ = [
+    "DeviceLostError",
     "DeviceProperties",
     "OutOfMemoryError",
     "ShaderError",
@@ -43,6 +45,8 @@ __all__ = [
 
 @dataclass(frozen=True)
 class DeviceProperties:
+    """An adapter, and the limits with which it was opened."""
+
     name: str
     vendor: str
     driver: str
@@ -67,18 +71,22 @@ def _executor(device: DeviceLike) -> GpuExecutor:
 
 
 def is_available() -> bool:
+    """Whether there is an adapter, be it a software driver."""
     return device_count() > 0
 
 
 def device_count() -> int:
+    """The number of adapters. One GPU counts once for each backend that drives it."""
     return len(adapters.usable_adapters())
 
 
 def current_device() -> int:
+    """The index of the adapter that "webgpu" means."""
     return _executor(None).device.index or 0
 
 
 def get_device_properties(device: DeviceLike = None) -> DeviceProperties:
+    """Describes an adapter, and opens it if need be."""
     gpu = _executor(device).gpu
     found = gpu.adapter
     sizes = gpu.limits.buffer_bytes, gpu.limits.binding_bytes
@@ -88,6 +96,7 @@ def get_device_properties(device: DeviceLike = None) -> DeviceProperties:
 
 
 def get_device_name(device: DeviceLike = None) -> str:
+    """The driver's name for an adapter."""
     return get_device_properties(device).name
 
 
@@ -101,7 +110,8 @@ def _settled_pool(device: DeviceLike) -> BufferPool:
     executor = _executor(device)
     with executor.gpu.lock:
         executor.flush()
-        executor.gpu.pool.collect()
+        with uninterrupted():
+            executor.gpu.pool.collect()
     return executor.gpu.pool
 
 
@@ -121,6 +131,7 @@ def memory_reserved(device: DeviceLike = None) -> int:
 
 
 def reset_peak_memory_stats(device: DeviceLike = None) -> None:
+    """Starts `max_memory_allocated` again from what is allocated now."""
     pool = _settled_pool(device)
     pool.peak_bytes = pool.allocated_bytes
 
@@ -128,7 +139,7 @@ def reset_peak_memory_stats(device: DeviceLike = None) -> None:
 def empty_cache() -> None:
     """Gives the idle buffers back to the driver."""
     for executor in _devices.opened():
-        with executor.gpu.lock:
+        with executor.gpu.lock, uninterrupted():
             _settled_pool(executor.device).trim(0)
 
 

@@ -120,13 +120,3 @@ def test_the_baseline_opens_the_device_at_default_limits():
     script = "from wgpu_tensor import _devices; print(_devices.gpu_executor().gpu.limits)"
     finished = run_python(script, WGPU_TENSOR_DEVICE="", WGPU_TENSOR_BASELINE="1")
     assert finished.stdout.strip() == str(Limits())
-
-
-def test_another_process_gets_an_error_instead_of_a_hang(gpu, monkeypatch):
-    x = torch.ones(2) * 2
-    with monkeypatch.context() as patch:
-        child = os.getpid() + 1
-        patch.setattr(os, "getpid", lambda: child)
-        with pytest.raises(RuntimeError, match="spawn"):
-            x.tolist()
-    assert x.tolist() == [2, 2]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
@@ -22,6 +23,7 @@ from .._kernels.tuning import Tuning, tuning_for
 from .._runtime.adapters import is_switched_on
 from .._runtime.backend import SUBGROUPS
 from .._runtime.gpu import Download, Gpu
+from .._runtime.interrupts import uninterrupted
 from .._runtime.pool import Buffer
 from .autotune import Autotuner, default_cache
 from .build import build_plan
@@ -32,6 +34,7 @@ _PLANS_KEPT = 256
 _SOFT_NODE_LIMIT = 512
 _HARD_NODE_LIMIT = 1024
 _BYTE_LIMIT = 2 << 30
+_HOST_BYTE_WEIGHT = 8  # most pending results are never stored, but data on the host is there already
 
 # A bit of the fault word, beside those of `Check`; see shaders/lib/checks.wgsl.
 _BAD_INDEX = 1
@@ -42,12 +45,16 @@ class GpuExecutor(Executor):
 
     def __init__(self, gpu: Gpu, index: int) -> None:
         self.gpu = gpu
+        super().__init__()
         self.device = device("webgpu", index)
         self._pending: list[Node] = []
         self._pending_bytes = 0
         self._last_cut: tuple[Any, ...] | None = None
         self.autotuner = Autotuner(gpu, default_cache()) if is_switched_on("WGPU_TENSOR_AUTOTUNE") else None
         self.configure(tuning_for(gpu.adapter))
+
+    def _renew_lock(self) -> None:
+        self.lock = self.read_lock = self.gpu.lock = threading.RLock()
 
     def configure(self, tuning: Tuning) -> None:
         """Plans from now on with `tuning`, and with the device's limits as they stand."""
@@ -67,13 +74,16 @@ class GpuExecutor(Executor):
         return self.tuning if self.autotuner is None else self.autotuner.tuning_for(self.tuning, group)
 
     def record(self, node: Node, cell: Cell) -> None:
-        with self.gpu.lock:
+        with self.lock:
             is_long = len(self._pending) >= _SOFT_NODE_LIMIT or self._pending_bytes >= _BYTE_LIMIT
-            if is_long and self._should_cut_before(node):
+            if is_long and self._pending and self._should_cut_before(node):
                 self.flush()
+            self._pending.append(node)  # first, so that an interrupt leaves no cell on a forgotten node
             cell.point_at(node)
-            self._pending.append(node)
             self._pending_bytes += node.size * node.dtype.itemsize
+
+    def note_host_data(self, size_bytes: int) -> None:
+        self._pending_bytes += _HOST_BYTE_WEIGHT * size_bytes
 
     def _should_cut_before(self, node: Node) -> bool:
         count = len(self._pending)
@@ -93,23 +103,24 @@ class GpuExecutor(Executor):
 
     def adopt(self, nodes: Sequence[Node]) -> None:
         """Takes over nodes that were recorded elsewhere."""
-        with self.gpu.lock:
+        with self.lock:
             self._pending += nodes
 
     def flush(self, repeats: bool = False) -> None:
         """`repeats` says that the same work is likely to be replayed."""
-        with self.gpu.lock:
+        with self.lock:
             if not self._pending:
+                self._pending_bytes = 0
                 return
-            self.gpu.check_process()
-            failure = None
-            try:
-                self._compute(self._pending, repeats)
-            except Exception:
-                failure = self._compute_singly()
-            # An interrupt leaves the list as it was, to be tried again.
-            self._pending = []
-            self._pending_bytes = 0
+            self.gpu.get_ready()
+            with uninterrupted():
+                failure = None
+                try:
+                    self._compute(self._pending, repeats)
+                except Exception:
+                    failure = self._compute_singly()
+                self._pending = []
+                self._pending_bytes = 0
             if failure is not None:
                 raise failure
 
@@ -126,21 +137,18 @@ class GpuExecutor(Executor):
         """After a failure, saves every node that does not depend on its cause. Returns a new cause."""
         # Pins keep each value for as long as a later node reads it.
         queue = deque(
-            (
-                node,
-                node.pinned(),
-                [source[0].pinned() for source in node.sources if isinstance(source, tuple)],
-            )
+            (node.pinned(), [source.pinned() for source in _source_nodes(node)])
             for node in reversed(live_nodes(self._pending))
         )
         self._pending = []
         failure = None
         while queue:
-            node, _pin, sources = queue.popleft()
+            pin = queue.popleft()[0]  # without its sources' pins, so that a write can take over its base
+            node = pin.node
             try:
                 self._compute([node])
             except Exception as error:
-                if not any(source.node.data is error for source in sources):
+                if not any(source.data is error for source in _source_nodes(node)):
                     failure = failure or error
                 node.data = error.with_traceback(None)
                 node.sources = ()
@@ -149,16 +157,22 @@ class GpuExecutor(Executor):
     def run(
         self, plan: Plan, inputs: Sequence[Node], integers: list[int], floats: list[float]
     ) -> list[Buffer]:
-        """Submits a plan. The caller holds the lock."""
-        buffers = [node.data if type(node.data) is Buffer else self._upload(node) for node in inputs]
-        outputs = plan.run(buffers, integers, floats)
-        for slot in plan.donated_inputs:
-            inputs[slot].data = RuntimeError(
-                "This tensor was written by another thread while it was being read."
-            )
-        return outputs
+        """Submits a plan. The caller holds the lock, and holds back interrupts until it has the results."""
+        buffers = [self.buffer_of(node) for node in inputs]
+        submits = self.gpu.stats.submits
+        try:
+            return plan.run(buffers, integers, floats)
+        finally:
+            if self.gpu.stats.submits != submits:  # a plan that failed halfway must not write them twice
+                for slot in plan.donated_inputs:
+                    inputs[slot].data = RuntimeError(
+                        "This tensor was lost to a write that failed halfway, or to another thread's write."
+                    )
 
-    def _upload(self, node: Node) -> Buffer:
+    def buffer_of(self, node: Node) -> Buffer:
+        """A computed node's buffer, uploaded if need be. The caller holds the lock."""
+        if type(node.data) is Buffer:
+            return node.data
         if not isinstance(node.data, np.ndarray):
             raise node.data or RuntimeError("This tensor is still being computed by a compiled function.")
         buffer = self.gpu.pool.allocate(node.data.nbytes)
@@ -166,28 +180,36 @@ class GpuExecutor(Executor):
         node.data = buffer
         return buffer
 
-    def read(self, node: Node, layout: Layout, offset: int) -> Array:
-        started = self._start_read(node, layout, offset)
-        return _unpack(started.wait(), node, layout) if isinstance(started, Download) else started
+    def read(self, cell: Cell, layout: Layout, offset: int) -> Array:
+        started = self._start_read(cell, layout, offset)
+        return _unpack(started.wait(), cell.node, layout) if isinstance(started, Download) else started
 
-    async def read_async(self, node: Node, layout: Layout, offset: int) -> Array:
-        started = self._start_read(node, layout, offset)
-        return _unpack(await started.wait_async(), node, layout) if isinstance(started, Download) else started
+    async def read_async(self, cell: Cell, layout: Layout, offset: int) -> Array:
+        started = self._start_read(cell, layout, offset)
+        return (
+            _unpack(await started.wait_async(), cell.node, layout)
+            if isinstance(started, Download)
+            else started
+        )
 
-    def _start_read(self, node: Node, layout: Layout, offset: int) -> Array | Download:
-        with self.gpu.lock:
+    def _start_read(self, cell: Cell, layout: Layout, offset: int) -> Array | Download:
+        with self.lock:
+            node = cell.node
             if isinstance(node.data, np.ndarray):
                 return host.strided(node.data, layout, offset).copy(order="K")
             self.flush()
-            buffer = node.data if type(node.data) is Buffer else self._upload(node)
-            itemsize = node.dtype.itemsize
+            buffer, itemsize = self.buffer_of(node), node.dtype.itemsize
             return self.gpu.start_download(buffer, (offset + layout.low) * itemsize, layout.span * itemsize)
 
     def synchronize(self) -> None:
-        with self.gpu.lock:
+        with self.lock:
             self.flush()
             download = self.gpu.start_download()
         _raise_faults(download.wait()[0])
+
+
+def _source_nodes(node: Node) -> list[Node]:
+    return [source[0] for source in node.sources if isinstance(source, tuple)]
 
 
 def _unpack(result: tuple[int, memoryview], node: Node, layout: Layout) -> Array:

@@ -89,7 +89,8 @@ class _Parameters:
                     word = 0
                 words.append(word & 0xFFFFFFFF)  # a negative stride wraps, as the kernel's arithmetic does
             words += [0] * (-len(words) % (OFFSET_ALIGNMENT // 4))
-        self.buffer = gpu.backend.create_buffer(max(4 * len(words), 4), uniform=True)
+        size = max(4 * len(words), 4)
+        self.buffer = gpu.pool.with_room(size, gpu.backend.create_buffer, size, True)
         self._words = np.array(words, np.uint32)
         self._patches = [np.array(each, np.intp).reshape(-1, 2).T.copy() for each in patches]
         self._uploaded: tuple[bytes, ...] = ()

@@ -37,8 +37,8 @@ class CpuExecutor(Executor):
     def flush(self) -> None:
         pass
 
-    def read(self, node: Node, layout: Layout, offset: int) -> Array:
-        return host.strided(node.data, layout, offset).copy(order="K")
+    def read(self, cell: Cell, layout: Layout, offset: int) -> Array:
+        return host.strided(cell.node.data, layout, offset).copy(order="K")
 
 
 def _operand(source: Source | Scalar) -> Array | Scalar:

@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import os
+import threading
 from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
 
 from .device import device
 from .host import Array
@@ -16,6 +20,21 @@ class Executor(ABC):
     # A kernel can reach this many bytes of one tensor, and a tensor can hold that many.
     window_bytes: int
     storage_bytes: int
+    # Held from looking up a cell's node until what is made of it is recorded, so that no other thread's
+    # write comes between. A device that computes at once lets readers pass.
+    lock: AbstractContextManager[Any]
+    read_lock: AbstractContextManager[Any] = nullcontext()
+
+    def __init__(self) -> None:
+        self._renew_lock()
+        if hasattr(os, "register_at_fork"):  # the thread that holds it may not exist in a child
+            os.register_at_fork(after_in_child=self._renew_lock)
+
+    def _renew_lock(self) -> None:
+        self.lock = threading.RLock()
+
+    def note_host_data(self, size_bytes: int) -> None:  # noqa: B027
+        """Told of data that waits on the host, which pending work may keep alive."""
 
     @abstractmethod
     def record(self, node: Node, cell: Cell) -> None:
@@ -26,8 +45,8 @@ class Executor(ABC):
         """Starts all pending work."""
 
     @abstractmethod
-    def read(self, node: Node, layout: Layout, offset: int) -> Array:
-        """The stored bits of a view of `node`, in memory that the caller owns."""
+    def read(self, cell: Cell, layout: Layout, offset: int) -> Array:
+        """The stored bits of a view of `cell`, in memory that the caller owns."""
 
-    async def read_async(self, node: Node, layout: Layout, offset: int) -> Array:
-        return self.read(node, layout, offset)
+    async def read_async(self, cell: Cell, layout: Layout, offset: int) -> Array:
+        return self.read(cell, layout, offset)

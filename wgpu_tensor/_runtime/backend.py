@@ -15,6 +15,10 @@ class OutOfMemoryError(RuntimeError):
     """The device has no room for a buffer."""
 
 
+class DeviceLostError(RuntimeError):
+    """The GPU was reset or removed, or dropped work. Its tensors are gone for good."""
+
+
 class ShaderError(RuntimeError):
     """A shader did not compile."""
 
@@ -90,6 +94,12 @@ class Backend(Protocol):
     """One open device. Calls take effect in the order they are made; all sizes are multiples of 4."""
 
     tick_ns: float  # the unit of timestamps
+
+    def check(self) -> None:
+        """Raises if the device is known to be unusable: lost, hung, or open in a parent process."""
+
+    def catch_up(self, most_submits: int = 0) -> None:
+        """Waits for the device if more submits than that may be unfinished. A browser does not wait."""
 
     def create_buffer(self, size: int, uniform: bool = False) -> Handle:
         """Raises OutOfMemoryError when the device is full."""

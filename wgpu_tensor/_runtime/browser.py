@@ -21,6 +21,7 @@ from pyodide.ffi import JsException, can_run_sync
 from .backend import (
     Adapter,
     Command,
+    DeviceLostError,
     Dispatch,
     Handle,
     Limits,
@@ -133,6 +134,12 @@ class BrowserBackend:
         index = self._free_indices.pop() if self._free_indices else next(self._unused_indices)
         return _Handle(index, self._dropped)
 
+    def check(self) -> None:
+        """The next read reports a loss."""
+
+    def catch_up(self, most_submits: int = 0) -> None:
+        """Other tasks would run meanwhile, and find the device's lock theirs too."""
+
     def create_buffer(self, size: int, uniform: bool = False) -> Handle:
         buffer = self._new_handle()
         self._script.createBuffer(buffer.index, size, uniform)
@@ -243,7 +250,7 @@ def _exception_for(failure: Any) -> RuntimeError:
             "Drop those tensors and call `wgpu_tensor.webgpu.empty_cache()`."
         )
     if failure.kind == "lost":
-        return RuntimeError(
+        return DeviceLostError(
             f"The GPU device was lost, with all its tensors ({failure.message}). "
             "Reload the page, or restart the kernel."
         )

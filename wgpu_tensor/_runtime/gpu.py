@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -16,6 +15,10 @@ from .timing import Timeline
 _PIPELINES_KEPT = 2048
 # A driver copies each upload to staging memory, which it frees only after a submit.
 _UPLOAD_PIECE_BYTES = 16 << 20
+_UPLOADS_AHEAD = 8
+# Each unfinished submit holds memory, and Metal stalls for good at 4,096 command buffers.
+_SUBMITS_AHEAD = 32
+_MOST_SUBMITS_AHEAD = 256  # within one plan, where a wait also delays Ctrl-C
 
 
 @dataclass(slots=True)
@@ -29,7 +32,7 @@ class Stats:
 
 
 class Gpu:
-    """Hold `lock` around every call but `Download`'s, and never while waiting for the device."""
+    """Hold `lock` around every call but `Download`'s, and not while waiting for a result."""
 
     def __init__(self, adapter: Adapter) -> None:
         self.adapter = adapter
@@ -42,15 +45,12 @@ class Gpu:
         # Kernels set bits here to report bad data, and every read-back fetches and clears them.
         self.fault_word = self.backend.create_buffer(4)
         self.pipeline = lru_cache(_PIPELINES_KEPT)(self._compile)
-        self._process = os.getpid()
         self._staged_bytes = 0
 
-    def check_process(self) -> None:
-        if os.getpid() != self._process:
-            raise RuntimeError(
-                "The GPU cannot be used in a forked process. Start workers with multiprocessing's "
-                "'spawn' method."
-            )
+    def get_ready(self) -> None:
+        """Before more work: raises if the device cannot take it, and waits if it is far behind."""
+        self.backend.check()
+        self.backend.catch_up(_SUBMITS_AHEAD)
 
     def _compile(self, source: str, writable: tuple[bool, ...]) -> Handle:
         try:
@@ -63,6 +63,7 @@ class Gpu:
 
     def submit(self, commands: Sequence[Command], labels: Iterator[object] | None = None) -> None:
         """A profile takes one of `labels` for each dispatch."""
+        self.backend.catch_up(_MOST_SUBMITS_AHEAD)
         if self.timeline is None or labels is None:
             self.backend.submit(commands)
         else:
@@ -73,13 +74,13 @@ class Gpu:
 
     def upload(self, buffer: Buffer, data: memoryview, offset: int = 0) -> None:
         """Writes bytes at an offset that is a multiple of 4, and zeros up to the next multiple."""
-        self.check_process()
         whole = len(data) & ~3
         for start in range(0, whole, _UPLOAD_PIECE_BYTES):
             piece = data[start : min(start + _UPLOAD_PIECE_BYTES, whole)]
             self.backend.write(buffer.handle, offset + start, piece)
             self._staged_bytes += len(piece)
             if self._staged_bytes >= _UPLOAD_PIECE_BYTES:
+                self.backend.catch_up(_UPLOADS_AHEAD)
                 self.submit(())
         if whole < len(data):
             tail = bytes(data[whole:]).ljust(4, b"\0")
@@ -88,7 +89,6 @@ class Gpu:
 
     def start_download(self, buffer: Buffer | None = None, offset: int = 0, size: int = 0) -> Download:
         """Starts to fetch the fault word and, if given, bytes of a buffer at any offset."""
-        self.check_process()
         ranges = [Range(self.fault_word, 0, 4)]
         skip = offset % 4
         if buffer is not None and size:
@@ -96,7 +96,7 @@ class Gpu:
         # The two must fit one staging buffer, which a read of the largest buffer fills alone.
         together = sum(part.size for part in ranges) <= self.limits.buffer_bytes
         batches = [ranges] if together else [[part] for part in ranges]
-        reads = [self.backend.start_read(batch) for batch in batches]
+        reads = [self.pool.with_room(size, self.backend.start_read, batch) for batch in batches]
         self.stats.read_backs += 1
         self.stats.bytes_downloaded += size
         self._staged_bytes = 0

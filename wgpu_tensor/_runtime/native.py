@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import os
+import weakref
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
@@ -20,16 +22,15 @@ from .backend import (
     Dispatch,
     Handle,
     Limits,
-    OutOfMemoryError,
     Range,
     ShaderError,
 )
+from .native_queue import Queue, Read, check_process, refuse_forks
+from .native_types import look_up_types_directly
 
 _KINDS = {"DiscreteGPU": "discrete", "IntegratedGPU": "integrated", "CPU": "software"}
 _STORAGE = wgpu.BufferUsage.STORAGE | wgpu.BufferUsage.COPY_SRC | wgpu.BufferUsage.COPY_DST
 _UNIFORM = wgpu.BufferUsage.UNIFORM | wgpu.BufferUsage.COPY_DST
-_STAGING = wgpu.BufferUsage.MAP_READ | wgpu.BufferUsage.COPY_DST
-_SMALL_READ_BYTES = 4096
 _FEATURE_NAMES = {TIMESTAMPS: "timestamp-query", SUBGROUPS: "subgroup"}
 
 
@@ -41,6 +42,8 @@ def find_adapters(with_opengl: bool) -> list[Adapter]:
         # Probing OpenGL is slow and noisy. The call fails if another library started wgpu first.
         with suppress(RuntimeError):
             set_instance_extras(backends=["Primary"])
+    look_up_types_directly()
+    refuse_forks()
     found = map(_describe, wgpu.gpu.enumerate_adapters_sync())
     return [adapter for adapter in found if with_opengl or not adapter.backend.startswith("OpenGL")]
 
@@ -74,6 +77,7 @@ class _Pipeline:
 
 class NativeBackend:
     def __init__(self, adapter: Any, limits: Limits) -> None:
+        check_process()
         # wgpu-py grants the adapter's maxima unless asked for less, which would hide a kernel that
         # leans on them.
         self._device = adapter.request_device_sync(
@@ -93,34 +97,35 @@ class NativeBackend:
                 "min-uniform-buffer-offset-alignment": 256,
             },
         )
-        self._queue = self._device.queue
-        self.tick_ns = lib.wgpuQueueGetTimestampPeriod(self._queue._internal)  # wgpu-py has no call for it
+        self._queue = Queue(self._device, limits.buffer_bytes)
+        weakref.finalize(self, self._queue.close)  # also at exit
+        self.tick_ns = lib.wgpuQueueGetTimestampPeriod(self._device.queue._internal)  # not in wgpu-py
         self._layouts: dict[tuple[bool, ...], tuple[Any, Any]] = {}
-        self._idle_staging: list[Any] = []
+
+    def check(self) -> None:
+        self._queue.check()
+
+    def catch_up(self, most_submits: int = 0) -> None:
+        self._queue.catch_up(most_submits)
 
     def create_buffer(self, size: int, uniform: bool = False) -> Handle:
-        return self._allocate(size, _UNIFORM if uniform else _STORAGE)
-
-    def _allocate(self, size: int, usage: int) -> Handle:
-        try:
-            return self._device.create_buffer(size=size, usage=usage)
-        except wgpu.GPUError as error:
-            if "memory" in str(error).lower():
-                raise OutOfMemoryError(f"no room for a buffer of {size:,} bytes") from None
-            raise
+        return self._queue.allocate(size, _UNIFORM if uniform else _STORAGE)
 
     def destroy_buffer(self, buffer: Handle) -> None:
+        check_process()
         buffer.destroy()
 
     def write(self, buffer: Handle, offset: int, data: memoryview) -> None:
-        self._queue.write_buffer(buffer, offset, data)
+        self._queue.write(buffer, offset, data)
 
     def create_pipeline(self, source: str, writable: tuple[bool, ...]) -> Handle:
+        self.check()
         group_layout, pipeline_layout = self._layouts_for(writable)
         try:
             stage = {"module": self._device.create_shader_module(code=source), "entry_point": "main"}
             native = self._device.create_compute_pipeline(layout=pipeline_layout, compute=stage)
         except wgpu.GPUError as error:
+            self.submit(())  # raises if the cause is a lost device
             raise ShaderError(str(error)) from None
         return _Pipeline(native, group_layout)
 
@@ -144,30 +149,32 @@ class NativeBackend:
             {"binding": index, "resource": {"buffer": buffer, "offset": offset, "size": size}}
             for index, (buffer, offset, size) in enumerate(ranges)
         ]
-        return self._device.create_bind_group(layout=pipeline.layout, entries=entries)
+        try:
+            return self._device.create_bind_group(layout=pipeline.layout, entries=entries)
+        except wgpu.GPUError as error:
+            self.submit(())
+            raise self._queue.explain(error) from None
 
     def submit(self, commands: Sequence[Command]) -> None:
-        encoder = self._device.create_command_encoder()
-        compute = None
-        for command in commands:
-            if isinstance(command, Dispatch):
-                if compute is None:
-                    compute = encoder.begin_compute_pass()
-                _record(compute, command)
+        encoder, passes = self._queue.begin(), 0
+        for kind, run in itertools.groupby(commands, type):
+            if kind is Dispatch:
+                compute = encoder.begin_compute_pass()
+                for dispatch in run:
+                    _record(compute, dispatch)
+                self._queue.sign(compute)
+                compute.end()
+                passes += 1
             else:
-                if compute is not None:
-                    compute.end()
-                    compute = None
-                encoder.copy_buffer_to_buffer(command.source, 0, command.destination, 0, command.size)
-        if compute is not None:
-            compute.end()
-        self._queue.submit([encoder.finish()])
+                for copy in run:
+                    _record_copy(encoder, copy)
+        self._queue.submit(encoder, passes)
 
-    def submit_timed(self, commands: Sequence[Command]) -> _NativeRead:
+    def submit_timed(self, commands: Sequence[Command]) -> Read:
         count = 2 * sum(isinstance(command, Dispatch) for command in commands)
+        encoder, starts = self._queue.begin(), iter(range(0, count, 2))
         queries = self._device.create_query_set(type="timestamp", count=count)
-        ticks = self._allocate(8 * count, wgpu.BufferUsage.QUERY_RESOLVE | wgpu.BufferUsage.COPY_SRC)
-        encoder, starts = self._device.create_command_encoder(), iter(range(0, count, 2))
+        ticks = self._queue.allocate(8 * count, wgpu.BufferUsage.QUERY_RESOLVE | wgpu.BufferUsage.COPY_SRC)
         for command in commands:
             if isinstance(command, Dispatch):
                 at = next(starts)
@@ -176,54 +183,20 @@ class NativeBackend:
                 _record(compute, command)
                 compute.end()
             else:
-                encoder.copy_buffer_to_buffer(command.source, 0, command.destination, 0, command.size)
+                _record_copy(encoder, command)
         encoder.resolve_query_set(queries, 0, count, ticks, 0)
-        self._queue.submit([encoder.finish()])
+        self._queue.submit(encoder)
         return self.start_read([Range(ticks, 0, 8 * count)])
 
-    def start_read(self, ranges: Sequence[Range]) -> _NativeRead:
-        size = sum(part.size for part in ranges)
-        reusable = size <= _SMALL_READ_BYTES
-        if reusable and self._idle_staging:
-            staging = self._idle_staging.pop()
-        else:
-            staging = self._allocate(max(size, _SMALL_READ_BYTES), _STAGING)
-        encoder = self._device.create_command_encoder()
-        position = 0
-        for part in ranges:
-            encoder.copy_buffer_to_buffer(part.buffer, part.offset, staging, position, part.size)
-            position += part.size
-        self._queue.submit([encoder.finish()])
-        return _NativeRead(staging, size, self._idle_staging if reusable else None)
+    def start_read(self, ranges: Sequence[Range]) -> Read:
+        return self._queue.start_read(ranges)
 
 
-def _record(compute: Any, dispatch: Dispatch) -> None:
+def _record(compute: Any, dispatch: Any) -> None:
     compute.set_pipeline(dispatch.pipeline.native)
     compute.set_bind_group(0, dispatch.bind_group)
     compute.dispatch_workgroups(*dispatch.grid)
 
 
-class _NativeRead:
-    def __init__(self, staging: Any, size: int, idle: list[Any] | None) -> None:
-        self._staging = staging
-        self._size = size
-        self._idle = idle
-        # Plain "READ" would add an empty submit, which the copy just submitted makes needless.
-        self._mapped = staging.map_async("READ_NOSYNC", 0, size)
-
-    def wait(self) -> memoryview:
-        self._mapped.sync_wait()
-        return self._take()
-
-    async def wait_async(self) -> memoryview:
-        await self._mapped
-        return self._take()
-
-    def _take(self) -> memoryview:
-        data = self._staging.read_mapped(0, self._size)
-        self._staging.unmap()
-        if self._idle is None:
-            self._staging.destroy()
-        else:
-            self._idle.append(self._staging)
-        return data
+def _record_copy(encoder: Any, copy: Any) -> None:
+    encoder.copy_buffer_to_buffer(copy.source, 0, copy.destination, 0, copy.size)

@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
+import gc
 import heapq
 import itertools
+import weakref
 from collections import defaultdict, deque
-from typing import NamedTuple
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, NamedTuple, TypeVar
 
 from .backend import Backend, Handle, OutOfMemoryError
+
+_Made = TypeVar("_Made")
 
 # Four int64 values: a kernel that works on four elements at a time may run past the last one.
 PADDING_BYTES = 32
@@ -33,16 +39,11 @@ class _Block(NamedTuple):
 class Buffer:
     """A lease on device memory, which returns to its pool when dropped. It starts out dirty."""
 
-    __slots__ = ("_block", "_returned", "handle", "serial", "size")
+    __slots__ = ("__weakref__", "handle", "size")
 
-    def __init__(self, block: _Block, size: int, returned: deque[tuple[_Block, int]]) -> None:
-        self.serial, _, self.handle = self._block = block
+    def __init__(self, handle: Handle, size: int) -> None:
+        self.handle = handle
         self.size = size
-        self._returned = returned
-
-    def __del__(self) -> None:
-        # This may run on any thread, in the middle of anything, so it only leaves a note.
-        self._returned.append((self._block, self.size))
 
 
 class BufferPool:
@@ -50,10 +51,12 @@ class BufferPool:
         self._backend = backend
         self._largest_bytes = largest_bytes
         self._serials = itertools.count()
-        # Leased blocks too: if only a lease held one, the cycle collector would release both together.
-        self._blocks: dict[int, _Block] = {}
         self._idle: defaultdict[int, list[_Block]] = defaultdict(list)
-        self._returned: deque[tuple[_Block, int]] = deque()
+        # A lease ends on any thread, in the middle of anything, so that only leaves a note. No Python runs
+        # for it, as it would in `__del__`, which swallows Ctrl-C.
+        self._leased: dict[weakref.ref[Buffer], tuple[_Block, int]] = {}
+        self._returned: deque[weakref.ref[Buffer]] = deque()
+        self._unfreed_bytes = 0  # destroyed, but kept by the driver until earlier work is done
         self.idle_bytes = 0
         self.reserved_bytes = 0
         self.allocated_bytes = 0
@@ -73,29 +76,41 @@ class BufferPool:
             block = self._create(capacity)
         self.allocated_bytes += size
         self.peak_bytes = max(self.peak_bytes, self.allocated_bytes)
-        return Buffer(block, size, self._returned)
+        buffer = Buffer(block.handle, size)
+        self._leased[weakref.ref(buffer, self._returned.append)] = block, size
+        return buffer
 
     def _create(self, capacity: int) -> _Block:
-        try:
-            handle = self._backend.create_buffer(capacity)
-        except OutOfMemoryError:
-            self.trim(0)
-            try:
-                handle = self._backend.create_buffer(capacity)
-            except OutOfMemoryError:
-                raise OutOfMemoryError(
-                    f"The GPU is out of memory: {capacity:,} bytes were asked for, "
-                    f"and tensors already hold {self.allocated_bytes:,}."
-                ) from None
+        if self._unfreed_bytes > _IDLE_FLOOR_BYTES:
+            self._wait_for_frees()
+        handle = self.with_room(capacity, self._backend.create_buffer, capacity)
         self.reserved_bytes += capacity
-        block = _Block(next(self._serials), capacity, handle)
-        self._blocks[block.serial] = block
-        return block
+        return _Block(next(self._serials), capacity, handle)
+
+    def _wait_for_frees(self) -> None:
+        self._backend.catch_up()
+        self._unfreed_bytes = 0
+
+    def with_room(self, size: int, create: Callable[..., _Made], *arguments: Any) -> _Made:
+        """Calls what needs `size` bytes. If the device is full, frees all that it can and calls it again."""
+        with suppress(OutOfMemoryError):
+            return create(*arguments)
+        gc.collect()
+        self.collect()
+        self.trim(0)
+        self._wait_for_frees()
+        try:
+            return create(*arguments)
+        except OutOfMemoryError:
+            raise OutOfMemoryError(
+                f"The GPU is out of memory: {size:,} bytes were asked for, "
+                f"and tensors already hold {self.allocated_bytes:,}."
+            ) from None
 
     def collect(self) -> None:
         """Takes back the buffers that were dropped, and keeps the idle ones within their bound."""
         while self._returned:
-            block, size = self._returned.popleft()
+            block, size = self._leased.pop(self._returned.popleft())
             heapq.heappush(self._idle[block.capacity], block)
             self.allocated_bytes -= size
             self.idle_bytes += block.capacity
@@ -112,4 +127,5 @@ class BufferPool:
             heapq.heappop(self._idle[block.capacity])
             self.idle_bytes -= block.capacity
             self.reserved_bytes -= block.capacity
-            self._backend.destroy_buffer(self._blocks.pop(block.serial).handle)
+            self._unfreed_bytes += block.capacity
+            self._backend.destroy_buffer(block.handle)

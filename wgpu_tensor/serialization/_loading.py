@@ -192,6 +192,6 @@ def _moved(storage: Tensor, executor: Executor) -> Tensor:
     moved = _core.holding(stored, storage._layout, storage.dtype, executor)
     if stored.nbytes >= _UPLOAD_FROM_BYTES and MODE.get().trace is None:
         with executor.gpu.lock:
-            executor._upload(moved._cell.node)
+            executor.buffer_of(moved._cell.node)
         wait_for_writes(executor.gpu)
     return moved

@@ -1,4 +1,5 @@
 import asyncio
+import copy
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -7,7 +8,7 @@ import pytest
 
 import wgpu_tensor as torch
 
-THREADS = 4
+THREADS = 8
 
 
 @pytest.fixture
@@ -52,6 +53,58 @@ def test_threads_share_a_compiled_function(gpu, in_threads):
     assert in_threads(work) == [[2 * (number + step) for step in range(20)] for number in range(THREADS)]
 
 
+def small_model():
+    return torch.nn.Sequential(torch.nn.Linear(8, 16), torch.nn.Tanh(), torch.nn.Linear(16, 1))
+
+
+def test_threads_infer_and_train_at_once_as_they_would_alone(gpu, in_threads):
+    torch.manual_seed(0)
+    shared, inputs = small_model(), torch.randn(THREADS, 16, 8)
+
+    def infer(x):
+        with torch.no_grad():
+            return [shared(x * step).sum().item() for step in range(12)]
+
+    def train(x, compiled):
+        model = copy.deepcopy(shared)
+        optimizer = torch.optim.Adam(model.parameters(), lr=0.01)
+
+        def step():
+            optimizer.zero_grad()
+            loss = (model(x) - 1).square().mean()
+            loss.backward()
+            optimizer.step()
+            return loss.detach()
+
+        run = torch.compile(step, disable=not compiled)
+        return [run().item() for _ in range(8)]
+
+    def work(number):
+        return infer(inputs[number]) if number % 2 else train(inputs[number], compiled=number == 0)
+
+    for together, alone in zip(in_threads(work), map(work, range(THREADS)), strict=True):
+        assert together == pytest.approx(alone, rel=1e-4, abs=1e-5)
+
+
+def test_threads_fill_their_own_rows_of_one_tensor(device, in_threads):
+    table = torch.zeros(THREADS, 4)
+
+    def work(number):
+        seen = []
+        for _ in range(25):
+            table[number] += number
+            seen.append(table[number, 0].item())
+        return seen
+
+    assert in_threads(work) == [[number * step for step in range(1, 26)] for number in range(THREADS)]
+
+
+def test_threads_accumulate_into_one_gradient(device, in_threads):
+    weight = torch.ones(3, requires_grad=True)
+    in_threads(lambda number: [(weight * 2).sum().backward() for _ in range(20)])
+    assert weight.grad.tolist() == [40 * THREADS] * 3
+
+
 def test_threads_never_draw_the_same_numbers(device, in_threads):
     torch.manual_seed(0)
     draws = in_threads(lambda number: [tuple(torch.rand(4).tolist()) for _ in range(25)])
@@ -68,7 +121,7 @@ def test_grad_mode_belongs_to_its_thread(in_threads):
             barrier.wait()
         return enabled
 
-    assert in_threads(work) == [True, False, True, False]
+    assert in_threads(work) == [True, False] * (THREADS // 2)
 
 
 def test_grad_mode_belongs_to_its_task(device):
