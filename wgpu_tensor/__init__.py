@@ -4,12 +4,9 @@
 # ruff: noqa: I001, RUF022
 
 from math import e, inf, nan, pi
+from typing import TYPE_CHECKING
 
-from . import (
-    _einops, _keywords, _missing, accelerator, amp, autograd, backends, compiler, cuda, distributed,
-    distributions, fft, func, jit, linalg, mps, multiprocessing, nn, optim, profiler, quantized, random,
-    serialization, signal, special, testing, utils, version, webgpu,
-)  # fmt: skip
+from . import _einops, _keywords, _missing, amp, autograd, cuda, distributed, fft, nn, optim, webgpu
 from ._autograd.grad_mode import enable_grad, inference_mode, is_grad_enabled, no_grad, set_grad_enabled
 from ._autograd.tape import detach
 from ._compile import compile
@@ -134,7 +131,14 @@ from .nn.functional._native import (
     batch_norm, constant_pad_nd, convolution, dropout, embedding, grid_sampler, group_norm, native_batch_norm,
     native_group_norm, native_layer_norm,
 )  # fmt: skip
-from .serialization import load, save
+
+if TYPE_CHECKING:  # `_missing` imports these on first use
+    from . import (
+        accelerator, backends, compiler, distributions, func, jit, linalg, mps, multiprocessing, profiler,
+        quantized, random, serialization, signal, special, testing, utils, version,
+    )  # fmt: skip
+    from . import onnx as onnx  # not in `__all__`, where it would hide the package of that name
+    from .serialization import load, save
 
 __version__ = "0.1.0"
 
@@ -242,10 +246,6 @@ channels_last = memory_format.channels_last
 channels_last_3d = memory_format.channels_last_3d
 strided = layout.strided
 
-_keywords.extend_namespace(globals())
-_missing.explain_in_imported_modules()
-_einops.register()
-
 # fmt: off
 __all__ = [
     "BFloat16Tensor", "BoolTensor", "ByteTensor", "CharTensor", "DoubleTensor", "FloatTensor", "Generator",
@@ -321,3 +321,7 @@ __all__ = [
     "where", "xlogy", "xlogy_", "zero_", "zeros", "zeros_like",
 ]
 # fmt: on
+
+_keywords.extend_namespace(globals())
+_missing.explain_in(globals())
+_einops.register()

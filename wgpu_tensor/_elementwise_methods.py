@@ -355,5 +355,8 @@ class ElementwiseMethods(Handle):
     __le__ = _operator(comparison.le)
     __gt__ = _operator(comparison.gt)
     __ge__ = _operator(comparison.ge)
-    __neg__, __abs__, __invert__ = neg, abs, bitwise_not
+    __neg__, __invert__ = neg, bitwise_not
     __hash__ = Handle.__hash__
+
+    def __abs__(self: Any) -> Tensor:  # written out, or type checkers refuse `abs(tensor)`
+        return arithmetic.abs(self)

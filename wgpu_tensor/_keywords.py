@@ -1,23 +1,34 @@
 """Adds the keywords that PyTorch takes nearly everywhere: `out=`, and NumPy's `axis=` and `keepdims=`.
 
-They are added where a function is exported, so that the ops and their signatures stay free of them.
+They are added where a function is exported, so that the ops and their signatures stay free of them. The
+`**options` of the functions that make tensors are spelled out here too, for `help` and `inspect`.
 """
 
 from __future__ import annotations
 
 import functools
+import inspect
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from types import FunctionType
 from typing import Any
 
 from ._core import TensorState
 from ._graph.dtypes import can_cast
 from ._mode import MODE
+from ._ops.creation import Options
 
 _NUMPY_NAMES = {"axis": "dim", "keepdims": "keepdim"}
 _HOMES_OF_OPS = (f"{__package__}._ops.", f"{__package__}.nn.functional._native")
 _KEYWORDS = frozenset(["out", *_NUMPY_NAMES])
+_OPTIONS = [
+    inspect.Parameter(
+        name,
+        inspect.Parameter.KEYWORD_ONLY,
+        default=False if name in ("requires_grad", "pin_memory") else None,
+    )
+    for name in Options.__annotations__
+]
 
 
 def _store(name: str, result: Any, out: Any) -> Any:
@@ -53,11 +64,25 @@ def _extended(function: Callable[..., Any], module: str, name: str, takes_out: b
         return result if out is None else _store(name, result, out)
 
     extended.__module__, extended.__qualname__ = module, name  # where pickle looks for it
+    extended.__name__ = name.rpartition(".")[2]
     return extended
 
 
 def _makes_tensors(function: Callable[..., Any]) -> bool:
-    return "options" in function.__annotations__
+    return function.__annotations__.get("options") == "Unpack[Options]"
+
+
+def spell_out_options(namespace: Mapping[str, Any]) -> None:
+    """Gives the functions of a module or class that take `**options` a signature that names them."""
+    for function in list(namespace.values()):
+        if (
+            type(function) is FunctionType
+            and _makes_tensors(function)
+            and "__signature__" not in vars(function)
+        ):
+            signature = inspect.signature(function)
+            *named, _ = signature.parameters.values()
+            vars(function)["__signature__"] = signature.replace(parameters=[*named, *_OPTIONS])
 
 
 def _returns_tensors(function: FunctionType) -> bool:
@@ -67,6 +92,7 @@ def _returns_tensors(function: FunctionType) -> bool:
 
 def extend_namespace(namespace: dict[str, Any]) -> None:
     """Replaces the ops that a public module exports. Two names for one function stay so."""
+    spell_out_options(namespace)
     module, made = namespace["__name__"], {}
     for name, function in list(namespace.items()):
         is_exported = not name.startswith("_") and name in namespace.get("__all__", namespace)
@@ -80,6 +106,7 @@ def extend_namespace(namespace: dict[str, Any]) -> None:
 
 def extend_methods(cls: type) -> None:
     """Replaces the methods that take a `dim`."""
+    spell_out_options(vars(cls))
     for name, method in list(vars(cls).items()):
         if type(method) is FunctionType and "dim" in method.__annotations__:
             setattr(cls, name, _extended(method, cls.__module__, f"{cls.__name__}.{name}", takes_out=False))

@@ -1,4 +1,4 @@
-"""Says why a name that PyTorch has is not here, and where the list of such names is."""
+"""Answers for the names that a public module lacks: imports a few on first use, and explains the rest."""
 
 from __future__ import annotations
 
@@ -6,7 +6,15 @@ import importlib
 import sys
 from typing import Any, NoReturn
 
-_IMPORTED_ON_USE = {f"{__package__}.onnx"}  # it is large, and few programs need it
+# The package's names that most programs do without, and the module that each one is or comes from.
+_NAMESPACES_ON_USE = """
+    accelerator backends compiler distributions func jit linalg mps multiprocessing onnx profiler quantized
+    random serialization signal special testing utils version
+""".split()  # noqa: SIM905
+_IMPORTED_ON_USE = {name: name for name in _NAMESPACES_ON_USE} | {
+    "load": "serialization",
+    "save": "serialization",
+}
 _POINTER = "docs/support.md lists the names of PyTorch that are not implemented."
 _REASONS = {
     "Only dense tensors are implemented.": """
@@ -45,21 +53,37 @@ def _absence(owner: str, name: str) -> AttributeError:
     return AttributeError(f"{owner} has no attribute {name!r}{explanation}")
 
 
-def explain_in(namespace: dict[str, Any]) -> None:
-    """Gives a public module its `__getattr__`. A visible one would make type checkers accept any name."""
+def _is_public(path: str) -> bool:
+    """Whether an imported module is part of the API. Some others lack an underscore, as pickles name them."""
+    return "._" not in path and "__all__" in getattr(sys.modules.get(path), "__dict__", ())
+
+
+def _answer_for(namespace: dict[str, Any]) -> None:
+    path = namespace["__name__"]
+    on_use = _IMPORTED_ON_USE if path == __package__ else {}
 
     def __getattr__(name: str) -> Any:
-        if (path := f"{namespace['__name__']}.{name}") in _IMPORTED_ON_USE:
-            return importlib.import_module(path)
-        raise _absence(f"module {namespace['__name__']!r}", name)
+        if name not in on_use:
+            raise _absence(f"module {path!r}", name)
+        home = importlib.import_module(f"{path}.{on_use[name]}")
+        return namespace.setdefault(name, home if name == on_use[name] else getattr(home, name))
+
+    def __dir__() -> list[str]:
+        others = [name for name in list(namespace) if name.startswith("__") or _is_public(f"{path}.{name}")]
+        return sorted({*namespace["__all__"], *on_use, *others})
 
     namespace.setdefault("__getattr__", __getattr__)
+    namespace.setdefault("__dir__", __dir__)
 
 
-def explain_in_imported_modules() -> None:
-    for name, module in list(sys.modules.items()):
-        if name.partition(".")[0] == __package__ and "._" not in name:
-            explain_in(vars(module))
+def explain_in(namespace: dict[str, Any]) -> None:
+    """Gives a public module, and the public ones that are imported below it, `__getattr__` and `__dir__`.
+
+    A visible `__getattr__` would make type checkers accept any name. `__dir__` leaves out the helpers.
+    """
+    for path, module in list(sys.modules.items()):
+        if f"{path}.".startswith(f"{namespace['__name__']}.") and _is_public(path):
+            _answer_for(vars(module))
 
 
 class _Absent:

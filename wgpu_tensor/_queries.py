@@ -8,14 +8,17 @@ from ._tensor import Tensor
 
 
 def is_floating_point(input: Tensor) -> bool:
+    """Whether the dtype is float16, bfloat16, float32 or float64."""
     return input.dtype.is_floating_point
 
 
 def is_complex(input: Tensor) -> bool:
+    """Whether the dtype is complex64 or complex128."""
     return input.dtype.is_complex
 
 
 def numel(input: Tensor) -> int:
+    """The number of elements: the product of the sizes."""
     return input.numel()
 
 

@@ -6,8 +6,7 @@ Its attributes are in `_handle.py`, and its elementwise methods and operators in
 from __future__ import annotations
 
 import builtins
-from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
 from . import _core, _interchange, _keywords, _missing
 from ._autograd import entry_points, tape
@@ -52,6 +51,9 @@ from ._ops.linalg import determinants, exponential
 from ._ops.linalg import legacy as legacy_linalg
 from ._ops.linalg import qr as qr_family
 
+if TYPE_CHECKING:
+    from . import _spectrogram
+
 
 class Tensor(ElementwiseMethods):
     """An array on a GPU or on the CPU, with PyTorch's methods. Make one with `tensor`, `zeros` or `randn`."""
@@ -82,20 +84,24 @@ class Tensor(ElementwiseMethods):
 
     @property
     def T(self) -> Tensor:
+        """A view with the order of all dims reversed."""
         return self.permute(range(self.ndim)[::-1])
 
     @property
     def mT(self) -> Tensor:
+        """A view with the last two dims swapped, which transposes each matrix of a batch."""
         if self._layout.ndim == 1:
             raise RuntimeError("mT is only supported on matrices or batches of matrices, but got a vector")
         return self.transpose(-2, -1) if self._layout.ndim else self
 
     @property
     def mH(self) -> Tensor:
+        """The conjugate of `mT`. For complex numbers it is a copy, where PyTorch's is a view."""
         return self.mT.conj()
 
     @property
     def H(self) -> Tensor:
+        """The conjugate transpose of one matrix. For a batch, use `mH`."""
         if self._layout.ndim not in (0, 2):
             raise RuntimeError(
                 f"H is only supported on matrices, but got {self.ndim} dims. For a batch, use mH."
@@ -104,13 +110,16 @@ class Tensor(ElementwiseMethods):
 
     @property
     def real(self) -> Tensor:
+        """The real part: a real tensor itself, and of a complex one a read-only copy."""
         return arithmetic.real(self)
 
     @property
     def imag(self) -> Tensor:
+        """The imaginary part of a complex tensor. Unlike PyTorch's, it is a read-only copy."""
         return arithmetic.imag(self)
 
     def cpu(self, memory_format: memory_format = preserve_format) -> Tensor:
+        """This tensor on the NumPy device: itself if it is there, and otherwise a copy."""
         return self.to("cpu", memory_format=memory_format)
 
     def cuda(
@@ -119,13 +128,22 @@ class Tensor(ElementwiseMethods):
         non_blocking: builtins.bool = False,
         memory_format: memory_format = preserve_format,
     ) -> Tensor:
+        """This tensor on a GPU, by default the current one: itself if it is there, and otherwise a copy."""
         return self.to("webgpu" if device is None else device, memory_format=memory_format)
 
     def type_as(self, other: Tensor) -> Tensor:
+        """This tensor with the dtype and device of `other`."""
         return self.to(other)
 
     def where(self, condition: Tensor, other: Any) -> Tensor:
+        """This tensor's elements where `condition` holds, and those of `other` elsewhere."""
         return comparison.where(condition, self, other)
+
+    def split(
+        self, split_size: Any = None, dim: builtins.int = 0, *, split_size_or_sections: Any = None
+    ) -> tuple[Tensor, ...]:
+        """Views of consecutive pieces: of one size, with the last smaller, or of the sizes listed."""
+        return shape.split(self, split_size_or_sections if split_size is None else split_size, dim)
 
     def __pos__(self) -> Tensor:
         return self
@@ -144,7 +162,6 @@ class Tensor(ElementwiseMethods):
     reshape = shape.reshape
     reshape_as = shape.reshape_as
     select = shape.select
-    split = shape.split
     squeeze = shape.squeeze
     squeeze_ = arranging.view_in_place(shape.squeeze)
     t = shape.t
@@ -386,8 +403,9 @@ class Tensor(ElementwiseMethods):
     unsafe_split_with_sizes = split_with_sizes
 
     # These rest on `fft` and `nn`, so `_spectrogram.py` binds them.
-    stft: ClassVar[Callable[..., Tensor]]
-    istft: ClassVar[Callable[..., Tensor]]
+    if TYPE_CHECKING:
+        stft = _spectrogram.stft
+        istft = _spectrogram.istft
 
     __dlpack__, __dlpack_device__ = _interchange.dlpack, _interchange.dlpack_device
     __getitem__, __setitem__ = indexing.getitem, indexing.setitem

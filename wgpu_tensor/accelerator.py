@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from . import _missing
 from ._graph.device import device as _Device
 from .cuda import current_device as current_device_index
 from .cuda import (
@@ -34,3 +35,6 @@ __all__ = [
 def current_accelerator(check_available: bool = False) -> _Device | None:
     """`device("webgpu")`, or None where there is no adapter."""
     return _Device("webgpu") if is_available() else None
+
+
+_missing.explain_in(globals())

@@ -1,5 +1,6 @@
 """Transforms of functions: gradients, Jacobians and vectorized maps. They nest in any order."""
 
+from . import _missing
 from ._transforms import grad, grad_and_value, hessian, jacfwd, jacrev, jvp, vjp, vmap
 from .nn._stateless import functional_call, stack_module_state
 
@@ -15,3 +16,5 @@ __all__ = [
     "vjp",
     "vmap",
 ]
+
+_missing.explain_in(globals())

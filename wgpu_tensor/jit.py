@@ -16,17 +16,29 @@ def script(obj: _Value) -> _Value:
     return obj
 
 
-export = unused = script
+def export(obj: _Value) -> _Value:
+    """Gives `obj`: every method of a scripted module can be called."""
+    return obj
+
+
+def unused(obj: _Value) -> _Value:
+    """Gives `obj`, which still runs: nothing is compiled, so nothing need be left out."""
+    return obj
 
 
 def ignore(drop: Any = False) -> Any:
+    """A decorator, with or without arguments, that leaves its function as it is."""
     return drop if callable(drop) else script
 
 
 def is_scripting() -> bool:
+    """False: `script` runs a function as ordinary Python."""
     return False
 
 
-is_tracing = is_scripting
+def is_tracing() -> bool:
+    """False: TorchScript's tracer does not exist here."""
+    return False
+
 
 _missing.explain_in(globals())

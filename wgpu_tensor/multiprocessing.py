@@ -5,8 +5,11 @@ from __future__ import annotations
 from importlib import import_module
 from typing import Any, NoReturn
 
+__all__ = ["spawn"]
+
 
 def spawn(*args: Any, **kwargs: Any) -> NoReturn:
+    """Raises NotImplementedError, with the way to start a job's processes through MPI."""
     raise NotImplementedError(
         "multiprocessing.spawn is not implemented, because MPI starts the processes of a job. Call the "
         "function once, with rank=int(os.environ['RANK']), under `mpiexec -n 2 wgpu-tensor run SCRIPT`."

@@ -53,14 +53,18 @@ class KernelEvent:
 
     @property
     def gigabytes_per_second(self) -> float:
+        """The bytes read and written, over the time taken."""
         return self.bytes / self.device_time_total / 1e3 if self.device_time_total else 0.0
 
     @property
     def gigaflops(self) -> float:
+        """The arithmetic done, in billions of operations a second."""
         return self.flops / self.device_time_total / 1e3 if self.device_time_total else 0.0
 
 
 class KernelEvents(list[KernelEvent]):
+    """The totals for each kernel, which `table` prints."""
+
     def table(self, sort_by: str | None = None, row_limit: int = 100) -> str:
         """Sorted by `count`, `bytes` or `flops`, or else by time. A negative `row_limit` shows all."""
         key = sort_by if sort_by in ("count", "bytes", "flops") else "device_time_total"
@@ -107,6 +111,7 @@ class profile:
         self._blocks: list[tuple[str, int, int]] = []  # each `record_function`, with its start and end
 
     def start(self) -> None:
+        """Starts to record, as entering the `with` block does."""
         self._executor = _devices.gpu_executor(_devices.executor_for(self._device or "webgpu").device.index)
         gpu = self._executor.gpu
         if TIMESTAMPS not in gpu.limits.features:
@@ -127,6 +132,7 @@ class profile:
         self._executor.flush()
 
     def stop(self) -> None:
+        """Stops recording, as leaving the `with` block does."""
         self._finish(self._detach().wait())
 
     def _detach(self) -> Timeline:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from . import _missing
 from ._core import run_eagerly
 from ._ops.random import default_generator, get_rng_state, initial_seed, manual_seed, seed, set_rng_state
 
@@ -31,3 +32,6 @@ def fork_rng(devices: Any = None, enabled: bool = True, device_type: str = "cuda
     finally:
         if enabled:
             set_rng_state(state)
+
+
+_missing.explain_in(globals())

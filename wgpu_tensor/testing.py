@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from . import _missing
 from ._devices import DeviceLike
 from ._graph import dtypes, host
 from ._graph.layout import contiguous_format
@@ -160,3 +161,6 @@ def make_tensor(
     else:
         result = result.contiguous(memory_format or contiguous_format)
     return result.detach().requires_grad_(requires_grad)
+
+
+_missing.explain_in(globals())

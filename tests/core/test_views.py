@@ -13,7 +13,7 @@ CASES = [
         "x.narrow(2, 1, 2), x.narrow(-1, -2, 2), x.narrow(1, 3, 0), x.select(1, -1)",
         "x.diagonal(), x.diagonal(1, 1, 2), x.diagonal(-1, 2, 0), x.diagonal(9)",
         "x.unfold(2, 2, 1), x.unfold(1, 2, 2)",
-        "x.split(2, 1), x.split([1, 0, 3], -1)",
+        "x.split(2, 1), x.split([1, 0, 3], -1), x.split(split_size=1)",
         "x.chunk(2, 1), x.chunk(3, 2), x.chunk(9)",
         "x.tensor_split(3, 2), x.tensor_split([1, 2], 1)",
         "x.unbind(1), list(x)",

@@ -228,3 +228,32 @@ def test_reparametrized_weight(name, device):
         return output, state, gradients, list(layer.state_dict().items()), layer(noise(lib, 2, 4))
 
     assert_close(trained(wgpu_tensor), trained(torch))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "RNN(3, 4, 2, 'relu', False, True, 0.5, True)",
+        "LSTM(3, 4, 2, False, True, 0.5, True, 2)",
+        "GRU(3, 4, 2, False, True, 0.5, True)",
+        "LazyLinear(3, False)",
+        "LazyConv2d(8, 3, 2, 1, 5, 4, False, 'reflect')",
+        "LazyConvTranspose2d(8, 3, 6, 1, 2, 4, False, 5)",
+        "LazyBatchNorm2d(0.5, 0.25, False, True)",
+        "Embedding.from_pretrained(weight, False, 1, 2.0, 3.0, True)",
+        "EmbeddingBag.from_pretrained(weight, True, 2.0, 3.0, True, 'sum', False, True, 1)",
+    ],
+)
+def test_arguments_by_position_become_the_same_settings(call):
+    ours, theirs = (
+        eval(call, {**vars(lib.nn), "weight": lib.ones(3, 2, device="cpu")}) for lib in (wgpu_tensor, torch)
+    )
+    settings = {
+        name: value
+        for name, value in vars(theirs).items()
+        if name[0] != "_" and isinstance(value, int | float | str | tuple)
+    }
+    assert {name: getattr(ours, name) for name in settings} == settings
+    assert {name: each.requires_grad for name, each in ours.named_parameters()} == {
+        name: each.requires_grad for name, each in theirs.named_parameters()
+    }

@@ -52,9 +52,11 @@ class dtype:
         return _named, (self._name,)
 
     def to_real(self) -> dtype:
+        """The dtype of this one's real part: itself, unless it is complex."""
         return {complex64: float32, complex128: float64}.get(self, self)
 
     def to_complex(self) -> dtype:
+        """The complex dtype whose parts hold this one's values."""
         return complex128 if self in (float64, complex128) else complex64
 
 

@@ -12,6 +12,13 @@ from .._graph.device import device
 from .._mode import MODE, changed_mode
 from .._tensor import Tensor
 
+# fmt: off
+__all__ = [
+    "autocast", "custom_bwd", "custom_fwd", "get_autocast_dtype", "is_autocast_available",
+    "is_autocast_enabled",
+]
+# fmt: on
+
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 

@@ -14,6 +14,8 @@ from .._graph.device import device as _device
 from .._tensor import Tensor
 from ..optim.optimizer import Optimizer
 
+__all__ = ["GradScaler"]
+
 _LARGEST_SCALE = float(np.finfo(np.float32).max)
 
 
@@ -131,27 +133,35 @@ class GradScaler:
         self._stepped.clear()
 
     def is_enabled(self) -> bool:
+        """Whether this scales at all. A disabled scaler only passes `step` on."""
         return self._enabled
 
     def get_scale(self) -> float:
+        """What the next loss is multiplied by; 1 if the scaler is disabled."""
         return self._scale if self._enabled else 1.0
 
     def get_growth_factor(self) -> float:
+        """What the scale is multiplied by after `growth_interval` steps without an overflow."""
         return self._growth_factor
 
     def set_growth_factor(self, new_factor: float) -> None:
+        """Changes `growth_factor` for later updates."""
         self._growth_factor = new_factor
 
     def get_backoff_factor(self) -> float:
+        """What the scale is multiplied by after an overflow."""
         return self._backoff_factor
 
     def set_backoff_factor(self, new_factor: float) -> None:
+        """Changes `backoff_factor` for later updates."""
         self._backoff_factor = new_factor
 
     def get_growth_interval(self) -> int:
+        """How many steps in a row must not overflow before the scale grows."""
         return self._growth_interval
 
     def set_growth_interval(self, new_interval: int) -> None:
+        """Changes `growth_interval` for later updates."""
         self._growth_interval = new_interval
 
     def state_dict(self) -> dict[str, Any]:

@@ -155,6 +155,10 @@ def gradgradcheck(
     inputs: Any,
     grad_outputs: Any = None,
     *,
+    eps: float = 1e-6,
+    atol: float = 1e-5,
+    rtol: float = 1e-3,
+    raise_exception: bool = True,
     check_fwd_over_rev: bool = False,
     check_rev_over_rev: bool = True,
     **options: Any,
@@ -174,5 +178,12 @@ def gradgradcheck(
         return [each for each in found if each is not None]
 
     return gradcheck(
-        gradients, [*inputs, *_listed(grad_outputs)], check_backward_ad=check_rev_over_rev, **options
+        gradients,
+        [*inputs, *_listed(grad_outputs)],
+        eps=eps,
+        atol=atol,
+        rtol=rtol,
+        raise_exception=raise_exception,
+        check_backward_ad=check_rev_over_rev,
+        **options,
     )

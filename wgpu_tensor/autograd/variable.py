@@ -6,6 +6,8 @@ from typing import Any
 
 from .._tensor import Tensor
 
+__all__ = ["Variable"]
+
 
 class _EveryTensor(type):
     def __instancecheck__(cls, instance: object) -> bool:

@@ -5,6 +5,13 @@ from __future__ import annotations
 from contextlib import AbstractContextManager, nullcontext
 from types import SimpleNamespace
 
+# fmt: off
+__all__ = [
+    "enable_cudnn_sdp", "enable_flash_sdp", "enable_math_sdp", "enable_mem_efficient_sdp", "is_built",
+    "matmul", "sdp_kernel",
+]
+# fmt: on
+
 matmul = SimpleNamespace(
     allow_tf32=False,
     allow_fp16_accumulation=False,
@@ -29,8 +36,8 @@ def sdp_kernel(
     return nullcontext()
 
 
-def _choose_attention_kernel(enabled: bool) -> None:
+def enable_flash_sdp(enabled: bool) -> None:
     """Has no effect: the shapes and the adapter decide which attention kernel runs."""
 
 
-enable_flash_sdp = enable_mem_efficient_sdp = enable_math_sdp = enable_cudnn_sdp = _choose_attention_kernel
+enable_mem_efficient_sdp = enable_math_sdp = enable_cudnn_sdp = enable_flash_sdp

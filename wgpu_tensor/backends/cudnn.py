@@ -6,6 +6,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+# fmt: off
+__all__ = [
+    "allow_tf32", "benchmark", "benchmark_limit", "deterministic", "enabled", "flags", "fp32_precision",
+    "is_available", "version",
+]
+# fmt: on
+
 enabled = True
 benchmark = False
 benchmark_limit = 10

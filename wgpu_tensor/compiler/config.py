@@ -2,4 +2,6 @@
 
 from types import SimpleNamespace
 
+__all__ = ["triton"]
+
 triton = SimpleNamespace()

@@ -56,6 +56,7 @@ __all__ = [
 
 
 def is_bf16_supported(including_emulation: bool = True) -> bool:
+    """True: bfloat16 works on every adapter, with its arithmetic in float32."""
     return True
 
 
@@ -75,18 +76,22 @@ initial_seed = _generator.initial_seed
 
 
 def get_rng_state(device: DeviceLike = "cuda") -> Tensor:
+    """The state of the one random stream that all devices share."""
     return _generator.get_state()
 
 
 def set_rng_state(new_state: Tensor, device: DeviceLike = "cuda") -> None:
+    """Puts the shared random stream back to a state from `get_rng_state`."""
     _generator.set_state(new_state)
 
 
 def get_rng_state_all() -> list[Tensor]:
+    """`get_rng_state` once for each GPU. The states are equal."""
     return [get_rng_state() for _ in range(device_count())]
 
 
 def set_rng_state_all(new_states: Iterable[Tensor]) -> None:
+    """`set_rng_state` with each state in turn, so the last one holds."""
     for state in new_states:
         set_rng_state(state)
 

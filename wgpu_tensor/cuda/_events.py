@@ -15,11 +15,13 @@ class Event:
         self._seconds: float | None = None
 
     def record(self, stream: None = None) -> None:
+        """Waits for the GPU, and notes the time."""
         run_eagerly("records an event")
         synchronize()
         self._seconds = time.perf_counter()
 
     def query(self) -> bool:
+        """True: `record` has waited for the work already."""
         return True
 
     def synchronize(self) -> None:

@@ -42,14 +42,17 @@ class WithChance(Distribution):
 
     @lazy_property
     def probs(self) -> Tensor:
+        """The chance that one trial succeeds."""
         return logits_to_probs(self.logits, is_binary=True)
 
     @lazy_property
     def logits(self) -> Tensor:
+        """The logarithm of the odds that one trial succeeds."""
         return probs_to_logits(self.probs, is_binary=True)
 
     @property
     def param_shape(self) -> Size:
+        """The shape of `probs` and `logits`."""
         return self.batch_shape
 
     def _log_chance_of(self, successes: Tensor, failures: Tensor) -> Tensor:
@@ -78,14 +81,17 @@ class WithClassChances(Distribution):
 
     @lazy_property
     def probs(self) -> Tensor:
+        """The chance of each class. They sum to 1 along the last dim."""
         return self.logits.exp()
 
     @lazy_property
     def logits(self) -> Tensor:
+        """The logarithm of `probs`."""
         return probs_to_logits(self.probs)
 
     @property
     def param_shape(self) -> Size:
+        """The shape of `probs` and `logits`: the batch, then the classes."""
         return Size((*self.batch_shape, self._classes))
 
     def _entropy_of_choice(self) -> Tensor:

@@ -9,6 +9,8 @@ from .._tensor import Tensor
 from . import constraints
 from ._chances import WithChance
 
+__all__ = ["Bernoulli"]
+
 
 class Bernoulli(WithChance):
     """1 with chance `probs`, or `sigmoid(logits)`, and otherwise 0."""

@@ -12,6 +12,8 @@ from .dirichlet import Dirichlet
 from .distribution import Distribution
 from .utils import broadcast_all
 
+__all__ = ["Beta"]
+
 
 class Beta(Distribution):
     """The first share of a `Dirichlet` of two."""

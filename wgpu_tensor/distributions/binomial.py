@@ -13,6 +13,8 @@ from ._chances import WithChance
 from ._formulas import weighted
 from .constraints import Constraint
 
+__all__ = ["Binomial"]
+
 
 class Binomial(WithChance):
     """The count of successes in `total_count` trials."""

@@ -12,6 +12,8 @@ from ._chances import WithClassChances
 from .constraints import Constraint
 from .utils import broadcast_all
 
+__all__ = ["Categorical", "OneHotCategorical", "OneHotCategoricalStraightThrough"]
+
 
 class Categorical(WithClassChances):
     """An index along the last dim, in proportion to `probs` or to `exp(logits)`."""

@@ -7,6 +7,8 @@ import math
 from .._tensor import Tensor
 from ._location_scale import LocationScale
 
+__all__ = ["Cauchy"]
+
 
 class Cauchy(LocationScale):
     """The ratio of two normal variables. It has no mean, and its quartiles lie `scale` from `loc`."""

@@ -5,6 +5,8 @@ from __future__ import annotations
 from .._tensor import Tensor
 from .gamma import Gamma
 
+__all__ = ["Chi2"]
+
 
 class Chi2(Gamma):
     """The sum of the squares of `df` standard normal variables."""
@@ -14,4 +16,5 @@ class Chi2(Gamma):
 
     @property
     def df(self) -> Tensor:
+        """The degrees of freedom."""
         return self.concentration * 2

@@ -20,6 +20,8 @@ from .transforms import (
     identity_transform,
 )
 
+__all__ = ["ConstraintRegistry", "biject_to", "transform_to"]
+
 _Factory: TypeAlias = Callable[[Any], Transform]
 
 

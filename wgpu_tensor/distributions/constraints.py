@@ -69,15 +69,18 @@ class _Dependent(Constraint):
 class dependent_property(property, _Dependent):
     """A property that gives a constraint, and counts as `dependent` when read from the class."""
 
-    def __init__(self, fn: Callable[[Any], Any] | None = None, **traits: Any) -> None:
+    def __init__(
+        self, fn: Callable[[Any], Any] | None = None, *, is_discrete: bool = False, event_dim: int = 0
+    ) -> None:
         property.__init__(self, fn)
-        _Dependent.__init__(self, **traits)
+        _Dependent.__init__(self, is_discrete=is_discrete, event_dim=event_dim)
 
     def __call__(self, fn: Callable[[Any], Any]) -> dependent_property:  # type: ignore[override]
         return dependent_property(fn, is_discrete=self.is_discrete, event_dim=self.event_dim)
 
 
 def is_dependent(constraint: object) -> bool:
+    """Whether a constraint stands for a set that other parameters decide, and so cannot be checked."""
     return isinstance(constraint, _Dependent)
 
 
@@ -97,6 +100,8 @@ class independent(Constraint):
 
 
 class greater_than(Constraint):
+    """The numbers above `lower_bound`."""
+
     def __init__(self, lower_bound: Tensor | float) -> None:
         self.lower_bound = lower_bound
 
@@ -105,11 +110,15 @@ class greater_than(Constraint):
 
 
 class greater_than_eq(greater_than):
+    """The numbers from `lower_bound` up."""
+
     def check(self, value: Tensor) -> Tensor:
         return value >= self.lower_bound
 
 
 class less_than(Constraint):
+    """The numbers below `upper_bound`."""
+
     def __init__(self, upper_bound: Tensor | float) -> None:
         self.upper_bound = upper_bound
 
@@ -135,6 +144,8 @@ class half_open_interval(interval):
 
 
 class integer_interval(interval):
+    """The whole numbers between two bounds, both included."""
+
     is_discrete = True
 
     def check(self, value: Tensor) -> Tensor:

@@ -13,6 +13,8 @@ from . import constraints
 from .distribution import Distribution
 from .gamma import log_of_gamma_draws
 
+__all__ = ["Dirichlet"]
+
 
 class Dirichlet(Distribution):
     """Shares along the last dim that sum to one."""

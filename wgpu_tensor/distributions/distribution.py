@@ -14,6 +14,8 @@ from . import constraints
 from .constraints import Constraint
 from .utils import broadcast_all
 
+__all__ = ["Distribution"]
+
 
 class Distribution:
     """A batch of distributions. A draw has the shape `sample_shape + batch_shape + event_shape`.
@@ -42,6 +44,7 @@ class Distribution:
 
     @staticmethod
     def set_default_validate_args(value: bool) -> None:
+        """Sets `validate_args` for the distributions that are made later without one."""
         Distribution._validates_by_default = value
 
     def __repr__(self) -> str:
@@ -98,29 +101,36 @@ class Distribution:
         return events.expand(self._extended_shape([len(events)])) if expand else events
 
     def perplexity(self) -> Tensor:
+        """`exp(entropy())`, of shape `batch_shape`."""
         return self.entropy().exp()
 
     def entropy(self) -> Tensor:
+        """The expected `-log_prob` of a draw, in nats, of shape `batch_shape`."""
         raise NotImplementedError(f"the entropy of {type(self).__name__} is not implemented")
 
     @property
     def support(self) -> Constraint:
+        """The set in which draws lie."""
         return constraints.real
 
     @property
     def mode(self) -> Tensor:
+        """The likeliest draw, of shape `batch_shape + event_shape`."""
         raise NotImplementedError(f"the mode of {type(self).__name__} is not implemented")
 
     @property
     def mean(self) -> Tensor:
+        """The expected draw, of shape `batch_shape + event_shape`."""
         raise NotImplementedError(f"the mean of {type(self).__name__} is not implemented")
 
     @property
     def variance(self) -> Tensor:
+        """The expected squared distance from `mean`, for each element of a draw."""
         raise NotImplementedError(f"the variance of {type(self).__name__} is not implemented")
 
     @property
     def stddev(self) -> Tensor:
+        """The square root of `variance`."""
         return self.variance.sqrt()
 
     def _events(self) -> Tensor:

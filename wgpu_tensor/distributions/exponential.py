@@ -10,6 +10,8 @@ from . import constraints
 from .distribution import Distribution
 from .utils import broadcast_all
 
+__all__ = ["Exponential"]
+
 
 class Exponential(Distribution):
     """The wait for an event that comes `rate` times in a unit of time."""

@@ -14,6 +14,8 @@ from . import constraints
 from .distribution import Distribution
 from .utils import broadcast_all
 
+__all__ = ["Gamma"]
+
 
 def _log_of_draws(given: Tensor) -> Tensor:
     """Marsaglia and Tsang's method. Eight tries run side by side, and all fail once in 10 ** 10."""

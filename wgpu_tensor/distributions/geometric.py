@@ -10,6 +10,8 @@ from .._tensor import Tensor
 from . import constraints
 from ._chances import WithChance
 
+__all__ = ["Geometric"]
+
 
 class Geometric(WithChance):
     """The count of failures before the first success."""

@@ -9,6 +9,8 @@ import numpy as np
 from .._tensor import Tensor
 from ._location_scale import LocationScale
 
+__all__ = ["Gumbel"]
+
 
 class Gumbel(LocationScale):
     """The limit of the greatest of many draws from a distribution with an exponential tail."""

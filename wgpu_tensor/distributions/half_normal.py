@@ -12,6 +12,8 @@ from .distribution import Distribution
 from .normal import Normal
 from .utils import broadcast_all
 
+__all__ = ["HalfNormal"]
+
 
 class HalfNormal(Distribution):
     """The size of a normal variable with mean zero and standard deviation `scale`."""
@@ -26,6 +28,7 @@ class HalfNormal(Distribution):
 
     @property
     def base_dist(self) -> Normal:
+        """The normal distribution whose size this is."""
         return Normal(0.0, self.scale, validate_args=False)
 
     @property

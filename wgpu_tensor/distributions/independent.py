@@ -9,6 +9,8 @@ from ._formulas import sum_of_last, with_event_dim
 from .constraints import Constraint
 from .distribution import Distribution
 
+__all__ = ["Independent"]
+
 
 class Independent(Distribution):
     """Sums the `log_prob` and the entropy of a distribution over its last batch dims."""

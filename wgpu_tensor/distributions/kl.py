@@ -33,6 +33,8 @@ from .poisson import Poisson
 from .transformed_distribution import TransformedDistribution
 from .uniform import Uniform
 
+__all__ = ["kl_divergence", "register_kl"]
+
 _Formula: TypeAlias = Callable[[Any, Any], Tensor]
 _FORMULAS: dict[tuple[type, type], _Formula] = {}
 

@@ -8,6 +8,8 @@ from .._ops.comparison import where
 from .._tensor import Tensor
 from ._location_scale import LocationScale
 
+__all__ = ["Laplace"]
+
 
 class Laplace(LocationScale):
     """A density in proportion to exp(-|x - loc| / scale)."""

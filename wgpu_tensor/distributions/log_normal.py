@@ -7,6 +7,8 @@ from .normal import Normal
 from .transformed_distribution import TransformedDistribution
 from .transforms import ExpTransform
 
+__all__ = ["LogNormal"]
+
 
 class LogNormal(TransformedDistribution):
     """The exponential of a normal variable with mean `loc` and standard deviation `scale`."""
@@ -19,10 +21,12 @@ class LogNormal(TransformedDistribution):
 
     @property
     def loc(self) -> Tensor:
+        """The mean of a draw's logarithm."""
         return self.base_dist.loc
 
     @property
     def scale(self) -> Tensor:
+        """The standard deviation of a draw's logarithm."""
         return self.base_dist.scale
 
     @property

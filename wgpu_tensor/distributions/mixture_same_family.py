@@ -9,6 +9,8 @@ from .categorical import Categorical
 from .constraints import Constraint
 from .distribution import Distribution
 
+__all__ = ["MixtureSameFamily"]
+
 
 class MixtureSameFamily(Distribution):
     """A draw from one of the components along their last batch dim, which a `Categorical` chooses."""

@@ -14,6 +14,8 @@ from ._formulas import weighted
 from .binomial import Binomial
 from .constraints import Constraint
 
+__all__ = ["Multinomial"]
+
 
 class Multinomial(WithClassChances):
     """How often each class comes up in `total_count` draws from a `Categorical`."""

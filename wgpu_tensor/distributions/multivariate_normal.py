@@ -16,6 +16,8 @@ from . import constraints
 from .distribution import Distribution
 from .utils import lazy_property
 
+__all__ = ["MultivariateNormal"]
+
 
 def _inverse_of_lower(factor: Tensor) -> Tensor:
     identity = eye(factor.shape[-1], dtype=factor.dtype, device=factor.device)
@@ -81,14 +83,17 @@ class MultivariateNormal(Distribution):
 
     @lazy_property
     def scale_tril(self) -> Tensor:
+        """The lower triangular L for which `L @ L.mT` is `covariance_matrix`."""
         return self._for_each(self._factor)
 
     @lazy_property
     def covariance_matrix(self) -> Tensor:
+        """The covariances between the elements of a draw: (..., n, n)."""
         return self._for_each(self._factor @ self._factor.mT)
 
     @lazy_property
     def precision_matrix(self) -> Tensor:
+        """The inverse of `covariance_matrix`."""
         return self._for_each(self._whitening.mT @ self._whitening)
 
     @property

@@ -11,6 +11,8 @@ from . import constraints
 from ._chances import WithChance
 from .gamma import log_of_gamma_draws
 
+__all__ = ["NegativeBinomial"]
+
 
 class NegativeBinomial(WithChance):
     """The count of successes before `total_count` failures, which need not be a whole number."""

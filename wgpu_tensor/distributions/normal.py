@@ -10,6 +10,8 @@ from .._ops.random import randn_like
 from .._tensor import Tensor
 from ._location_scale import LocationScale
 
+__all__ = ["Normal"]
+
 _LOG_ROOT_TAU = math.log(math.tau) / 2
 
 

@@ -11,6 +11,8 @@ from . import constraints
 from .distribution import Distribution
 from .utils import broadcast_all
 
+__all__ = ["Poisson"]
+
 
 class Poisson(Distribution):
     """The count of events that come `rate` times on average."""

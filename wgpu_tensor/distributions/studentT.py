@@ -14,6 +14,8 @@ from ._location_scale import LocationScale
 from .gamma import log_of_gamma_draws
 from .utils import broadcast_all
 
+__all__ = ["StudentT"]
+
 
 class StudentT(LocationScale):
     """A normal variable whose variance is estimated from `df` degrees of freedom."""

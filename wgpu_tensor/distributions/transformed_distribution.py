@@ -10,6 +10,8 @@ from .distribution import Distribution
 from .independent import Independent
 from .transforms import ComposeTransform, Transform
 
+__all__ = ["TransformedDistribution"]
+
 
 class TransformedDistribution(Distribution):
     """Draws from `base_distribution`, passed through each of `transforms` in turn."""

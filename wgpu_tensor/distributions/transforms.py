@@ -70,10 +70,12 @@ class Transform:
 
     @property
     def inv(self) -> Transform:
+        """The transform that undoes this one."""
         return _Inverse(self)
 
     @property
     def event_dim(self) -> int:
+        """How many trailing dims are transformed together, if input and result agree on that."""
         if self.domain.event_dim != self.codomain.event_dim:
             raise ValueError(
                 f"{self} changes the dims of an event. Use domain.event_dim or codomain.event_dim."
@@ -86,6 +88,7 @@ class Transform:
         raise NotImplementedError(f"{self} is not known to be monotonic")
 
     def with_cache(self, cache_size: int = 1) -> Transform:
+        """The same transform, with another `cache_size`."""
         cached = copy.copy(self)
         Transform.__init__(cached, cache_size)
         return cached
@@ -95,9 +98,11 @@ class Transform:
         raise NotImplementedError(f"{self} has no Jacobian determinant")
 
     def forward_shape(self, shape: Sequence[int]) -> Sequence[int]:
+        """The shape of the result for an input of this shape."""
         return shape
 
     def inverse_shape(self, shape: Sequence[int]) -> Sequence[int]:
+        """The shape of the input that gives a result of this shape."""
         return shape
 
     def _call(self, x: Tensor) -> Tensor:
@@ -255,6 +260,8 @@ class _Rising(_Comparable):
 
 
 class ExpTransform(_Rising):
+    """`exp(x)`, onto the positive numbers."""
+
     codomain = constraints.positive
 
     def _call(self, x: Tensor) -> Tensor:
@@ -288,6 +295,8 @@ class SigmoidTransform(_Rising):
 
 
 class SoftplusTransform(_Rising):
+    """`log(1 + exp(x))`, onto the positive numbers."""
+
     codomain = constraints.positive
 
     def _call(self, x: Tensor) -> Tensor:
@@ -316,6 +325,8 @@ class TanhTransform(_Rising):
 
 
 class AbsTransform(_Comparable):
+    """`|x|`. It is not one-to-one: its inverse takes the positive branch."""
+
     domain = constraints.real
     codomain = constraints.positive
 

@@ -1,6 +1,6 @@
 """Layers, losses and the `Module` that holds them, with the names and arguments of `torch.nn`."""
 
-from . import attention, functional, init, parallel, utils
+from . import attention, functional, init, modules, parallel, parameter, utils
 from .functional._classification import LinearCrossEntropyOptions
 from .modules.activation import (
     CELU,
@@ -312,6 +312,8 @@ __all__ = [
     "attention",
     "functional",
     "init",
+    "modules",
     "parallel",
+    "parameter",
     "utils",
 ]

@@ -62,19 +62,23 @@ def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
 
 @no_grad()
 def constant_(tensor: Tensor, val: float) -> Tensor:
+    """Sets every element to `val`."""
     return tensor.fill_(val)
 
 
 def zeros_(tensor: Tensor) -> Tensor:
+    """Sets every element to 0."""
     return constant_(tensor, 0)
 
 
 def ones_(tensor: Tensor) -> Tensor:
+    """Sets every element to 1."""
     return constant_(tensor, 1)
 
 
 @no_grad()
 def uniform_(tensor: Tensor, a: float = 0.0, b: float = 1.0, generator: Generator | None = None) -> Tensor:
+    """Fills with draws that are uniform in [a, b)."""
     return tensor.uniform_(a, b, generator=generator)
 
 
@@ -82,6 +86,7 @@ def uniform_(tensor: Tensor, a: float = 0.0, b: float = 1.0, generator: Generato
 def normal_(
     tensor: Tensor, mean: float = 0.0, std: float = 1.0, generator: Generator | None = None
 ) -> Tensor:
+    """Fills with draws from a normal distribution."""
     return tensor.normal_(mean, std, generator=generator)
 
 

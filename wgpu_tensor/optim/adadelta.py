@@ -6,6 +6,8 @@ from .._tensor import Tensor
 from ._elementwise import ElementwiseOptimizer, Settings, average, rate, setting, widened
 from .optimizer import ParamsT
 
+__all__ = ["Adadelta"]
+
 
 class Adadelta(ElementwiseOptimizer):
     """Scales the gradient by the root mean square of earlier steps, over that of the gradients.

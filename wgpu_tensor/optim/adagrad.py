@@ -9,6 +9,8 @@ from .._tensor import Tensor
 from ._elementwise import ElementwiseOptimizer, Settings, host_scalar, rate, setting, store, widened
 from .optimizer import ParamsT
 
+__all__ = ["Adagrad"]
+
 
 class Adagrad(ElementwiseOptimizer):
     """`param -= lr * grad / (sqrt(s) + eps)`, where `s` sums `grad ** 2` over all steps.

@@ -10,6 +10,8 @@ from .._tensor import Tensor
 from ._elementwise import ElementwiseOptimizer, Settings, StepCount, average, rate, store, widened
 from .optimizer import ParamsT
 
+__all__ = ["Adam", "AdamW"]
+
 
 class Adam(ElementwiseOptimizer):
     """`param -= lr * m / (sqrt(v) + eps)`, for the unbiased running averages of `grad` and of its square.

@@ -13,6 +13,8 @@ from ._elementwise import State, check_settings, store, widened
 from ._line_search import Point, strong_wolfe
 from .optimizer import Optimizer, ParamsT
 
+__all__ = ["LBFGS"]
+
 _LEAST_CURVATURE = 1e-10
 
 

@@ -18,6 +18,8 @@ from .._tensor import Tensor
 from .._trace import note_rebinding
 from ._watched import Group, States, Watched
 
+__all__ = ["Optimizer", "ParamsT", "StateDict", "required"]
+
 ParamsT: TypeAlias = Iterable[Tensor] | Iterable[dict[str, Any]] | Iterable[tuple[str, Tensor]]
 StateDict: TypeAlias = dict[str, Any]
 _Hook: TypeAlias = Callable[..., Any]

@@ -6,6 +6,8 @@ from .._tensor import Tensor
 from ._elementwise import ElementwiseOptimizer, Settings, average, rate, setting, store, widened
 from .optimizer import ParamsT
 
+__all__ = ["RMSprop"]
+
 
 class RMSprop(ElementwiseOptimizer):
     """`param -= lr * grad / (sqrt(v) + eps)`, where `v` averages `grad ** 2` with decay rate `alpha`.

@@ -8,6 +8,8 @@ from .._tensor import Tensor
 from ._elementwise import ElementwiseOptimizer, Settings, rate, setting, store, widened
 from .optimizer import ParamsT
 
+__all__ = ["SGD"]
+
 
 class SGD(ElementwiseOptimizer):
     """`param -= lr * v`, where `v = momentum * v + (1 - dampening) * grad` starts as the first gradient.

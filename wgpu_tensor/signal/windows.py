@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable
 from typing import Unpack
 
-from .. import _missing
+from .. import _keywords
 from .._graph import dtypes
 from .._ops import tapers
 from .._ops.creation import Options, arange, resolved
@@ -113,4 +113,4 @@ def nuttall(M: int, *, sym: bool = True, **options: Unpack[Options]) -> Tensor:
     return general_cosine(M, a=[0.3635819, 0.4891775, 0.1365995, 0.0106411], sym=sym, **options)
 
 
-_missing.explain_in(globals())
+_keywords.spell_out_options(globals())

@@ -146,10 +146,12 @@ def softsign(input: Tensor) -> Tensor:
 
 
 def tanh(input: Tensor) -> Tensor:
+    """`(exp(x) - exp(-x)) / (exp(x) + exp(-x))`, between -1 and 1."""
     return input.tanh()
 
 
 def sigmoid(input: Tensor) -> Tensor:
+    """`1 / (1 + exp(-x))`, between 0 and 1."""
     return input.sigmoid()
 
 
@@ -197,32 +199,40 @@ def gumbel_softmax(logits: Tensor, tau: float = 1, hard: bool = False, *, dim: i
 
 
 def relu_(input: Tensor) -> Tensor:
+    """`relu` in place: sets the negative elements to 0."""
     return neural.relu(input, inplace=True)
 
 
 def threshold_(input: Tensor, threshold: float, value: float) -> Tensor:
+    """`threshold` in place: sets the elements up to `threshold` to `value`."""
     return input.masked_fill_(input <= threshold, value)
 
 
 def hardtanh_(input: Tensor, min_val: float = -1.0, max_val: float = 1.0) -> Tensor:
+    """`hardtanh` in place: clamps to [min_val, max_val]."""
     return hardtanh(input, min_val, max_val, inplace=True)
 
 
 def leaky_relu_(input: Tensor, negative_slope: float = 0.01) -> Tensor:
+    """`leaky_relu` in place: multiplies the negative elements by `negative_slope`."""
     return leaky_relu(input, negative_slope, inplace=True)
 
 
 def elu_(input: Tensor, alpha: float = 1.0) -> Tensor:
+    """`elu` in place: a negative `x` becomes `alpha * (exp(x) - 1)`."""
     return elu(input, alpha, inplace=True)
 
 
 def celu_(input: Tensor, alpha: float = 1.0) -> Tensor:
+    """`celu` in place: a negative `x` becomes `alpha * (exp(x / alpha) - 1)`."""
     return celu(input, alpha, inplace=True)
 
 
 def selu_(input: Tensor) -> Tensor:
+    """`selu` in place."""
     return selu(input, inplace=True)
 
 
 def rrelu_(input: Tensor, lower: float = 1 / 8, upper: float = 1 / 3, training: bool = False) -> Tensor:
+    """`rrelu` in place: multiplies the negative elements by slopes in [lower, upper]."""
     return rrelu(input, lower, upper, training, inplace=True)

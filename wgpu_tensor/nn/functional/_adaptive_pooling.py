@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -13,10 +13,9 @@ from ..._ops.creation import arange
 from ..._ops.promotion import widened
 from ..._ops.random import rand
 from ..._tensor import Tensor
-from ._pooling import Pool, named, pick_maxima
+from ._pool_signatures import AdaptiveAvgPool, AdaptiveMaxPool, FractionalMaxPool, OutputSize
+from ._pooling import named, pick_maxima
 from ._shared import Sizes, check_rank, floating, last_dims, per_dim, table, weighted_taps
-
-OutputSize: TypeAlias = int | Sequence[int | None] | None  # None keeps the input's size
 
 
 def _output_sizes(name: str, rank: int, input: Tensor, output_size: OutputSize) -> list[int]:
@@ -47,7 +46,7 @@ def _binned(input: Tensor, counts: Sequence[int]) -> Tensor:
     return input
 
 
-def _adaptive_avg_pool(rank: int) -> Pool:
+def _adaptive_avg_pool(rank: int) -> AdaptiveAvgPool:
     name = f"adaptive_avg_pool{rank}d"
 
     def pool(input: Tensor, output_size: OutputSize) -> Tensor:
@@ -62,7 +61,7 @@ def _adaptive_avg_pool(rank: int) -> Pool:
     return named(pool, name)
 
 
-def _adaptive_max_pool(rank: int) -> Pool:
+def _adaptive_max_pool(rank: int) -> AdaptiveMaxPool:
     name = f"adaptive_max_pool{rank}d"
 
     def pool(
@@ -85,7 +84,7 @@ def _fractional_places(shifts: Tensor, size: int, kernel: int, count: int) -> Te
     )
 
 
-def _fractional_max_pool(rank: int) -> Pool:
+def _fractional_max_pool(rank: int) -> FractionalMaxPool:
     name = f"fractional_max_pool{rank}d"
 
     def pool(
@@ -107,9 +106,8 @@ def _fractional_max_pool(rank: int) -> Pool:
         samples = rand((*planes, rank), device=input.device) if _random_samples is None else _random_samples
         if samples.ndim > len(planes) + 1:
             samples = samples[0]
-        shifts = widened(samples).unbind(-1)[
-            :: -1 if rank == 2 else 1
-        ]  # in 2D, PyTorch lists the width first
+        # In 2D, PyTorch lists the width first.
+        shifts = widened(samples).unbind(-1)[:: -1 if rank == 2 else 1]
 
         places: Any = 0
         for dim, (size, width, count) in enumerate(zip(sizes, kernel, counts, strict=True)):
@@ -130,6 +128,11 @@ def _fractional_max_pool(rank: int) -> Pool:
     return named(pool, name)
 
 
-adaptive_avg_pool1d, adaptive_avg_pool2d, adaptive_avg_pool3d = map(_adaptive_avg_pool, (1, 2, 3))
-adaptive_max_pool1d, adaptive_max_pool2d, adaptive_max_pool3d = map(_adaptive_max_pool, (1, 2, 3))
-fractional_max_pool2d, fractional_max_pool3d = map(_fractional_max_pool, (2, 3))
+adaptive_avg_pool1d = _adaptive_avg_pool(1)
+adaptive_avg_pool2d = _adaptive_avg_pool(2)
+adaptive_avg_pool3d = _adaptive_avg_pool(3)
+adaptive_max_pool1d = _adaptive_max_pool(1)
+adaptive_max_pool2d = _adaptive_max_pool(2)
+adaptive_max_pool3d = _adaptive_max_pool(3)
+fractional_max_pool2d = _fractional_max_pool(2)
+fractional_max_pool3d = _fractional_max_pool(3)

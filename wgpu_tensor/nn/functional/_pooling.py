@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -15,11 +16,8 @@ from ..._ops.creation import arange
 from ..._ops.promotion import widened
 from ..._tensor import Tensor
 from ._padding import Axis, sliding_axes, windows
+from ._pool_signatures import AvgPool, LpPool, MaxPool, MaxUnpool
 from ._shared import Sizes, check_rank, floating, last_dims, per_dim, table
-
-
-class Pool(Protocol):
-    def __call__(self, input: Tensor, *args: Any, **kwargs: Any) -> Any: ...
 
 
 def named(function: Any, name: str) -> Any:
@@ -68,16 +66,17 @@ def pick_maxima(
     return (maxima, indices) if return_indices else maxima
 
 
-def _with_indices(pool: Any) -> Pool:
-    def indexed(input: Tensor, *args: Any, **kwargs: Any) -> Any:
-        bound = inspect.signature(pool).bind(input, *args, **kwargs)
+def _with_indices(pool: Any) -> MaxPool:
+    @functools.wraps(pool)
+    def indexed(*args: Any, **kwargs: Any) -> Any:
+        bound = inspect.signature(pool).bind(*args, **kwargs)
         return pool(**{**bound.arguments, "return_indices": True})
 
-    indexed.__doc__ = pool.__doc__
+    indexed.__doc__ = f"`{pool.__name__}`, which gives the indices too whatever `return_indices` is."
     return named(indexed, f"{pool.__name__}_with_indices")
 
 
-def _max_pool(rank: int) -> Pool:
+def _max_pool(rank: int) -> MaxPool:
     name = f"max_pool{rank}d"
 
     def pool(
@@ -103,7 +102,7 @@ def _counts(axis: Axis, include_padding: bool) -> np.ndarray[Any, Any]:
     return np.minimum(starts + axis.kernel, axis.size + margin) - np.maximum(starts, -margin)
 
 
-def _avg_pool(rank: int) -> Pool:
+def _avg_pool(rank: int) -> AvgPool:
     name = f"avg_pool{rank}d"
 
     def pool(
@@ -129,7 +128,7 @@ def _avg_pool(rank: int) -> Pool:
     return named(pool, name)
 
 
-def _lp_pool(rank: int) -> Pool:
+def _lp_pool(rank: int) -> LpPool:
     average, largest = _avg_pool(rank), _max_pool(rank)
 
     def pool(
@@ -153,7 +152,7 @@ def _lp_pool(rank: int) -> Pool:
     return named(pool, f"lp_pool{rank}d")
 
 
-def _max_unpool(rank: int) -> Pool:
+def _max_unpool(rank: int) -> MaxUnpool:
     name = f"max_unpool{rank}d"
 
     def unpool(
@@ -182,10 +181,18 @@ def _max_unpool(rank: int) -> Pool:
     return named(unpool, name)
 
 
-max_pool1d, max_pool2d, max_pool3d = map(_max_pool, (1, 2, 3))
+max_pool1d = _max_pool(1)
+max_pool2d = _max_pool(2)
+max_pool3d = _max_pool(3)
 max_pool1d_with_indices = _with_indices(max_pool1d)
 max_pool2d_with_indices = _with_indices(max_pool2d)
 max_pool3d_with_indices = _with_indices(max_pool3d)
-avg_pool1d, avg_pool2d, avg_pool3d = map(_avg_pool, (1, 2, 3))
-lp_pool1d, lp_pool2d, lp_pool3d = map(_lp_pool, (1, 2, 3))
-max_unpool1d, max_unpool2d, max_unpool3d = map(_max_unpool, (1, 2, 3))
+avg_pool1d = _avg_pool(1)
+avg_pool2d = _avg_pool(2)
+avg_pool3d = _avg_pool(3)
+lp_pool1d = _lp_pool(1)
+lp_pool2d = _lp_pool(2)
+lp_pool3d = _lp_pool(3)
+max_unpool1d = _max_unpool(1)
+max_unpool2d = _max_unpool(2)
+max_unpool3d = _max_unpool(3)

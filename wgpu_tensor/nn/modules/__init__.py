@@ -1,1 +1,3 @@
 """The layers, one family to a file. `wgpu_tensor.nn` exports them."""
+
+__all__: list[str] = []

@@ -68,18 +68,22 @@ def named_buffers(
 
 
 def children(self: Module) -> Iterator[Module]:
+    """The direct submodules, each once."""
     return (child for _, child in self.named_children())
 
 
 def modules(self: Module) -> Iterator[Module]:
+    """This module and all below it, each once, parents first."""
     return (module for _, module in self.named_modules())
 
 
 def parameters(self: Module, recurse: bool = True) -> Iterator[Parameter]:
+    """The parameters, a tied one once. Without `recurse`, only the module's own."""
     return (parameter for _, parameter in self.named_parameters(recurse=recurse))
 
 
 def buffers(self: Module, recurse: bool = True) -> Iterator[Tensor]:
+    """The buffers, persistent or not. Without `recurse`, only the module's own."""
     return (buffer for _, buffer in self.named_buffers(recurse=recurse))
 
 

@@ -13,6 +13,8 @@ from ..functional._shared import check_rank
 from ._base import describe
 from .normalization import _Affine
 
+__all__ = ["BatchNorm1d", "BatchNorm2d", "BatchNorm3d", "InstanceNorm1d", "InstanceNorm2d", "InstanceNorm3d"]
+
 
 class _NormBase(_Affine):
     _version = 2  # version 1 had no num_batches_tracked
@@ -46,12 +48,14 @@ class _NormBase(_Affine):
         self._add_parameters([num_features], device, dtype, weight=affine, bias=affine and bias)
 
     def reset_running_stats(self) -> None:
+        """Forgets the batches seen so far: the mean becomes 0, and the variance 1."""
         if self.track_running_stats:
             self.running_mean.zero_()
             self.running_var.fill_(1)
             self.num_batches_tracked.zero_()
 
     def reset_parameters(self) -> None:
+        """Resets the running statistics, and sets the weight to 1 and the bias to 0."""
         self.reset_running_stats()
         super().reset_parameters()
 

@@ -14,6 +14,8 @@ from ..parameter import Parameter
 from ._tree import outline
 from .module import Module
 
+__all__ = ["ModuleDict", "ModuleList", "ParameterDict", "ParameterList", "Sequential"]
+
 _Pairs = Mapping[str, Any] | Iterable[tuple[str, Any]]
 
 
@@ -47,10 +49,12 @@ class _ModuleSequence(Module):
         note_rebinding()
 
     def append(self, module: Module) -> Self:
+        """Adds a module at the end, under its position as a name."""
         self.add_module(str(len(self)), module)
         return self
 
     def extend(self, modules: Iterable[Module]) -> Self:
+        """Appends each of `modules`."""
         for module in list(modules):
             self.append(module)
         return self
@@ -58,6 +62,7 @@ class _ModuleSequence(Module):
     __iadd__ = extend
 
     def insert(self, index: int, module: Module) -> Self:
+        """Puts a module before position `index`. All are then named by their positions."""
         if not isinstance(module, Module):
             raise TypeError(f"{self._get_name()} holds modules, not {type(module).__name__}")
         members = list(self)
@@ -66,6 +71,7 @@ class _ModuleSequence(Module):
         return self
 
     def pop(self, key: int | slice) -> Any:
+        """Removes and gives a module, or a slice of them. The rest are then named by their positions."""
         member = self[key]
         del self[key]
         return member
@@ -161,24 +167,30 @@ class _Dict(Module):
         return key in self._entries()
 
     def keys(self) -> KeysView[str]:
+        """The names, in order."""
         return self._entries().keys()
 
     def values(self) -> ValuesView[Any]:
+        """The members, in order."""
         return self._entries().values()
 
     def items(self) -> ItemsView[str, Any]:
+        """The (name, member) pairs, in order."""
         return self._entries().items()
 
     def pop(self, key: str) -> Any:
+        """Removes and gives the member of that name."""
         value = self[key]
         del self[key]
         return value
 
     def clear(self) -> None:
+        """Removes every member."""
         for key in list(self):
             del self[key]
 
     def update(self, entries: _Pairs) -> None:
+        """Adds or replaces members, from a mapping or from (name, member) pairs."""
         for key, value in dict(entries).items():
             self[key] = value
 
@@ -233,11 +245,13 @@ class ParameterList(Module):
         setattr(self, str(_position(self, index)), _as_parameter(value))
 
     def append(self, value: Any) -> Self:
+        """Adds a value at the end."""
         self._size += 1
         self[-1] = value
         return self
 
     def extend(self, values: Iterable[Any]) -> Self:
+        """Appends each of `values`."""
         if isinstance(values, Tensor):
             raise TypeError("ParameterList takes an iterable of parameters, not one tensor")
         for value in list(values):
@@ -278,14 +292,17 @@ class ParameterDict(_Dict):
         super().update(entries)
 
     def get(self, key: str, default: Any = None) -> Any:
+        """The member of that name, or else `default`."""
         return self._entries().get(key, default)
 
     def setdefault(self, key: str, default: Any = None) -> Any:
+        """The member of that name, which becomes `default` if there is none."""
         if key not in self:
             self[key] = default
         return self[key]
 
     def copy(self) -> ParameterDict:
+        """Another dict of the same parameters."""
         return ParameterDict(self.items())
 
     def extra_repr(self) -> str:

@@ -16,6 +16,8 @@ from .linear import reset_by_fan_in
 from .module import Module
 from .utils import _ntuple
 
+__all__ = ["Conv1d", "Conv2d", "Conv3d", "ConvTranspose1d", "ConvTranspose2d", "ConvTranspose3d"]
+
 
 class _ConvNd(Module):
     _rank: ClassVar[int]
@@ -73,6 +75,7 @@ class _ConvNd(Module):
         return whole, grouped // self.groups, *self.kernel_size
 
     def reset_parameters(self) -> None:
+        """Draws the weight and bias afresh, uniformly within 1 / sqrt(fan-in)."""
         reset_by_fan_in(math.prod(self._weight_shape()[1:]), self.weight, self.bias)
 
     def _margins(self) -> list[int]:

@@ -6,6 +6,8 @@ from ..._tensor import Tensor
 from .. import functional as F
 from ._base import Stateless, settings
 
+__all__ = ["CosineSimilarity", "PairwiseDistance"]
+
 
 @settings
 class CosineSimilarity(Stateless):

@@ -7,6 +7,8 @@ from .. import functional as F
 from ..functional._dropout import check_probability
 from ._base import Stateless, describe, settings
 
+__all__ = ["AlphaDropout", "Dropout", "Dropout1d", "Dropout2d", "Dropout3d", "FeatureAlphaDropout"]
+
 
 @settings
 class _DropoutNd(Stateless):

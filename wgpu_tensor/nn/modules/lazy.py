@@ -4,11 +4,21 @@ from __future__ import annotations
 
 from typing import Any
 
+from ..._devices import DeviceLike
+from ..._graph.dtypes import dtype
 from ..._tensor import Tensor
+from ..functional._shared import Sizes
 from ..parameter import UninitializedBuffer, UninitializedParameter, is_lazy
 from . import batchnorm, conv
 from .linear import Linear
 from .module import Module
+
+# fmt: off
+__all__ = [
+    "LazyBatchNorm1d", "LazyBatchNorm2d", "LazyBatchNorm3d", "LazyConv1d", "LazyConv2d", "LazyConv3d",
+    "LazyConvTranspose1d", "LazyConvTranspose2d", "LazyConvTranspose3d", "LazyLinear",
+]
+# fmt: on
 
 
 class _Lazy(Module):
@@ -27,6 +37,7 @@ class _Lazy(Module):
         raise NotImplementedError
 
     def has_uninitialized_params(self) -> bool:
+        """Whether a parameter or buffer still waits for the first input to give it a shape."""
         return any(map(is_lazy, (*self.parameters(), *self.buffers())))
 
     def _finish(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
@@ -45,19 +56,74 @@ class _Lazy(Module):
 class LazyLinear(_Lazy, Linear):
     """`Linear` without `in_features`."""
 
+    def __init__(
+        self, out_features: int, bias: bool = True, device: DeviceLike = None, dtype: dtype | None = None
+    ) -> None:
+        super().__init__(out_features, bias, device, dtype)
+
     def _adapt_to(self, input: Tensor) -> dict[str, tuple[int, ...]]:
         self.in_features = input.shape[-1]
         return {"weight": (self.out_features, self.in_features), "bias": (self.out_features,)}
 
 
-class _LazyConv(_Lazy):
+class _LazyChannels(_Lazy):
     def _adapt_to(self, input: Tensor) -> dict[str, tuple[int, ...]]:
         self.in_channels = input.shape[-self._rank - 1]
         self._check_settings()
         return {"weight": self._weight_shape(), "bias": (self.out_channels,)}
 
 
+class _LazyConv(_LazyChannels):
+    def __init__(
+        self,
+        out_channels: int,
+        kernel_size: Sizes,
+        stride: Sizes = 1,
+        padding: Sizes | str = 0,
+        dilation: Sizes = 1,
+        groups: int = 1,
+        bias: bool = True,
+        padding_mode: str = "zeros",
+        device: DeviceLike = None,
+        dtype: dtype | None = None,
+    ) -> None:
+        window = kernel_size, stride, padding, dilation
+        super().__init__(out_channels, *window, groups, bias, padding_mode, device, dtype)
+
+
+class _LazyConvTranspose(_LazyChannels):
+    def __init__(
+        self,
+        out_channels: int,
+        kernel_size: Sizes,
+        stride: Sizes = 1,
+        padding: Sizes = 0,
+        output_padding: Sizes = 0,
+        groups: int = 1,
+        bias: bool = True,
+        dilation: Sizes = 1,
+        padding_mode: str = "zeros",
+        device: DeviceLike = None,
+        dtype: dtype | None = None,
+    ) -> None:
+        window = kernel_size, stride, padding, output_padding
+        super().__init__(out_channels, *window, groups, bias, dilation, padding_mode, device, dtype)
+
+
 class _LazyNorm(_Lazy):
+    def __init__(
+        self,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = True,
+        track_running_stats: bool = True,
+        device: DeviceLike = None,
+        dtype: dtype | None = None,
+        *,
+        bias: bool = True,
+    ) -> None:
+        super().__init__(eps, momentum, affine, track_running_stats, device, dtype, bias=bias)
+
     def _adapt_to(self, input: Tensor) -> dict[str, tuple[int, ...]]:
         self._check_input_dim(input)
         self.num_features = input.shape[1]
@@ -76,15 +142,15 @@ class LazyConv3d(_LazyConv, conv.Conv3d):
     """`Conv3d` without `in_channels`."""
 
 
-class LazyConvTranspose1d(_LazyConv, conv.ConvTranspose1d):
+class LazyConvTranspose1d(_LazyConvTranspose, conv.ConvTranspose1d):
     """`ConvTranspose1d` without `in_channels`."""
 
 
-class LazyConvTranspose2d(_LazyConv, conv.ConvTranspose2d):
+class LazyConvTranspose2d(_LazyConvTranspose, conv.ConvTranspose2d):
     """`ConvTranspose2d` without `in_channels`."""
 
 
-class LazyConvTranspose3d(_LazyConv, conv.ConvTranspose3d):
+class LazyConvTranspose3d(_LazyConvTranspose, conv.ConvTranspose3d):
     """`ConvTranspose3d` without `in_channels`."""
 
 

@@ -13,6 +13,8 @@ from .. import init
 from ._base import describe, new_parameter
 from .module import Module
 
+__all__ = ["Bilinear", "Identity", "Linear"]
+
 
 def reset_by_fan_in(fan_in: int, *parameters: Tensor | None) -> None:
     """PyTorch's default for dense, convolutional and recurrent layers: uniform within 1 / sqrt(fan_in)."""
@@ -53,6 +55,7 @@ class Linear(Module):
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
+        """Draws the weight and bias afresh, uniformly within 1 / sqrt(in_features)."""
         reset_by_fan_in(self.in_features, self.weight, self.bias)
 
     def forward(self, input: Tensor) -> Tensor:
@@ -85,6 +88,7 @@ class Bilinear(Module):
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
+        """Draws the weight and bias afresh, uniformly within 1 / sqrt(in1_features)."""
         reset_by_fan_in(self.in1_features, self.weight, self.bias)
 
     def forward(self, input1: Tensor, input2: Tensor) -> Tensor:

@@ -346,21 +346,26 @@ class Module:
         return self.to("webgpu" if device is None else device)
 
     def cpu(self) -> Self:
+        """Moves the module to the NumPy device."""
         return self.to("cpu")
 
     def _to_floats(self, dtype: dtypes.dtype) -> Self:
         return self._apply(lambda tensor: tensor.to(dtype) if tensor.dtype.is_floating_point else tensor)
 
     def float(self) -> Self:
+        """Casts the floating-point parameters and buffers to float32, in place."""
         return self._to_floats(dtypes.float32)
 
     def double(self) -> Self:
+        """Casts the floating-point parameters and buffers to float64, which only the CPU has."""
         return self._to_floats(dtypes.float64)
 
     def half(self) -> Self:
+        """Casts the floating-point parameters and buffers to float16, in place."""
         return self._to_floats(dtypes.float16)
 
     def bfloat16(self) -> Self:
+        """Casts the floating-point parameters and buffers to bfloat16, in place."""
         return self._to_floats(dtypes.bfloat16)
 
     def type(self, dst_type: dtypes.dtype) -> Self:

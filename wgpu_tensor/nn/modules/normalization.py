@@ -13,6 +13,8 @@ from ..functional._shared import Sizes
 from ._base import Stateless, describe, new_parameter, settings
 from .module import Module
 
+__all__ = ["GroupNorm", "LayerNorm", "LocalResponseNorm", "RMSNorm"]
+
 
 def _as_shape(sizes: Sizes) -> tuple[int, ...]:
     return tuple(sizes) if isinstance(sizes, Sequence) else (sizes,)
@@ -31,6 +33,7 @@ class _Affine(Module):
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
+        """Sets the weight to 1 and the bias to 0, where the layer has them."""
         for name, value in (("weight", 1), ("bias", 0)):
             if (parameter := getattr(self, name, None)) is not None:
                 init.constant_(parameter, value)

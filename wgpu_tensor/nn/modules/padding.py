@@ -11,6 +11,14 @@ from ..functional._shared import Sizes, check_rank
 from ._base import describe
 from .module import Module
 
+# fmt: off
+__all__ = [
+    "CircularPad1d", "CircularPad2d", "CircularPad3d", "ConstantPad1d", "ConstantPad2d", "ConstantPad3d",
+    "ReflectionPad1d", "ReflectionPad2d", "ReflectionPad3d", "ReplicationPad1d", "ReplicationPad2d",
+    "ReplicationPad3d", "ZeroPad1d", "ZeroPad2d", "ZeroPad3d",
+]
+# fmt: on
+
 
 class _PadNd(Module):
     _rank: ClassVar[int]

@@ -8,14 +8,22 @@ from typing import Any, ClassVar
 
 from ..._tensor import Tensor
 from .. import functional as F
-from ..functional._adaptive_pooling import OutputSize
-from ..functional._pooling import Pool
+from ..functional._pool_signatures import OutputSize
 from ..functional._shared import Sizes
 from ._base import Stateless, describe, settings
 
+# fmt: off
+__all__ = [
+    "AdaptiveAvgPool1d", "AdaptiveAvgPool2d", "AdaptiveAvgPool3d", "AdaptiveMaxPool1d", "AdaptiveMaxPool2d",
+    "AdaptiveMaxPool3d", "AvgPool1d", "AvgPool2d", "AvgPool3d", "FractionalMaxPool2d", "FractionalMaxPool3d",
+    "LPPool1d", "LPPool2d", "LPPool3d", "MaxPool1d", "MaxPool2d", "MaxPool3d", "MaxUnpool1d", "MaxUnpool2d",
+    "MaxUnpool3d",
+]
+# fmt: on
+
 
 class _Pool(Stateless):
-    _pool: ClassVar[Pool]
+    _pool: ClassVar[staticmethod[..., Any]]
 
 
 @settings

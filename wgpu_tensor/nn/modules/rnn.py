@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from ..._devices import DeviceLike
 from ..._graph.dtypes import dtype
@@ -19,6 +19,8 @@ from ._base import describe, new_parameter
 from .linear import reset_by_fan_in
 from .module import Module
 from .rnn_cells import GATES, State, check_features, initial_state, plain_mode, step
+
+__all__ = ["GRU", "LSTM", "RNN", "RNNBase"]
 
 _WEIGHTS = ("weight_ih", "weight_hh", "bias_ih", "bias_hh", "weight_hr")
 
@@ -99,6 +101,7 @@ class RNNBase(Module):
         ]
 
     def reset_parameters(self) -> None:
+        """Draws all weights and biases afresh, uniformly within 1 / sqrt(hidden_size)."""
         reset_by_fan_in(self.hidden_size, *self.parameters())
 
     def flatten_parameters(self) -> None:
@@ -186,7 +189,7 @@ def _reordered(state: State, order: Tensor | None) -> State:
 
 
 class RNN(RNNBase):
-    """Layers of `RNNCell`. After `nonlinearity`, the arguments are those of `RNNBase` from `bias` on."""
+    """Layers of `RNNCell` over a sequence. `nonlinearity` is "tanh" or "relu"."""
 
     def __init__(
         self,
@@ -194,22 +197,46 @@ class RNN(RNNBase):
         hidden_size: int,
         num_layers: int = 1,
         nonlinearity: str = "tanh",
-        *args: Any,
-        **kwargs: Any,
+        bias: bool = True,
+        batch_first: bool = False,
+        dropout: float = 0.0,
+        bidirectional: bool = False,
+        proj_size: int = 0,
+        device: DeviceLike = None,
+        dtype: dtype | None = None,
     ) -> None:
-        super().__init__(plain_mode(nonlinearity), input_size, hidden_size, num_layers, *args, **kwargs)
+        layers = num_layers, bias, batch_first, dropout, bidirectional, proj_size
+        super().__init__(plain_mode(nonlinearity), input_size, hidden_size, *layers, device, dtype)
         self.nonlinearity = nonlinearity
 
 
-class LSTM(RNNBase):
-    """Layers of `LSTMCell`, with `h` projected to `proj_size` if given. See `RNNBase` for the arguments."""
+class _Gated(RNNBase):
+    _own_mode: ClassVar[str]
 
-    def __init__(self, input_size: int, hidden_size: int, *args: Any, **kwargs: Any) -> None:
-        super().__init__("LSTM", input_size, hidden_size, *args, **kwargs)
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        bias: bool = True,
+        batch_first: bool = False,
+        dropout: float = 0.0,
+        bidirectional: bool = False,
+        proj_size: int = 0,
+        device: DeviceLike = None,
+        dtype: dtype | None = None,
+    ) -> None:
+        layers = num_layers, bias, batch_first, dropout, bidirectional, proj_size
+        super().__init__(self._own_mode, input_size, hidden_size, *layers, device, dtype)
 
 
-class GRU(RNNBase):
-    """Layers of `GRUCell`. See `RNNBase` for the arguments."""
+class LSTM(_Gated):
+    """Layers of `LSTMCell` over a sequence, with `h` projected to `proj_size` if given."""
 
-    def __init__(self, input_size: int, hidden_size: int, *args: Any, **kwargs: Any) -> None:
-        super().__init__("GRU", input_size, hidden_size, *args, **kwargs)
+    _own_mode = "LSTM"
+
+
+class GRU(_Gated):
+    """Layers of `GRUCell` over a sequence."""
+
+    _own_mode = "GRU"

@@ -97,6 +97,7 @@ class RNNCellBase(Module):
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
+        """Draws all weights and biases afresh, uniformly within 1 / sqrt(hidden_size)."""
         reset_by_fan_in(self.hidden_size, *self.parameters())
 
     def forward(self, input: Tensor, hx: Any = None) -> Any:

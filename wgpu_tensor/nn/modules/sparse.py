@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Self
+from typing import Self
 
 from ..._devices import DeviceLike
 from ..._graph.dtypes import dtype
@@ -12,6 +12,14 @@ from .. import init
 from ..parameter import Parameter
 from ._base import describe, new_parameter
 from .module import Module
+
+__all__ = ["Embedding", "EmbeddingBag"]
+
+
+def _sizes_of(embeddings: Tensor) -> tuple[int, int]:
+    if embeddings.ndim != 2:
+        raise AssertionError(f"Embeddings form a matrix, not a tensor of shape {tuple(embeddings.shape)}")
+    return embeddings.shape[0], embeddings.shape[1]
 
 
 class _Table(Module):
@@ -50,15 +58,8 @@ class _Table(Module):
             )
         self.weight.requires_grad_(not _freeze)
 
-    @classmethod
-    def from_pretrained(cls, embeddings: Tensor, freeze: bool = True, *args: Any, **kwargs: Any) -> Self:
-        """A layer over a given matrix. The other arguments are the constructor's, after the two sizes."""
-        if embeddings.ndim != 2:
-            raise AssertionError(f"Embeddings form a matrix, not a tensor of shape {tuple(embeddings.shape)}")
-        kwargs["_weight"] = embeddings
-        return cls(len(embeddings), embeddings.shape[1], *args, **kwargs).requires_grad_(not freeze)
-
     def reset_parameters(self) -> None:
+        """Draws the rows afresh from the standard normal distribution. Row `padding_idx` is zero."""
         init.normal_(self.weight)
         if self.padding_idx is not None:
             init.zeros_(self.weight.detach()[self.padding_idx])
@@ -70,6 +71,25 @@ class _Table(Module):
 
 class Embedding(_Table):
     """Looks up one row of `weight` for each index. Row `padding_idx` starts at zero and is not trained."""
+
+    @classmethod
+    def from_pretrained(
+        cls,
+        embeddings: Tensor,
+        freeze: bool = True,
+        padding_idx: int | None = None,
+        max_norm: float | None = None,
+        norm_type: float = 2.0,
+        scale_grad_by_freq: bool = False,
+        sparse: bool = False,
+        *,
+        device: DeviceLike = None,
+        dtype: dtype | None = None,
+    ) -> Self:
+        """A layer whose weight is this matrix, wherever that is. With `freeze` it is not trained."""
+        lookup = padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse
+        rows, width = _sizes_of(embeddings)
+        return cls(rows, width, *lookup, _weight=embeddings).requires_grad_(not freeze)
 
     def forward(self, input: Tensor) -> Tensor:
         return F.embedding(
@@ -99,6 +119,28 @@ class EmbeddingBag(_Table):
         super().__init__(num_embeddings, embedding_dim, *lookup, _weight, device=device, dtype=dtype)
         self.mode = mode
         self.include_last_offset = include_last_offset
+
+    @classmethod
+    def from_pretrained(
+        cls,
+        embeddings: Tensor,
+        freeze: bool = True,
+        max_norm: float | None = None,
+        norm_type: float = 2.0,
+        scale_grad_by_freq: bool = False,
+        mode: str = "mean",
+        sparse: bool = False,
+        include_last_offset: bool = False,
+        padding_idx: int | None = None,
+        *,
+        device: DeviceLike = None,
+        dtype: dtype | None = None,
+    ) -> Self:
+        """A layer whose weight is this matrix, wherever that is. With `freeze` it is not trained."""
+        lookup = max_norm, norm_type, scale_grad_by_freq, mode, sparse
+        rows, width = _sizes_of(embeddings)
+        layer = cls(rows, width, *lookup, embeddings, include_last_offset, padding_idx)
+        return layer.requires_grad_(not freeze)
 
     def forward(
         self, input: Tensor, offsets: Tensor | None = None, per_sample_weights: Tensor | None = None

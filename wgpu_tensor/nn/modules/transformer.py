@@ -20,6 +20,13 @@ from .linear import Linear
 from .module import Module
 from .normalization import LayerNorm
 
+# fmt: off
+__all__ = [
+    "Transformer", "TransformerDecoder", "TransformerDecoderLayer", "TransformerEncoder",
+    "TransformerEncoderLayer",
+]
+# fmt: on
+
 _Block: TypeAlias = Callable[[Tensor], Tensor]
 _ACTIVATIONS: dict[str, _Block] = {"relu": F.relu, "gelu": F.gelu}
 

@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
+__all__ = ["consume_prefix_in_state_dict_if_present"]
+
 
 def _ntuple(count: int, value: Any) -> tuple[Any, ...]:
     return tuple(value) if isinstance(value, Iterable) else (value,) * count

@@ -11,6 +11,8 @@ from ..._runtime.adapters import usable_adapters
 from ..modules.module import Module
 from ._placement import moved_to
 
+__all__ = ["DataParallel"]
+
 
 class DataParallel(Module):
     """Runs the whole batch on the module's device, and warns if that leaves other GPUs idle."""

@@ -20,6 +20,8 @@ from ..parameter import is_lazy
 from ._buckets import in_buckets
 from ._placement import moved_to
 
+__all__ = ["DistributedDataParallel"]
+
 _DEFAULT_BUCKET_MIB = 25
 
 

@@ -100,6 +100,7 @@ def is_parametrized(module: Module, tensor_name: str | None = None) -> bool:
 
 
 def type_before_parametrizations(module: Module) -> type:
+    """The class that a module had before any of its tensors was parametrized."""
     return type(module).__bases__[0] if is_parametrized(module) else type(module)
 
 

@@ -44,9 +44,11 @@ class PackedSequence(NamedTuple):
         )
 
     def cuda(self) -> PackedSequence:
+        """The same sequences on the GPU."""
         return self.to("webgpu")
 
     def cpu(self) -> PackedSequence:
+        """The same sequences on the NumPy device."""
         return self.to("cpu")
 
 

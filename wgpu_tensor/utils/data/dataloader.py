@@ -14,6 +14,8 @@ from .collate import default_collate, default_convert
 from .dataset import IterableDataset, Subset, TensorDataset, _samples_at
 from .sampler import BatchSampler, RandomSampler, SequentialSampler
 
+__all__ = ["DataLoader", "default_collate", "default_convert", "get_worker_info"]
+
 _Sample = TypeVar("_Sample", covariant=True)
 
 

@@ -13,6 +13,13 @@ from ..._ops.random import Generator
 from ..._tensor import Tensor
 from .sampler import _host_random
 
+# fmt: off
+__all__ = [
+    "ChainDataset", "ConcatDataset", "Dataset", "IterableDataset", "StackDataset", "Subset", "TensorDataset",
+    "random_split",
+]
+# fmt: on
+
 _Sample = TypeVar("_Sample", covariant=True)
 
 

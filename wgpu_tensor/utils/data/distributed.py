@@ -42,6 +42,7 @@ class DistributedSampler(Sampler[int]):
         self.total_size = self.num_samples * self.num_replicas
 
     def set_epoch(self, epoch: int) -> None:
+        """Chooses the next shuffle. Call it with the same number on every rank, before each epoch."""
         self.epoch = epoch
 
     def __iter__(self) -> Iterator[int]:

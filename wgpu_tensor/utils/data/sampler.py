@@ -13,6 +13,13 @@ from ..._ops.creation import tensor
 from ..._ops.random import Generator, randint
 from ..._tensor import Tensor
 
+# fmt: off
+__all__ = [
+    "BatchSampler", "RandomSampler", "Sampler", "SequentialSampler", "SubsetRandomSampler",
+    "WeightedRandomSampler",
+]
+# fmt: on
+
 _Index = TypeVar("_Index", covariant=True)
 
 
@@ -69,6 +76,7 @@ class RandomSampler(Sampler[int]):
 
     @property
     def num_samples(self) -> int:
+        """How many indices one pass gives; by default, as many as the dataset has."""
         return len(self.data_source) if self._num_samples is None else self._num_samples
 
     def __iter__(self) -> Iterator[int]:
