@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import json
 import re
 from collections.abc import Mapping, Sequence
@@ -41,10 +42,14 @@ def _download(model: str, names: Sequence[str]) -> Path:
 
 
 def read_text(path: Path) -> str:
+    return decode_text(path.read_bytes(), str(path))
+
+
+def decode_text(data: bytes, name: str) -> str:
     try:
-        return path.read_text(encoding="utf-8-sig")
+        return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig").read()  # which also mends line ends
     except UnicodeDecodeError as error:
-        raise ValueError(f"{path} is not UTF-8 text (at byte {error.start}). Save it as UTF-8.") from None
+        raise ValueError(f"{name} is not UTF-8 text (at byte {error.start}). Save it as UTF-8.") from None
 
 
 class Config(dict[str, Any]):

@@ -11,7 +11,7 @@ search = None  # frees the last model first
 tokenizer = await files.tokenizer()
 search = Search(
     await InferenceSession.create_async(await files.find(*MODEL_NAMES)),
-    lambda text: tokenizer.encode(text, add_special_tokens=True),
+    lambda text: list(tokenizer.encode(text).ids),
 )
 EXAMPLES
 `;
