@@ -1,0 +1,201 @@
+"""Writes a program from a seed. Each statement is tried on PyTorch, and kept if it has one right outcome."""
+
+import random
+import re
+import textwrap
+
+import torch
+
+from fuzz import statements
+from fuzz.holes import MOST_ELEMENTS, Holes, Style
+from fuzz.program import REFUSALS, Interpreter, Program
+from fuzz.referee import Referee
+from wgpu_tensor._conformance.variants import SMALL_BINDING_BYTES, TUNINGS
+
+# PyTorch's refusals that wgpu_tensor need not share; docs/coming-from-pytorch.md lists them.
+_NOT_SHARED = re.compile(
+    "|".join(
+        [
+            "not implemented for",
+            "refer to a single memory location",
+            "is a view and|A view was created in no_grad",
+            "backward through the graph a second time",
+            "ZeroDivisionError",
+        ]
+    )
+)
+
+
+def _is_usable(tensor):
+    """PyTorch gives up on some views once their base is written, such as the pieces of a `split`."""
+    try:
+        return tensor.is_leaf or tensor.grad_fn is not None
+    except RuntimeError:
+        return False
+
+
+class Author:
+    def __init__(self, seed):
+        self.rng = rng = random.Random(seed)
+        self.style = Style(rng)
+        self.statements = []
+        self.functions = {}  # for each compiled one: its parameters' tensors as first seen, and its result count
+        self._names = 0
+        self._start_over()
+        tables = statements.VIEWS, statements.ELEMENTWISE, statements.REDUCTIONS, statements.PRODUCTS
+        self._expressions = [*tables, statements.MOVES, statements.UPDATES]
+        self._expression_weights = [rng.choice((0.2, 1, 2)) * usual for usual in (3, 3, 2, 1, 2, 1)]
+        self._moves = {
+            self.create: 1,
+            self.compute: 10,
+            self.write: rng.choice((1, 4, 8)),
+            self.differentiate: 3 * self.style.has_gradients,
+            self.forget: rng.choice((0, 2, 5)),
+            self.read: rng.choice((0, 0.5, 2)),
+            self.define: rng.choice((0, 0, 0.7)),
+            self.call: 1.5,
+        }
+
+    def program(self, length):
+        self.create()
+        for _ in range(4 * length):
+            if len(self.statements) < length:
+                self._move(self._moves)
+        self._read_all()
+        kernels = self.rng.choice(["own", "own", *TUNINGS])
+        binding_bytes = self.rng.choice((None, None, None, SMALL_BINDING_BYTES))
+        return Program(tuple(self.statements), kernels, binding_bytes)
+
+    def _move(self, moves):
+        (move,) = self.rng.choices(list(moves), moves.values())
+        (move if self._tensors() else self.create)()
+
+    def _tensors(self):
+        return {name: each for name, each in self.oracle.tensors().items() if _is_usable(each)}
+
+    def _start_over(self):
+        self.oracle = Interpreter(torch)
+        for statement in self.statements:
+            self.oracle.run(statement, Referee())
+
+    def _try(self, statement, may_raise=True):
+        referee, before = Referee(), set(self.oracle.names)
+        error = self.oracle.run(statement, referee).error
+        if error is None:
+            made = [each for name, each in self.oracle.names.items() if name not in before]
+            is_kept = all(each is not None for each in made) and all(
+                each.numel() <= MOST_ELEMENTS and each.ndim <= 6 for each in self._tensors().values()
+            )
+        else:
+            is_shared = isinstance(error, REFUSALS) and not _NOT_SHARED.search(str(error))
+            is_kept = is_shared and may_raise and not referee.has_written and self.rng.random() < 0.2
+        if is_kept:
+            self.statements.append(statement)
+        elif error is None or referee.has_written or "backward" in statement:
+            self._start_over()
+        return is_kept and error is None
+
+    def _new(self, prefix="v"):
+        self._names += 1
+        return f"{prefix}{self._names}"
+
+    def _focus(self, suits=lambda tensor: True):
+        """A tensor's name. Young ones are likelier, which makes chains."""
+        names = [name for name, each in self._tensors().items() if suits(each)]
+        return names[-1 - int(len(names) * self.rng.random() ** 2)] if names else None
+
+    def _holes(self, a=None, **given):
+        return Holes(self.rng, self.style, self._tensors(), a, new=self._new(), **given)
+
+    # Moves
+
+    def create(self):
+        self._try("{new} = {fresh}".format_map(self._holes()))
+
+    def compute(self):
+        (table,) = self.rng.choices(self._expressions, self._expression_weights)
+        self._try(f"{{new}} = {self.rng.choice(table)}".format_map(self._holes(self._focus(), _="")))
+
+    def write(self):
+        a = self._focus(lambda each: not (each.requires_grad and each.is_leaf) or self.rng.random() < 0.2)
+        table = self.rng.choice((statements.UPDATES, statements.WRITES))
+        if a:
+            self._try(self.rng.choice(table).format_map(self._holes(a, _="_")))
+
+    def differentiate(self):
+        if a := self._focus(lambda each: each.requires_grad):
+            self._try(self.rng.choice(statements.GRADIENTS).format_map(self._holes(a)), may_raise=False)
+
+    def forget(self):
+        """With no handle left, a value may be fused away or have its buffer reused."""
+        names = list(self._tensors())[:-1]
+        used = " ".join(each for each in self.statements if each.startswith("@"))
+        name = self.rng.choice(names) if names else None
+        if name and not re.search(rf"\b{name}\b", used) and not self._is_learned(name):
+            self._try(f"del {name}")
+
+    def _is_learned(self, name):
+        tensor = self.oracle.names[name]
+        return tensor.requires_grad and tensor.is_leaf
+
+    def read(self):
+        name = self._focus()
+        self._try(f"read({name}.grad)" if self._is_learned(name) else f"read({name})")
+
+    def _read_all(self):
+        if self.style.has_gradients:
+            for _ in range(2):
+                if a := self._focus(lambda each: not each.is_leaf):
+                    self._try(statements.GRADIENTS[0].format_map(self._holes(a)), may_raise=False)
+        for name in self.rng.sample(list(self._tensors()), len(self._tensors())):
+            self._try(f"read({name})")
+            if self._is_learned(name):
+                self._try(f"read({name}.grad)")
+
+    def define(self):
+        """Writes some statements as usual, then takes them back and makes them a function's body."""
+        start, outer = len(self.statements), self._tensors()
+        body = []
+        for _ in range(self.rng.randint(2, 8)):
+            count = len(self.statements)
+            self._move({self.compute: 4, self.write: 2, self.differentiate: self.style.has_gradients})
+            body += self.statements[count:]
+        inner = [name for name in self._tensors() if name not in outer]
+        results = self.rng.sample(inner, min(len(inner), self.rng.randint(1, 2)))
+        text = "\n".join([*body, f"return [{', '.join(f'{name}.detach()' for name in results)}]"])
+        parameters = [name for name in outer if re.search(rf"\b{name}\b", text) and self.rng.random() < 0.5]
+        del self.statements[start:]
+        self._start_over()
+        name = self._new("f")
+        self._try(f"@compiled\ndef {name}({', '.join(parameters)}):\n{textwrap.indent(text, '    ')}")
+        self.functions[name] = {each: outer[each] for each in parameters}, len(results)
+        self.call(name)
+
+    def call(self, name=None):
+        """Calls a function several times, since only the third call is a replay."""
+        if not self.functions:
+            return
+        name = name or self.rng.choice(list(self.functions))
+        parameters, count = self.functions[name]
+        renewed = {each for each in parameters if self.rng.random() < 0.6}
+        for _ in range(self.rng.randint(2, 5)):
+            holes, arguments = self._holes(), []
+            for parameter, first in parameters.items():
+                if self.rng.random() < 0.1:
+                    arguments.append(holes.tensor(first.shape, first.dtype))
+                elif parameter in renewed:
+                    arguments.append(
+                        holes.data(first.shape, first.dtype) + ".requires_grad_()" * first.requires_grad
+                    )
+                else:
+                    arguments.append(parameter)
+            results = ", ".join(self._new() for _ in range(count))
+            if not self._try(f"[{results}] = {name}({', '.join(arguments)})", may_raise=False):
+                return
+            if self.rng.random() < 0.3:
+                self._move({self.write: 2, self.read: 1, self.forget: 1})
+
+
+def write_program(seed, length=None):
+    author = Author(seed)
+    return author.program(length or author.rng.choice((8, 15, 25, 40)))

@@ -1,0 +1,146 @@
+"""Runs a program on both libraries, finds the first difference, and shrinks a program that has one."""
+
+import re
+from collections import Counter
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+
+import wgpu_tensor
+from fuzz.program import REFUSALS, Interpreter
+from fuzz.referee import Referee, Undecidable
+from wgpu_tensor._conformance.variants import TUNINGS, reconfigured
+from wgpu_tensor._devices import executor_for
+
+MOST_SHAKES = 24
+MARGIN = 3  # times the furthest that shaking moved any element of the tensor
+
+
+@dataclass(frozen=True)
+class Difference:
+    at: int  # the statement
+    kind: str
+    detail: str
+
+
+def _outcomes(program, watcher=None):
+    oracle = Interpreter(torch)
+    return [oracle.run(statement, watcher) for statement in program.statements]
+
+
+def _distance(got, want):
+    """The largest difference between two arrays, in which NaN equals NaN."""
+    differs = (got != want) & ~((got != got) & (want != want))
+    if want.dtype.kind not in "fc":
+        return np.inf if differs.any() else 0
+    gaps = np.abs(got[differs].astype(complex) - want[differs])
+    return np.nan_to_num(gaps, nan=np.inf, posinf=np.inf).max(initial=0)
+
+
+class Spread:
+    """How far rounding can move each read. It stays zero for exact ones. Shaken runs are made on demand."""
+
+    def __init__(self, program):
+        self._program, self._runs = program, []
+
+    def explains(self, distance, at, want):
+        for number in range(MOST_SHAKES):
+            if number == len(self._runs):
+                self._runs.append(_outcomes(self._program, Referee(np.random.default_rng(number))))
+            if any(distance <= MARGIN * _distance(each, want) for each in self._runs[number][at].values):
+                return True
+        return False
+
+
+def _configured(program):
+    executor = executor_for(None)
+    if not executor.is_gpu:
+        return nullcontext()
+    limits = {"binding_bytes": program.binding_bytes} if program.binding_bytes else {}
+    return reconfigured(executor, TUNINGS.get(program.kernels), **limits)
+
+
+def first_difference(program, counts=None):
+    """`counts` gains the number of statements that ran, and of reads that were equal or only close."""
+    counts = Counter() if counts is None else counts
+    ours, spread = Interpreter(wgpu_tensor), Spread(program)
+    with _configured(program):
+        try:
+            for at, want in enumerate(_outcomes(program)):
+                got = ours.run(program.statements[at])
+                counts["statements"] += 1
+                if program.binding_bytes and "can bind" in str(got.error):
+                    return None  # the documented limit on rows that cannot be split
+                if found := _compare(at, got, want, spread, counts):
+                    return found
+        finally:
+            ours.names.clear()  # its functions refer to it
+            with suppress(
+                *REFUSALS
+            ):  # so that a fault which was never read is not laid at the next program's door
+                if executor_for(None).is_gpu:
+                    wgpu_tensor.webgpu.synchronize()
+    return None
+
+
+def _compare(at, got, want, spread, counts):
+    if got.error or want.error:
+        if want.error and isinstance(got.error, REFUSALS):
+            return None
+        kind = "raises" if got.error else "does not raise"
+        return Difference(at, kind, f"got {got.error!r}, and PyTorch {want.error!r}")
+    if got.outlines != want.outlines:
+        return Difference(at, "outline", f"got {got.outlines}, and PyTorch {want.outlines}")
+    for ours, theirs in zip(got.values, want.values, strict=True):
+        distance = _distance(ours, theirs)
+        if distance and not spread.explains(distance, at, theirs):
+            with np.printoptions(threshold=40):
+                return Difference(at, "values", f"off by {distance:.3g}: got\n{ours}\nand PyTorch\n{theirs}")
+        counts["close reads" if distance else "equal reads"] += 1
+    return None
+
+
+def _is_decidable(program):
+    return not any(isinstance(each.error, Undecidable | NameError) for each in _outcomes(program, Referee()))
+
+
+def _without(statements, at):
+    """Drops a statement, and those that use what it defines."""
+    kept, lost = list(statements[:at]), set()
+    for number, statement in enumerate(statements[at:]):
+        names = set(re.findall(r"\b[vf]\d+\b", statement))
+        if number == 0 or names & lost:
+            lost |= names - set(re.findall(r"\b[vf]\d+\b", " ".join(kept)))
+        else:
+            kept.append(statement)
+    return tuple(kept)
+
+
+def shrunk(program, difference):
+    """A shorter program with the same kind of difference, and that difference."""
+
+    def attempt(**changes):
+        nonlocal program, difference
+        smaller = replace(program, **changes)
+        found = smaller != program and _is_decidable(smaller) and first_difference(smaller)
+        if found and found.kind == difference.kind:
+            program, difference = replace(smaller, statements=smaller.statements[: found.at + 1]), found
+
+    program = replace(program, statements=program.statements[: difference.at + 1])
+    for at in reversed(range(difference.at)):
+        if at < difference.at:
+            smaller = _without(program.statements, at)
+            if smaller[-1:] == program.statements[-1:]:
+                attempt(statements=smaller)
+    attempt(kernels="own")
+    attempt(binding_bytes=None)
+    return program, difference
+
+
+def report(program, difference):
+    program, difference = shrunk(program, difference)
+    return f"{program}\n" + "\n".join(
+        f"# {line}" for line in f"{difference.kind}: {difference.detail}".splitlines()
+    )

@@ -1,0 +1,127 @@
+"""A program is Python statements that name their library `torch`. This runs them on either library."""
+
+import textwrap
+import warnings
+from contextlib import nullcontext
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+import torch
+
+import wgpu_tensor
+
+# What a library may raise to refuse a statement. Anything else is a crash.
+REFUSALS = (RuntimeError, ValueError, IndexError, TypeError, OverflowError)
+
+PRELUDE = '''\
+import numpy as np
+
+F, inf, nan = torch.nn.functional, float("inf"), float("nan")
+
+
+def data(seed, shape, dtype, extreme=False):
+    """Small halves, on which most arithmetic is exact. `extreme` mixes in the ends of the dtype's range."""
+    rng = np.random.default_rng(seed)
+    values = rng.integers(0 if dtype is torch.uint8 else -4, 5, shape)
+    if dtype is torch.bool:
+        values = values > 0
+    elif dtype.is_complex:
+        values = values + 1j * rng.integers(-2, 3, shape)
+    elif dtype.is_floating_point:
+        values = values / 2
+    if extreme and dtype is not torch.bool and not dtype.is_complex:
+        info = None if dtype.is_floating_point else torch.iinfo(dtype)
+        ends = [info.min, info.max, info.max // 3] if info else [nan, inf, -inf]
+        values = np.where(rng.random(shape) < 0.15, rng.choice(ends, shape), values)
+    return torch.tensor(np.asarray(values), dtype=dtype)
+
+
+def indices(seed, shape, low, high):
+    return torch.tensor(np.random.default_rng(seed).integers(low, high, shape))
+
+
+def distinct(seed, shape, dim, high):
+    """Indices that do not repeat along `dim`."""
+    keys = np.random.default_rng(seed).random((*shape[:dim], high, *shape[dim + 1 :]))
+    return torch.tensor(np.ascontiguousarray(keys.argsort(dim).take(range(shape[dim]), dim)))
+'''
+
+
+@dataclass(frozen=True)
+class Program:
+    statements: tuple
+    kernels: str = "own"  # a name in `_conformance.variants.TUNINGS`, or the adapter's own choice
+    binding_bytes: int | None = None
+
+    def __str__(self):
+        """A script that prints what the program reads."""
+        limits = f", binding_bytes={self.binding_bytes}" if self.binding_bytes else ""
+        script = ["import wgpu_tensor as torch", PRELUDE, "", "compiled, read = torch.compile, print"]
+        body = "\n".join(self.statements)
+        if self.kernels == "own" and not limits:
+            return "\n".join([*script, body])
+        script.insert(1, "from wgpu_tensor._conformance.variants import TUNINGS, reconfigured")
+        script.append(
+            f"with reconfigured(torch._devices.gpu_executor(), TUNINGS.get({self.kernels!r}){limits}):"
+        )
+        return "\n".join([*script, textwrap.indent(body, "    ")])
+
+
+@lru_cache(256)
+def _code(source):
+    return compile(source, "<program>", "exec")
+
+
+def _outline(tensor):
+    # The stride of a dim of size 1, or of an empty tensor, addresses nothing.
+    steps = zip(tensor.stride(), tensor.shape, strict=True)
+    strides = [step if size > 1 and tensor.numel() else None for step, size in steps]
+    return f"{tensor.dtype}{list(tensor.shape)} strides={strides} requires_grad={tensor.requires_grad}"
+
+
+def _values(tensor):
+    plain = tensor.detach().resolve_conj().resolve_neg()
+    if str(plain.dtype) == "torch.bfloat16":
+        return np.array(plain.tolist(), np.float32).reshape(plain.shape)
+    return plain.numpy().copy()
+
+
+@dataclass
+class Outcome:
+    """All that one statement lets its author see."""
+
+    error: Exception | None
+    outlines: dict  # of the tensors that it named or read
+    values: list  # of those that it read
+
+
+class Interpreter:
+    def __init__(self, lib):
+        self.lib = lib
+        self._read = []
+        compiled = wgpu_tensor.compile if lib is wgpu_tensor else lambda function: function
+        self.names = {"torch": lib, "compiled": compiled, "read": self._read.append}
+        exec(_code(PRELUDE), self.names)
+
+    def tensors(self):
+        return {name: each for name, each in self.names.items() if isinstance(each, self.lib.Tensor)}
+
+    def run(self, statement, watcher=None):
+        # PyTorch refuses a backward pass over overwritten values unless it is told to keep copies.
+        copies = torch.autograd.graph.saved_tensors_hooks(lambda x: x.detach().clone(), lambda x: x)
+        before = set(self.names)
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                with copies if self.lib is torch else nullcontext(), watcher or nullcontext():
+                    exec(_code(statement), self.names)
+                outlines = {
+                    name: _outline(each) for name, each in self.tensors().items() if name not in before
+                }
+                read = [each for each in self._read if each is not None]
+                outlines |= {f"read {at}": _outline(each) for at, each in enumerate(read)}
+                return Outcome(None, outlines, [_values(each) for each in read])
+        except Exception as error:
+            return Outcome(error.with_traceback(None), {}, [])
+        finally:
+            self._read.clear()
