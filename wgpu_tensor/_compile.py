@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from types import CellType, MethodType
-from typing import Any, TypeVar, overload
+from typing import Any, TypedDict, TypeVar, Unpack, overload
 
 from . import _pytree, _trace
 from ._compiler.executor import GpuExecutor
@@ -196,21 +196,36 @@ class _CompiledModule(Module):
             return getattr(super().__getattr__("_orig_mod"), name)
 
 
+class _Hints(TypedDict, total=False):
+    fullgraph: bool
+    dynamic: bool | None
+    backend: Any
+    mode: str | None
+    options: dict[str, Any] | None
+
+
 @overload
-def compile(model: _Function, *, disable: bool = False, **hints: Any) -> _Function: ...
+def compile(model: _Function, *, disable: bool = False, **hints: Unpack[_Hints]) -> _Function: ...
 @overload
 def compile(
-    model: None = None, *, disable: bool = False, **hints: Any
+    model: None = None, *, disable: bool = False, **hints: Unpack[_Hints]
 ) -> Callable[[_Function], _Function]: ...
-def compile(model: Any = None, *, disable: bool = False, **hints: Any) -> Any:
+def compile(
+    model: Any = None,
+    *,
+    fullgraph: bool = False,
+    dynamic: bool | None = None,
+    backend: Any = None,
+    mode: str | None = None,
+    options: dict[str, Any] | None = None,
+    disable: bool = False,
+) -> Any:
     """Gives the same results as `model`, but replays its kernels without running its Python.
 
     Calls run as usual until two in a row with the same shapes and Python arguments record the same graph.
     Tensors that the function captures are read afresh at each replay, but other captured values are frozen.
     PyTorch's `mode`, `backend`, `fullgraph`, `dynamic` and `options` are accepted, and change nothing.
     """
-    if unknown := hints.keys() - {"mode", "backend", "fullgraph", "dynamic", "options"}:
-        raise TypeError(f"compile() got an unexpected keyword argument {unknown.pop()!r}")
     if model is None:
         return functools.partial(compile, disable=disable)
     if disable:

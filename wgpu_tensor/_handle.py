@@ -56,30 +56,37 @@ class Handle(_core.TensorState):
 
     @property
     def shape(self) -> Size:
+        """The size of each dim."""
         return self._layout.size
 
     @property
     def ndim(self) -> int:
+        """The number of dims."""
         return self._layout.ndim
 
     @property
     def device(self) -> Device:
+        """Where the elements are: `cpu`, or `webgpu` with an adapter's index."""
         return self._executor.device
 
     @property
     def is_cuda(self) -> bool:
+        """Whether the tensor is on a GPU, of any make."""
         return self._executor.is_gpu
 
     @property
     def is_cpu(self) -> bool:
+        """Whether the tensor is on the NumPy device."""
         return not self._executor.is_gpu
 
     @property
     def itemsize(self) -> int:
+        """The bytes of one element."""
         return self.dtype.itemsize
 
     @property
     def nbytes(self) -> int:
+        """`numel() * itemsize`, whatever the storage holds besides."""
         return self._layout.numel * self.dtype.itemsize
 
     @overload
@@ -87,6 +94,7 @@ class Handle(_core.TensorState):
     @overload
     def size(self, dim: int) -> int: ...
     def size(self, dim: int | None = None) -> Any:
+        """`shape`, or the size of one dim."""
         return self._layout.size if dim is None else self._layout.shape[wrap_dim(dim, self.ndim)]
 
     @overload
@@ -94,9 +102,11 @@ class Handle(_core.TensorState):
     @overload
     def stride(self, dim: int) -> int: ...
     def stride(self, dim: int | None = None) -> Any:
+        """How many stored elements apart neighbours lie: along each dim, or along one."""
         return self._layout.strides if dim is None else self._layout.strides[wrap_dim(dim, self.ndim)]
 
     def storage_offset(self) -> int:
+        """How many elements into its storage the tensor starts."""
         return self._offset
 
     def dim_order(self) -> tuple[int, ...]:
@@ -104,18 +114,23 @@ class Handle(_core.TensorState):
         return layouts.memory_order(self._layout)
 
     def dim(self) -> int:
+        """The number of dims."""
         return self._layout.ndim
 
     def numel(self) -> int:
+        """The number of elements: the product of the sizes."""
         return self._layout.numel
 
     def element_size(self) -> int:
+        """The bytes of one element."""
         return self.dtype.itemsize
 
     def is_floating_point(self) -> bool:
+        """Whether the dtype is float16, bfloat16, float32 or float64."""
         return self.dtype.is_floating_point
 
     def is_complex(self) -> bool:
+        """Whether the dtype is complex64 or complex128."""
         return self.dtype.is_complex
 
     def data_ptr(self) -> int:
@@ -123,12 +138,14 @@ class Handle(_core.TensorState):
         return (id(self._cell) << 32) + self._offset * self.dtype.itemsize
 
     def pin_memory(self) -> Self:
+        """This tensor itself: WebGPU has no pinned memory."""
         return self
 
     def record_stream(self, stream: object) -> None:
         """Has nothing to do: a device runs all its work in one order."""
 
     def to_dense(self) -> Self:
+        """This tensor itself: all tensors here are dense."""
         return self
 
     ndimension = dim
@@ -138,6 +155,7 @@ class Handle(_core.TensorState):
 
     @property
     def requires_grad(self) -> bool:
+        """Whether operations on this tensor are recorded for `backward`. A leaf's may be set."""
         return tape.requires_grad(self._tensor)
 
     @requires_grad.setter
@@ -145,6 +163,7 @@ class Handle(_core.TensorState):
         self.requires_grad_(wanted)
 
     def requires_grad_(self, requires_grad: bool = True) -> Self:
+        """Sets `requires_grad` on a leaf, and gives the tensor."""
         tensor = tape.taped(self._tensor)
         if requires_grad == self.requires_grad:
             return self
@@ -163,20 +182,24 @@ class Handle(_core.TensorState):
 
     @property
     def is_leaf(self) -> bool:
+        """Whether no recorded operation made this tensor. `backward` fills the `.grad` of leaves."""
         return tape.is_leaf(tape.taped(self._tensor))
 
     @property
     def retains_grad(self) -> bool:
+        """Whether this is no leaf, and `retain_grad` was called on it."""
         edge = tape.history(tape.taped(self._tensor))
         return bool(edge and edge[0].edges and edge[1] in (edge[0].retained or ()))
 
     @property
     def grad_fn(self) -> tape.Entry | None:
+        """The tape's entry for the operation that made this tensor, or None for a leaf."""
         edge = tape.history(tape.taped(self._tensor))
         return edge[0] if edge and edge[0].edges else None
 
     @property
     def grad(self) -> Tensor | None:
+        """The sum of the gradients that `backward` has left here, or None. It may be set."""
         tensor = self._tensor if self._level is None else tape.taped(self._tensor)
         note_grad_access(tensor)
         return tensor._grad
@@ -198,6 +221,7 @@ class Handle(_core.TensorState):
 
     @property
     def data(self) -> Tensor:
+        """`detach()`. Assigning to it gives this tensor another's storage, shape, dtype and device."""
         return tape.detach(self._tensor)
 
     @data.setter
@@ -222,6 +246,7 @@ class Handle(_core.TensorState):
         return tape.detach(self._tensor)
 
     def detach_(self) -> Self:
+        """Cuts this tensor, which must not be a view, off from every derivative."""
         if self._base is not None or self._level is not None:
             raise RuntimeError(
                 "Can't detach views, or a transform's tensors, in place. Use detach() instead."

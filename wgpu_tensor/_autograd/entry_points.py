@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+from collections import OrderedDict
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from .._core import TensorState, live
 from .._devices import flush_all
 from .._mode import MODE
-from .._trace import note_rebinding
 from . import tape
 from .engine import run_backward
+from .hooks import RemovableHandle, add_hook
 from .tape import Edge
 
 if TYPE_CHECKING:
@@ -102,39 +103,20 @@ def grad(
     )
 
 
-class HookHandle:
-    """Takes a hook off again, by `remove()` or at the end of a `with` block."""
-
-    def __init__(self, hooks: dict[object, Any], hook: Any) -> None:
-        self._hooks, self._key = hooks, object()
-        hooks[self._key] = hook
-
-    def remove(self) -> None:
-        self._hooks.pop(self._key, None)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.remove()
-
-
-def register_hook(self: Tensor, hook: Callable[[Tensor], Tensor | None]) -> HookHandle:
+def register_hook(self: Tensor, hook: Callable[[Tensor], Tensor | None]) -> RemovableHandle:
     """Calls `hook` with this tensor's gradient, which its result replaces unless that is None."""
     entry, result = _edge(self, "A tensor that is to get a hook")
-    entry.hooks = {} if entry.hooks is None else entry.hooks
-    note_rebinding(self)
-    return HookHandle(entry.hooks, (result, hook))
+    entry.hooks = entry.hooks or OrderedDict()
+    return add_hook(entry.hooks, (result, hook), tensor=self)
 
 
-def register_post_accumulate_grad_hook(self: Tensor, hook: Callable[[Tensor], None]) -> HookHandle:
+def register_post_accumulate_grad_hook(self: Tensor, hook: Callable[[Tensor], None]) -> RemovableHandle:
     """Calls `hook` with this leaf each time that `backward` has updated its `.grad`."""
     if _edge(self, "A tensor that is to get a hook")[0].edges:
         raise RuntimeError("post accumulate grad hooks cannot be registered on non-leaf tensors")
-    if self._after_accumulate is None:
-        self._after_accumulate = {}
-    note_rebinding(self)
-    return HookHandle(self._after_accumulate, hook)
+    table: Any = self._after_accumulate or OrderedDict()
+    self._after_accumulate = table
+    return add_hook(table, hook, tensor=self)
 
 
 def retain_grad(self: Tensor) -> None:

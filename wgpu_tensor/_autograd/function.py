@@ -32,22 +32,28 @@ class FunctionCtx:
         self._materialize = True
 
     def save_for_backward(self, *tensors: Tensor | None) -> None:
+        """Keeps tensors for `backward`, which finds them in `saved_tensors`."""
         self._saved = tensors
 
     def save_for_forward(self, *tensors: Tensor | None) -> None:
+        """Keeps tensors for `jvp`, which finds them in `saved_tensors`."""
         self._for_jvp = tensors
 
     @property
     def saved_tensors(self) -> tuple[Any, ...]:
+        """What was saved for the derivative that is running, in the order given."""
         return tuple(self._saved)
 
     def mark_dirty(self, *tensors: Tensor) -> None:
+        """Names the inputs that `forward` changed in place. It must return them too."""
         self._dirty = tensors
 
     def mark_non_differentiable(self, *tensors: Tensor) -> None:
+        """Names the outputs that have no derivative, such as indices."""
         self._constant = tensors
 
     def set_materialize_grads(self, value: bool) -> None:
+        """Whether an output that got no gradient passes zeros, as by default, or None."""
         self._materialize = value
 
     if TYPE_CHECKING:
@@ -68,14 +74,17 @@ class Function:
 
     @staticmethod
     def backward(ctx: Any, *grad_outputs: Any) -> Any:
+        """Override this: from a gradient for each output, gives one or None for each input."""
         raise NotImplementedError("This autograd.Function defines no backward.")
 
     @staticmethod
     def jvp(ctx: Any, *grad_inputs: Any) -> Any:
+        """Override this for forward mode: from a tangent for each input, gives one for each output."""
         raise NotImplementedError("This autograd.Function defines no jvp, which forward mode needs.")
 
     @classmethod
     def apply(cls, *args: Any) -> Any:
+        """Runs `forward`, and gives its results the derivatives that this class defines."""
         inputs = [live(each) if is_tensor(each) else each for each in args]
         ctx = FunctionCtx()
         ctx.needs_input_grad = tuple(is_tensor(each) and _needs_grad(each) for each in inputs)

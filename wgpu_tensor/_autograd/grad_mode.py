@@ -13,6 +13,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 def is_grad_enabled() -> bool:
+    """Whether operations are being recorded for `backward`, in this thread or task."""
     return MODE.get().grad_enabled
 
 

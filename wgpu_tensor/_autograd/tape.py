@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import weakref
+from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -34,7 +35,7 @@ class Entry:
         self.edges = edges
         self.results = results
         self.sequence = next(_sequence)
-        self.hooks: dict[object, tuple[int, Callable[[Tensor], Tensor | None]]] | None = None
+        self.hooks: OrderedDict[int, tuple[int, Callable[[Tensor], Tensor | None]]] | None = None
         # By result, the tensors whose `.grad` is to be filled.
         self.retained: dict[int, weakref.ref[Tensor]] | None = None
 

@@ -13,6 +13,8 @@ __all__ = ["UnpackedDualTensor", "dual_level", "make_dual", "unpack_dual"]
 
 
 class UnpackedDualTensor(NamedTuple):
+    """A tensor's value, and its tangent or None."""
+
     primal: Tensor
     tangent: Tensor | None
 
