@@ -16,7 +16,7 @@ import numpy as np
 import onnx
 import pytest
 import torch
-from core.oracle import Case
+from core.oracle import cases
 from doors.processes import PYTHON, mpiexec, start
 from onnx_tests.onnx_models import from_text
 from tiny_models import SMOLLM2, save_model
@@ -116,7 +116,8 @@ def test_the_op_of_the_walk_through_passes_its_row(device, monkeypatch):
     ((name, method),) = methods.items()
     assert not hasattr(wgpu_tensor.Tensor, name), "The op exists now, so the page needs another example."
     monkeypatch.setattr(wgpu_tensor.Tensor, name, method, raising=False)
-    eval(row, {"Case": Case}).check()
+    (case,) = eval(f"[{row}]", {"cases": cases})
+    case.check()
 
 
 def test_the_commands_parse():
