@@ -62,7 +62,7 @@ class Weights:
         return blocks, stored.format.name if stored.format else None
 
     def _in_order(self, rows: StoredTensor) -> StoredTensor:
-        """On the way to the device, where it would cost a shader, and a submit for each matrix."""
+        """On the way to the device, where it would cost a dispatch and a submit for each matrix."""
         return rows if self.head_dim is None else rows.deinterleaved(self.head_dim)
 
     def _take(self, name: str, shape: tuple[int, ...]) -> StoredTensor:
