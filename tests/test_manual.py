@@ -116,7 +116,9 @@ def test_the_op_of_the_walk_through_passes_its_row(device, monkeypatch):
     ((name, method),) = methods.items()
     assert not hasattr(wgpu_tensor.Tensor, name), "The op exists now, so the page needs another example."
     monkeypatch.setattr(wgpu_tensor.Tensor, name, method, raising=False)
-    (case,) = eval(f"[{row}]", {"cases": cases})
+    table = {"cases": cases}
+    exec(row, table)
+    (case,) = table["CASES"]
     case.check()
 
 
