@@ -18,6 +18,7 @@ import numpy as np
 from .._files import atomic_write
 from .._graph import dtypes, host, primitives
 from .._graph.host import Array
+from .._graph.node import Node
 from .._kernels import tuning as tunings
 from .._kernels.ir import Group, Value, View
 from .._kernels.lower import lower
@@ -26,6 +27,7 @@ from .._runtime.backend import Range, ShaderError
 from .._runtime.gpu import Gpu
 from .._runtime.pool import Buffer, padded
 from .build import build_plan
+from .program import serialize
 
 CACHE_VERSION = 1
 DEFAULT = "default"
@@ -146,9 +148,9 @@ class _Trial:
     def __init__(self, gpu: Gpu, anchor: Value) -> None:
         self._gpu, self._anchor = gpu, anchor
         self._inputs: list[Buffer] = []
-        self._offsets = [round_up(-view.layout.low, 4) for view in anchor.operands]
-        steps, edges, random = [], [], np.random.default_rng(0)
-        for number, (view, offset) in enumerate(zip(anchor.operands, self._offsets, strict=True)):
+        sources, random = [], np.random.default_rng(0)
+        for view in anchor.operands:
+            offset = round_up(-view.layout.low, 4) + (not view.aligned)
             of, size = _stored_dtype(view), offset + view.layout.high + 1
             # Bytes below 32 make finite scales, wherever in a quantized block they fall.
             values = (
@@ -156,19 +158,22 @@ class _Trial:
             )
             self._inputs.append(gpu.pool.allocate(size * of.itemsize))
             gpu.upload(self._inputs[-1], host.encode(values, of).view(np.uint8).data)
-            steps.append((None, None, of, (size,), True, ()))
-            edges.append((number, view.layout, number, view.aligned, None))
-        self._key = (*steps, (anchor.primitive, anchor.attrs, anchor.dtype, anchor.shape, True, tuple(edges)))
+            sources.append((Node.holding(self._inputs[-1], of, size), view.layout, offset))
+        product = Node(
+            anchor.primitive, tuple(sources), anchor.attrs, anchor.dtype, anchor.shape, anchor.size
+        )
+        self._result = product.pinned()
+        self._program = serialize([product], gpu.limits.binding_bytes)
 
     def _run(self, plan: Any, times: int, size: int = 4) -> memoryview:
         for _ in range(times):
-            (result,) = plan.run(self._inputs, self._offsets, [])
+            (result,) = plan.run(self._inputs, self._program.integers, [])
         # Not a download, which would clear faults that the user's next read has to report.
         return self._gpu.backend.start_read([Range(result.handle, 0, size)]).wait()
 
     def measure(self, tuning: Tuning) -> tuple[Array, float]:
         """The result, and the seconds for one run."""
-        plan, of = build_plan(self._key, self._gpu, lambda group: tuning), self._anchor.dtype
+        plan, of = build_plan(self._program.key, self._gpu, lambda group: tuning), self._anchor.dtype
         data = self._run(plan, 1, padded(self._anchor.size * of.itemsize))
         times, best = 1, np.inf
         for _ in range(_ROUNDS):
