@@ -1,8 +1,9 @@
 // Matrix product with each thread's ROWS x (4 * QUADS) results in registers, and no workgroup memory.
 // Dispatch: see matmul_operands.wgsl. A workgroup is DOWN x ACROSS threads. With DOWN = 1 they all read
 //           the same rows of A, which a software driver then loads once instead of once for each.
-// Prelude:  const ROWS, QUADS, RESULTS = ROWS * QUADS, DOWN, ACROSS; ROWS_ALONG_K = ROWS if A_ALONG_K,
-//           and otherwise BLOCKS_ALONG_M = ROWS / 4, the other being zero.
+//           With OWN_TILES each thread has a tile to itself, for matrices too narrow to share one.
+// Prelude:  const OWN_TILES, ROWS, QUADS, RESULTS = ROWS * QUADS, DOWN, ACROSS;
+//           ROWS_ALONG_K = ROWS if A_ALONG_K, and otherwise BLOCKS_ALONG_M = ROWS / 4, the other being zero.
 
 // Four columns of B at four values of k, indexed by k.
 fn b_block(tile: Tile, k: u32, column: u32) -> mat4x4<f32> {
@@ -26,12 +27,16 @@ fn main(
     @builtin(num_workgroups) grid: vec3<u32>,
     @builtin(local_invocation_id) thread: vec3<u32>,
 ) {
-    if flat_group(group, grid) >= params.groups {
+    var task = flat_group(group, grid);
+    if OWN_TILES {
+        task = task * ACROSS + thread.x;
+    }
+    if task >= params.groups {
         return;
     }
-    let tile = find_tile(flat_group(group, grid), DOWN * ROWS, ACROSS * 4u * QUADS);
+    let tile = find_tile(task, DOWN * ROWS, select(ACROSS, 1u, OWN_TILES) * 4u * QUADS);
     let row = tile.row + select(thread.y * ROWS, 0u, DOWN == 1u);
-    let column = tile.column + 4u * thread.x;
+    let column = tile.column + select(4u * thread.x, 0u, OWN_TILES);
 
     var sums: array<vec4<f32>, ROWS * QUADS>;
     for (var k = tile.k_start; k < tile.k_end; k += 4u) {

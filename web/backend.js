@@ -285,8 +285,10 @@
       description: info.description,
       fallback: Boolean(info.isFallbackAdapter ?? adapter.isFallbackAdapter),
       features: [...adapter.features],
+      languageFeatures: [...(navigator.gpu.wgslLanguageFeatures ?? [])],
       limits,
-      async open(maxBufferSize, maxStorageBufferBindingSize, maxStorageBuffersPerShaderStage, ...requiredFeatures) {
+      async open(maxBufferSize, maxStorageBufferBindingSize, maxStorageBuffersPerShaderStage, ...features) {
+        const requiredFeatures = features.filter((name) => adapter.features.has(name));
         const requiredLimits = { maxBufferSize, maxStorageBufferBindingSize, maxStorageBuffersPerShaderStage };
         return new Backend(await adapter.requestDevice({ requiredLimits, requiredFeatures }));
       },

@@ -20,3 +20,9 @@ fn quad_max(quad: vec4<f32>) -> f32 { return max(max(quad.x, quad.y), max(quad.z
 fn small_quotient(top: u32, reciprocal: u32) -> u32 {
     return bitcast<u32>(i32((f32(bitcast<i32>(top)) + 0.5) * bitcast<f32>(reciprocal)));
 }
+
+// `dot4I8Packed`, for compilers that lack it.
+fn dot4_of_bytes(a: u32, b: u32) -> i32 {
+    let to_top = vec4(24u, 16u, 8u, 0u);
+    return dot(bitcast<vec4<i32>>(vec4(a) << to_top) >> vec4(24u), bitcast<vec4<i32>>(vec4(b) << to_top) >> vec4(24u));
+}

@@ -8,7 +8,7 @@ from wgpu_tensor import _devices
 from wgpu_tensor._assets import asset_folder
 from wgpu_tensor._compiler.executor import GpuExecutor
 from wgpu_tensor._kernels import shader, wgsl
-from wgpu_tensor._runtime.backend import SUBGROUPS, Adapter, Limits
+from wgpu_tensor._runtime.backend import PACKED_DOTS, SUBGROUPS, Adapter, Limits
 from wgpu_tensor._runtime.gpu import Gpu
 
 WHOLE_FILES = ["side_by_side", "reinterpret"]  # these are not assembled by `Shader`
@@ -20,7 +20,7 @@ LIBRARY_BINDINGS = """
 
 
 def kernel_files():
-    return {path.stem for path in asset_folder("shaders").glob("*.wgsl")}
+    return {path.stem for path in asset_folder("shaders").glob("*.wgsl")} - {"receipt"}  # the desktop's own
 
 
 def whole_library():
@@ -45,6 +45,7 @@ class Collector:
     def _new_handle(self, *arguments, **options):
         return object()
 
+    check = catch_up = _new_handle
     check_pipeline = create_buffer = create_bind_group = destroy_buffer = write = submit = _new_handle
 
 
@@ -58,7 +59,7 @@ def collecting():
         "",
         "WebGPU",
         "unknown",
-        Limits(features=frozenset([SUBGROUPS])),
+        Limits(features=frozenset([SUBGROUPS, PACKED_DOTS])),
         frozenset(),
         lambda limits: collector,
     )

@@ -16,6 +16,7 @@ from wgpu_tensor._graph.primitives import (
     DEQUANTIZE,
     EMPTY,
     FILL,
+    INT8_MATMUL,
     IOTA,
     PATCH_MATMUL,
     QUANTIZED_MATMUL,
@@ -28,7 +29,7 @@ from wgpu_tensor._kernels.lower import KERNELS
 
 WITHOUT_OPERANDS = {EMPTY, FILL, IOTA}
 # These run only inside composites and rules, where no tape or transform sees them.
-WITHOUT_RULES = {*WITHOUT_OPERANDS, PATCH_MATMUL, ATTENTION_SWEEP, DEPTHWISE}
+WITHOUT_RULES = {*WITHOUT_OPERANDS, PATCH_MATMUL, ATTENTION_SWEEP, DEPTHWISE, INT8_MATMUL}
 WITHOUT_RULES |= {CHOLESKY_PANEL, LU_PANEL, QR_PANEL, SUBSTITUTE}
 
 QUANTIZED = {DEQUANTIZE, QUANTIZED_MATMUL}  # PyTorch is no oracle for these; see test_quantized_kernels.py
@@ -164,7 +165,8 @@ def test_every_primitive_has_every_rule():
 
 
 def test_every_primitive_runs_on_both_devices_and_in_windows():
-    for primitive in all_primitives() - WITHOUT_OPERANDS - {DEPTHWISE}:  # which is chosen only where it fits
+    chosen_only_where_they_fit = {DEPTHWISE, INT8_MATMUL}
+    for primitive in all_primitives() - WITHOUT_OPERANDS - chosen_only_where_they_fit:
         if isinstance(primitive, View) or primitive.composite is not None:
             continue
         is_pointwise = isinstance(primitive, Pointwise)

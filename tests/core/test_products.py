@@ -1,5 +1,9 @@
+import numpy as np
 import pytest
 from core.oracle import INF, NAN, Case, cases, each_case, each_placement, exactly, of
+
+import wgpu_tensor as torch
+from wgpu_tensor._ops.quantized import int8_product
 
 CASES = [
     *(
@@ -82,7 +86,18 @@ KERNELS = [
         for code in ["a @ w.t()", "a.float() @ w.float().t()"]
     ),
     Case("a @ b", a=(32, 256, 8), b=(32, 8, 256), grad=False),  # enough outputs for the tallest staged tile
-    Case("a @ b", a=(70_000, 1, 2), b=(70_000, 2, 1), grad=False),  # more tiles than one dim of a grid holds
+    # Too narrow to share a tile, and a column that runs as a row.
+    *(
+        Case(code, a=a, b=b, grad=False)
+        for a, b in [
+            ((37, 3, 3), (37, 3, 3)),
+            ((9, 1, 5), (9, 5, 8)),
+            ((70, 9), (9, 6)),
+            ((2, 21, 70), (70, 1)),
+        ]
+        for code in ["(a @ b).relu()", "a.mT.contiguous().mT @ b.mT.contiguous().mT"]
+    ),
+    Case("a @ b", a=(70_000, 1, 2), b=(70_000, 2, 17), grad=False),  # more tiles than one dim of a grid holds
     Case("torch.ones(2, 5000).bfloat16() @ torch.ones(5000, 3).bfloat16()"),
     # What lies past the end of a ragged row must not leak into it.
     *(
@@ -125,3 +140,25 @@ def test_every_kernel(case, kernel_variants):
 @pytest.mark.parametrize(("m", "k", "n"), VARIANTS[1::2])
 def test_gradients_through_every_kernel(m, k, n, kernel_variants):
     Case("F.linear(a, w, bias)", a=(m, k), w=(n, k), bias=(n,)).check()
+
+
+def test_a_long_sum_keeps_its_accuracy(kernel_variants):
+    product = torch.full((5, 200_000), 0.1) @ torch.ones(200_000, 9)
+    np.testing.assert_allclose(product.numpy(), 20_000, rtol=2e-5)
+
+
+def test_half_tiles_round_nothing_before_the_sum(kernel_variants):
+    left = torch.tensor([[300.0, -300.0, 2**-24] * 16] * 48, dtype=torch.float16)
+    right = torch.tensor([[1024.0] * 48, [1024.0] * 48, [0.0] * 48] * 16, dtype=torch.float16)
+    right[-1] = 1024
+    assert (left @ right).unique().tolist() == [2**-14]
+
+
+@pytest.mark.parametrize(("m", "k", "n"), [(1, 64, 40), (37, 70, 41), (9, 3000, 4), (3, 0, 2)])
+def test_int8_products_are_exact(m, k, n, kernel_variants):
+    random = np.random.default_rng(0)
+    left, right = (random.integers(-128, 128, shape, np.int8) for shape in ((m + 1, k), (k, n)))
+    left[1], right[:, 0] = -128, -128
+    product = int8_product(torch.from_numpy(left)[1:], torch.from_numpy(right))
+    assert product.dtype is torch.int32
+    np.testing.assert_array_equal(product.numpy(), left[1:].astype(np.int32) @ right)

@@ -21,7 +21,7 @@ from .._graph.primitives import COPY, Check
 from .._kernels.ir import Group
 from .._kernels.tuning import Tuning, tuning_for
 from .._runtime.adapters import is_switched_on
-from .._runtime.backend import SUBGROUPS
+from .._runtime.backend import FLOAT16, PACKED_DOTS, SUBGROUPS
 from .._runtime.gpu import Download, Gpu
 from .._runtime.interrupts import uninterrupted
 from .._runtime.pool import Buffer
@@ -65,6 +65,8 @@ class GpuExecutor(Executor):
             tuning,
             scratch_bytes=min(tuning.scratch_bytes, limits.binding_bytes),
             subgroups=tuning.subgroups and SUBGROUPS in limits.features,
+            half_tiles=tuning.half_tiles and FLOAT16 in limits.features,
+            packed_dots=tuning.packed_dots and PACKED_DOTS in limits.features,
         )
         self.plan = lru_cache(_PLANS_KEPT)(
             lambda key, repeats: build_plan(key, self.gpu, self._tuning_for, repeats)

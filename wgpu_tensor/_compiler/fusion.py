@@ -92,6 +92,7 @@ _ANCHORS = {
     primitives.MATMUL: (Role.HOT_ANCHOR, Reads.IN_INNER_LOOP),
     primitives.PATCH_MATMUL: (Role.HOT_ANCHOR, Reads.IN_INNER_LOOP),
     primitives.QUANTIZED_MATMUL: (Role.HOT_ANCHOR, Reads.IN_INNER_LOOP),
+    primitives.INT8_MATMUL: (Role.HOT_ANCHOR, Reads.FROM_MEMORY),
     primitives.DEPTHWISE: (Role.ANCHOR, Reads.IN_INNER_LOOP),
     primitives.DEQUANTIZE: (Role.ANCHOR, Reads.FROM_MEMORY),
     primitives.ATTENTION: (Role.HOT_ANCHOR, Reads.IN_INNER_LOOP),

@@ -90,10 +90,17 @@ def _products() -> Iterator[Case]:
         "small-transposed": "noise(8, 12).T @ noise(16, 8).T",
         "tiles": "(noise(72, 32) @ noise(32, 68)).relu()",
         "ragged-tiles": "spiked(67, 19).T.contiguous().T @ noise(65, 19).T",
+        "many-small": "noise(37, 3, 3) @ noise(37, 3, 3), noise(70, 9) @ noise(6, 9).T",
+        "one-column": "noise(2, 21, 70) @ noise(2, 70, 1)",
         "split-depth": "noise(6, 1024) @ noise(1024, 8)",
         "empty": "noise(3, 0) @ noise(0, 4), noise(0, 3) @ noise(3, 4)",
     }.items():
         yield from _row("matmul", situation, FLOATS, code)
+    halves = "spiked(67, 19) @ noise(65, 19).T, (noise(48, 16) * 2**-14) @ (noise(16, 48) * 2**12)"
+    yield Case("matmul", "half-tiles", halves, _SUM_ULPS, None, dtype="float16", variant="f16")
+    for situation, rows in (("int8-row", 1), ("int8-tiles", 37)):
+        case = Case("matmul", situation, f"int8_product(codes({rows}, 70), codes(70, 41))")
+        yield from case.over(["int8"], ["dot4", *_VARIANTS], quick_variants=2)
     yield from _row("matmul", "batched", NUMBERS, "noise(2, 9, 5) @ noise(2, 5, 7)")
     yield from _row("conv", "padded", FLOATS, "F.conv2d(noise(1, 2, 9, 9), noise(48, 2, 3, 3), padding=1)")
     yield from _row("conv", "1x1", FLOATS, "F.conv2d(noise(2, 8, 4, 5), noise(12, 8, 1, 1))")

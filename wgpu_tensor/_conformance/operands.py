@@ -13,7 +13,7 @@ from wgpu_tensor import Tensor
 from .._graph import dtypes
 from .._graph.block_formats import FORMATS, WIDE_4, WIDE_8
 from .._graph.host import Array
-from .._ops.quantized import dequantize, quantized_linear
+from .._ops.quantized import dequantize, int8_product, quantized_linear
 
 _SAMPLES = 1001
 _SEAMS = [0, 0.1, 0.5, 1, 1.5, 2, 2.5, 3, 10, 44, 89, 100, 1e4, 2**23 + 1, 2**31, 1e10, 1e20, 1e-20]
@@ -131,6 +131,11 @@ class Operands:
 
     def packed_linear(self, x: Tensor, name: str, rows: int) -> Tensor:
         return quantized_linear(x, self._blocks(name, rows, x.shape[-1]), _FORMATS[name])
+
+    def codes(self, *shape: int) -> Tensor:
+        return torch.tensor(self._random.integers(-128, 128, shape, np.int8), device=self.device)
+
+    int8_product = staticmethod(int8_product)
 
     def gradients(self, function: Callable[..., Tensor], *operands: Tensor) -> tuple[Tensor, ...]:
         leaves = [each.requires_grad_() for each in operands]

@@ -14,7 +14,8 @@ import wgpu_tensor
 from .._devices import gpu_executor
 from .._runtime import adapters
 from .._runtime.sources import open_source
-from ..formats._text import LARGEST_TEXT_BYTES, parse_object, refuse_lfs_pointer
+from ..formats._refusals import refuse_lfs_pointer
+from ..formats._text import LARGEST_TEXT_BYTES, parse_object
 from .case import Case, Outcome
 
 FORMAT, VERSION = "wgpu-tensor-conformance", 1

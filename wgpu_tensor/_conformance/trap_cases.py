@@ -64,7 +64,7 @@ def _large_grids() -> Iterator[Case]:
         ("add", "noise(300_001) + 1"),
         ("sum", "noise(70_001, 3).sum(1)"),
         ("softmax", "noise(70_001, 3).softmax(1)"),
-        ("matmul", "noise(70_001, 2, 2) @ noise(70_001, 2, 2)"),
+        ("matmul", "noise(70_001, 1, 2) @ noise(70_001, 2, 17)"),
     ]:
         yield Case(op, "large-grid", code, 32, None, variant="narrow")
     yield Case(

@@ -13,8 +13,11 @@ from .._kernels.tuning import Tuning
 
 SMALL_BINDING_BYTES = 4096
 TUNINGS = {
-    "gpu": replace(tuning.GPU, subgroups=False),
-    "subgroups": tuning.GPU,  # the same as "gpu", on a device without them
+    "gpu": replace(tuning.GPU, subgroups=False, half_tiles=False, packed_dots=False),
+    # These are the same as "gpu" on a device without the feature.
+    "subgroups": tuning.GPU,
+    "f16": tuning.GPU,
+    "dot4": tuning.GPU,
     "tall": replace(tuning.GPU, staged_rows=8),
     # Small products then take the largest tile too.
     "swiftshader": replace(tuning.SWIFTSHADER, large_product=0),

@@ -54,6 +54,7 @@ class memory_format(Enum):
         return {"channels_last": 4, "channels_last_3d": 5}.get(self.name)
 
     def order(self, ndim: int) -> Shape:
+        """The dims of a tensor in this format, from the outermost in memory to the innermost."""
         if self.ndim is None:
             return tuple(range(ndim))
         if ndim != self.ndim:

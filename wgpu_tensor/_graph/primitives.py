@@ -250,6 +250,17 @@ class QuantizedMatmul(Primitive):
         return Signature(contiguous(shape), shape, operands, attrs)
 
 
+class Int8Matmul(Primitive):
+    """`(m, k)` times the transpose of `(n, k)`, in int32. Each fills its storage, and 16 divides k."""
+
+    def signature(self, operands: Operands, attrs: None) -> Signature:
+        shape = (operands[0].shape[0], operands[1].shape[0])
+        return Signature(contiguous(shape), shape, operands)
+
+    def result_dtype(self, first: dtype, last: dtype, attrs: None) -> dtype:
+        return int32
+
+
 class Sweep(NamedTuple):
     """One pass of attention's backward; see shaders/attention_sweep.wgsl."""
 
@@ -316,6 +327,7 @@ QUANTIZED_MATMUL = QuantizedMatmul("quantized_matmul")
 # These run only inside composites and rules, below the tape and the transforms, and so have no rules.
 PATCH_MATMUL = PatchMatmul("patch_matmul")
 DEPTHWISE = Depthwise("depthwise")
+INT8_MATMUL = Int8Matmul("int8_matmul")
 ATTENTION_SWEEP = AttentionSweep("attention_sweep")
 
 

@@ -152,7 +152,7 @@ class Body:
         itemsize = value.dtype.itemsize
         if itemsize == 8:
             bits = [f"{slot.name}[{lane}]" for lane in index.lanes]
-        elif index.is_quad:
+        elif index.is_quad and not slot.by_vector:
             slot.by_quad = True
             raw = self.let(f"{slot.name}[{index.lanes[0]} >> 2u]")
             bits = [_lane_bits(raw, lane, itemsize) for lane in range(4)]

@@ -19,6 +19,7 @@ class Slot:
     binding: Binding
     by_quad: bool = False
     by_word: bool = False
+    by_vector: bool = False  # four words at a time, whatever the dtype; it rules `by_quad` out
     atomic: bool = False
 
     def declare(self, index: int) -> str:
@@ -31,7 +32,7 @@ class Slot:
             return f"{head}: array<atomic<u32>>;"
         if value.dtype.itemsize == 8:
             return f"{head}: array<vec2<u32>>;"
-        words = value.dtype.itemsize if self.by_quad else 1
+        words = 4 if self.by_vector else value.dtype.itemsize if self.by_quad else 1
         declaration = f"{head}: array<{_WORDS[words]}>;"
         if self.by_word:
             word = f"{self.name}[i]" if words == 1 else f"{self.name}[i / {words}u][i % {words}u]"

@@ -9,7 +9,19 @@ from dataclasses import replace
 from .._graph import primitives
 from .._graph.primitives import Custom, Primitive
 from .._runtime.backend import MAX_GRID
-from . import attention, blocks, custom, depthwise, elementwise, factorization, matmul, order, reduce, rows
+from . import (
+    attention,
+    blocks,
+    custom,
+    depthwise,
+    elementwise,
+    factorization,
+    int8,
+    matmul,
+    order,
+    reduce,
+    rows,
+)
 from .ir import Group, Launch
 from .tuning import Tuning, ceil_div
 
@@ -25,6 +37,7 @@ KERNELS: dict[Primitive | None, Callable[[Group, Tuning], list[Launch]]] = {
     primitives.MATMUL: matmul.lower,
     primitives.PATCH_MATMUL: matmul.lower,
     primitives.QUANTIZED_MATMUL: matmul.lower,
+    primitives.INT8_MATMUL: int8.lower,
     primitives.DEPTHWISE: depthwise.lower,
     primitives.DEQUANTIZE: blocks.lower_dequantize,
     primitives.ATTENTION: attention.lower,

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from .._graph import dtypes
 from .._graph.block_formats import RUN
-from .._graph.layout import Layout, layout_of, reshaped
+from .._graph.layout import Layout, layout_of, permuted, reshaped
 from .._graph.primitives import MATMUL, PATCH_MATMUL, QUANTIZED_MATMUL
 from .blocks import read_blocks
 from .ir import Group, Launch, Value, View
@@ -18,6 +18,11 @@ from .tuning import MOST_TURNS, Tuning, ceil_div, next_power_of_two, round_up
 _GEMV_ROWS = 4
 _SHORTEST_PIECE = 256
 _MOST_PIECES = 64
+_NARROW_COLUMNS = 16
+_SHORTEST_SHARED_K = 64
+# A running sum's error grows with its length, so a very long one is cut up for accuracy's sake too.
+_LONGEST_SUM = 8192
+_ACCURATE_PIECE = 1024
 _FILES_FOR_B = {
     MATMUL: ["matmul_strided"],
     PATCH_MATMUL: ["matmul_patches"],
@@ -28,12 +33,13 @@ _FILES_FOR_B = {
 class _Variant(NamedTuple):
     files: list[str]
     constants: dict[str, int]
-    rows: int  # of a workgroup's tile
+    rows: int  # of a tile
     columns: int
-    threads: int
+    threads: int  # that share it
     depth: int  # how far along k one turn goes
     a_along_k: bool
     can_share: bool = True  # a dispatch; not with much workgroup memory
+    tiles_per_group: int = 1
 
 
 def _lies_along(layout: Layout, dim: int, other: int) -> bool:
@@ -44,7 +50,8 @@ def _lies_along(layout: Layout, dim: int, other: int) -> bool:
 
 
 def _choose(batch: int, m: int, n: int, k: int, a_along_k: bool, b_along_k: bool, tuning: Tuning) -> _Variant:
-    if tuning.cooperative and m <= _GEMV_ROWS and b_along_k:
+    is_narrow = n <= _NARROW_COLUMNS and batch * ceil_div(m, 4) >= 8
+    if tuning.cooperative and m <= _GEMV_ROWS and b_along_k and (k >= _SHORTEST_SHARED_K or not is_narrow):
         rows = next_power_of_two(m)
         return _Variant(
             ["gemv"], {"ROWS": rows, "THREADS": 128, "LANES": 32}, rows, 16, 128, 4, True, rows < 4
@@ -57,7 +64,7 @@ def _choose(batch: int, m: int, n: int, k: int, a_along_k: bool, b_along_k: bool
     rows, quads = tuning.register_tile
     down, across = tuning.register_threads
     # Four sizes of tile only: each is another shader to compile.
-    if m <= _GEMV_ROWS:
+    if m <= _GEMV_ROWS or is_narrow:
         rows, quads, down, across = (1 if m == 1 else 4), 1, 1, down * across
     elif n <= 4 * across or m * n < 4096:
         rows, quads = 4, 1
@@ -65,6 +72,7 @@ def _choose(batch: int, m: int, n: int, k: int, a_along_k: bool, b_along_k: bool
         rows, quads = min(rows, 8), 1
     a_along_k = a_along_k or rows < 4
     constants = {
+        "OWN_TILES": is_narrow,
         "ROWS": rows,
         "QUADS": quads,
         "RESULTS": rows * quads,
@@ -73,6 +81,8 @@ def _choose(batch: int, m: int, n: int, k: int, a_along_k: bool, b_along_k: bool
         "ROWS_ALONG_K": rows if a_along_k else 0,
         "BLOCKS_ALONG_M": 0 if a_along_k else rows // 4,
     }
+    if is_narrow:
+        return _Variant(["matmul_registers"], constants, rows, 4, 1, 4, a_along_k, tiles_per_group=across)
     return _Variant(
         ["matmul_registers"], constants, down * rows, across * 4 * quads, down * across, 4, a_along_k
     )
@@ -87,11 +97,13 @@ def _gemv_of_blocks(m: int, k: int, tuning: Tuning) -> _Variant:
     )
 
 
-def _piece_length(k: int, threads: int, results: int, depth: int, tuning: Tuning) -> int:
+def _piece_length(k: int, tiles: int, results: int, variant: _Variant, tuning: Tuning) -> int:
     """Splits k when there are too few tiles to fill the device, or too many turns for one thread."""
-    wanted = min(tuning.busy_threads // (4 * threads), k // _SHORTEST_PIECE, _MOST_PIECES)
+    wanted = min(tuning.busy_threads // (4 * tiles * variant.threads), k // _SHORTEST_PIECE, _MOST_PIECES)
+    if k > _LONGEST_SUM * variant.constants.get("LANES", 1):
+        wanted = max(wanted, k // _ACCURATE_PIECE)
     pieces = min(wanted, tuning.scratch_bytes // (4 * results))
-    return min(round_up(ceil_div(k, max(pieces, 1)), max(depth, 16)), 4 * MOST_TURNS)
+    return min(round_up(ceil_div(k, max(pieces, 1)), max(variant.depth, 16)), 4 * MOST_TURNS)
 
 
 def lower(group: Group, tuning: Tuning) -> list[Launch]:
@@ -104,6 +116,9 @@ def lower(group: Group, tuning: Tuning) -> list[Launch]:
     kind = anchor.primitive
     if kind is PATCH_MATMUL and (plain := _as_matrices(b, a.layout.ndim - 2, anchor.attrs)):
         kind, b = MATMUL, plain
+    if kind is MATMUL and n == 1 and m > _GEMV_ROWS and k >= _SHORTEST_SHARED_K:
+        # A column lies in memory as a row does, and the kernels are made for few rows.
+        a, b, m, n = _transposed(b), _transposed(a), 1, m
     is_packed = kind is QUANTIZED_MATMUL
     b_along_k = anchor.attrs.transposed if is_packed else kind is MATMUL and _lies_along(b.layout, -2, -1)
     if is_packed and b_along_k and m <= _GEMV_ROWS:
@@ -111,13 +126,15 @@ def lower(group: Group, tuning: Tuning) -> list[Launch]:
     else:
         variant = _choose(batch, m, n, k, _lies_along(a.layout, -1, -2), b_along_k, tuning)
     tiles = batch * ceil_div(m, variant.rows) * ceil_div(n, variant.columns)
-    piece = _piece_length(k, tiles * variant.threads, anchor.size, variant.depth, tuning)
+    piece = _piece_length(k, tiles, anchor.size, variant, tuning)
     pieces = ceil_div(k, piece)
     partials = Value(dtypes.float32, (pieces, anchor.size)) if pieces > 1 else None
 
     shader = Shader(group, *variant.files, "matmul_operands", *_FILES_FOR_B[kind])
     shader.constants(A_ALONG_K=variant.a_along_k, B_ALONG_K=b_along_k, RAGGED_K=k % variant.depth != 0)
     shader.constants(**variant.constants)
+    is_half = tuning.half_tiles and a.value.dtype is b.value.dtype is dtypes.float16
+    shader.alias("Staged", "f16" if is_half and "matmul_staged" in variant.files else "f32")
     shader.params(m=m, n=n, k=k, batch=batch, piece=piece, groups=tiles * pieces)
     shader.params(a_row_stride=a.layout.strides[-2], a_k_stride=a.layout.strides[-1])
     shader.matrix_starts("a_matrix", a.layout)
@@ -132,10 +149,17 @@ def lower(group: Group, tuning: Tuning) -> list[Launch]:
         shader.matrix_starts("b_matrix", b.layout)
         shader.load_strided("load_b", b, along=-2 if b_along_k else -1)
     shader.store(n % 4 == 0, partials)
-    launches = [shader.launch(tiles * pieces, anchor.size * k, variant.can_share)]
+    launches = [
+        shader.launch(ceil_div(tiles * pieces, variant.tiles_per_group), anchor.size * k, variant.can_share)
+    ]
     if partials is not None:
         launches += reduce(group, partials.whole(), Extent(1, pieces, anchor.size), "add", tuning)
     return launches
+
+
+def _transposed(view: View) -> View:
+    *batch, rows, columns = range(view.layout.ndim)
+    return view._replace(layout=permuted(view.layout, (*batch, columns, rows)))
 
 
 def _as_matrices(patches: View, batch_dims: int, k_dims: int) -> View | None:

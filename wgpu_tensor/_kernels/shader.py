@@ -30,6 +30,7 @@ class Shader:
         self._files = files
         self._constants: dict[str, int] = {}
         self._prelude: list[str] = []
+        self._directives = ""
         # Always the first parameter, so that a long launch can be cut into several.
         first = self.interface.field("first_group", 0)
         self.function(
@@ -47,7 +48,13 @@ class Shader:
             self.interface.field(name, value)
 
     def elements(self, kind: str) -> None:
-        self._prelude.append(f"alias Elem = {TYPES[kind]};\nalias Quad = {_quad_type(kind)};")
+        self.alias("Elem", TYPES[kind])
+        self.alias("Quad", _quad_type(kind))
+
+    def alias(self, name: str, type: str) -> None:
+        self._prelude.append(f"alias {name} = {type};")
+        if type == "f16":
+            self._directives = "enable f16; "  # on line 1, to keep the kernel file's line numbers
 
     def body(self) -> Body:
         return Body(self.interface, self._group)
@@ -134,7 +141,7 @@ class Shader:
 
     def launch(self, workgroups: int, work: int, can_share: bool = False) -> Launch:
         kernel = _kernel_text(self._files, tuple(self._constants.items()))
-        source = "\n".join([kernel, *self.interface.declarations(), *self._prelude])
+        source = "\n".join([self._directives + kernel, *self.interface.declarations(), *self._prelude])
         bindings, words = list(self.interface.slots), self.interface.words
         return Launch(
             self._files[0], wgsl.link(source), grid_of(workgroups), work, bindings, words, can_share

@@ -21,7 +21,10 @@ class Tuning:
     register_tile: tuple[int, int]  # a matmul thread's rows, and quads of columns
     register_threads: tuple[int, int]  # down, across
     attention_threads: int
-    subgroups: bool = False  # whether to fold with them, where the device has them
+    # Each of these three is used only where the device has it.
+    subgroups: bool = False  # to fold a row
+    half_tiles: bool = False  # float16 operands stay so in workgroup memory, and only their sums are float32
+    packed_dots: bool = False  # an instruction for four int8 products
     staged_rows: int | None = None  # for each thread of the staged matmul; None goes by the product's size
     large_product: int = 1 << 26  # with fewer multiplications, the largest tile is not worth compiling
     scratch_bytes: int = 16 << 20  # the most that splitting a job may spend on partial results
@@ -39,6 +42,8 @@ GPU = Tuning(
     register_threads=(8, 8),
     attention_threads=64,
     subgroups=True,
+    half_tiles=True,
+    packed_dots=True,
 )
 DISCRETE_GPU = replace(GPU, dispatch_work=1 << 37)  # a shorter dispatch would not fill the largest ones
 LAVAPIPE = Tuning(

@@ -1,4 +1,4 @@
-"""Weights that stay packed: uint8 rows of whole blocks, in one of `_graph/block_formats.py`."""
+"""Products of what stays packed: int8 codes, or uint8 rows of blocks (see `_graph/block_formats.py`)."""
 
 from __future__ import annotations
 
@@ -10,12 +10,36 @@ from .._autograd.rules import Rule
 from .._core import apply, on_one_device
 from .._graph import dtypes
 from .._graph.block_formats import BlockFormat
-from .._graph.primitives import DEQUANTIZE, QUANTIZED_MATMUL, Packing
+from .._graph.primitives import DEQUANTIZE, INT8_MATMUL, QUANTIZED_MATMUL, Packing
+from .._mode import MODE
 from . import windows
 from .promotion import autocasted, unsupported
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
+
+
+_INT8_STEP = 16  # the codes in one load
+_LONGEST_INT8_ROW = 1 << 17  # so that a thread's loop stays short
+
+
+def int8_product(left: Tensor, right: Tensor) -> Tensor:
+    """`left @ right` of two int8 matrices, exact in int32."""
+    (m, k), n = left.shape, right.shape[1]
+    width = k + -k % _INT8_STEP
+    can_bind = max(m * width, n * width, 4 * m * n) <= left._executor.window_bytes
+    if left.is_cuda and 0 < k <= _LONGEST_INT8_ROW and can_bind and MODE.get().level is None:
+        return apply(INT8_MATMUL, _filled_to(left, width), _filled_to(right.mT, width))
+    return left.int() @ right.int()
+
+
+def _filled_to(codes: Tensor, width: int) -> Tensor:
+    """Rows with zeros up to `width`, which are all of their storage."""
+    if codes.shape[1] == width and codes.is_contiguous() and codes.numel() == codes._cell.node.size:
+        return codes
+    rows = (codes.new_empty if codes.shape[1] == width else codes.new_zeros)(len(codes), width)
+    rows[:, : codes.shape[1]] = codes
+    return rows
 
 
 def _rows_of(blocks: Tensor, format: BlockFormat) -> Tensor:

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 from functools import cache
 
-from .backend import OFFSET_ALIGNMENT, SUBGROUPS, TIMESTAMPS, Adapter, Limits
+from .backend import FLOAT16, OFFSET_ALIGNMENT, PACKED_DOTS, SUBGROUPS, TIMESTAMPS, Adapter, Limits
 
 if sys.platform == "emscripten":
     DRIVER_ADVICE = (
@@ -108,5 +108,5 @@ def limits_to_request(adapter: Adapter) -> Limits:
         buffer_bytes=usable(adapter.limits.buffer_bytes),
         binding_bytes=usable(adapter.limits.binding_bytes),
         storage_buffers=min(adapter.limits.storage_buffers, _MOST_STORAGE_BUFFERS),
-        features=adapter.limits.features & {TIMESTAMPS, SUBGROUPS},
+        features=adapter.limits.features & {TIMESTAMPS, SUBGROUPS, FLOAT16, PACKED_DOTS},
     )

@@ -36,6 +36,8 @@ class Limits:
 # The optional features that are used where they exist, by WebGPU's names.
 TIMESTAMPS = "timestamp-query"
 SUBGROUPS = "subgroups"
+FLOAT16 = "shader-f16"
+PACKED_DOTS = "packed_4x8_integer_dot_product"  # a feature of the compiler, which needs no request
 
 # WebGPU's default limits that we never raise.
 OFFSET_ALIGNMENT = 256

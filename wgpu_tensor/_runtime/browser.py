@@ -86,7 +86,7 @@ async def discover(choose_limits: ChooseLimits) -> list[Adapter]:
             buffer_bytes=int(found.limits.maxBufferSize),
             binding_bytes=int(found.limits.maxStorageBufferBindingSize),
             storage_buffers=found.limits.maxStorageBuffersPerShaderStage,
-            features=frozenset(found.features),
+            features=frozenset([*found.features, *found.languageFeatures]),
         ),
         features=frozenset(found.features),
         open=open_backend,

@@ -15,6 +15,8 @@ from wgpu.backends.wgpu_native import lib
 from wgpu.backends.wgpu_native.extras import set_instance_extras
 
 from .backend import (
+    FLOAT16,
+    PACKED_DOTS,
     SUBGROUPS,
     TIMESTAMPS,
     Adapter,
@@ -31,7 +33,7 @@ from .native_types import look_up_types_directly
 _KINDS = {"DiscreteGPU": "discrete", "IntegratedGPU": "integrated", "CPU": "software"}
 _STORAGE = wgpu.BufferUsage.STORAGE | wgpu.BufferUsage.COPY_SRC | wgpu.BufferUsage.COPY_DST
 _UNIFORM = wgpu.BufferUsage.UNIFORM | wgpu.BufferUsage.COPY_DST
-_FEATURE_NAMES = {TIMESTAMPS: "timestamp-query", SUBGROUPS: "subgroup"}
+_FEATURE_NAMES = {TIMESTAMPS: "timestamp-query", SUBGROUPS: "subgroup", FLOAT16: "shader-f16"}
 
 
 def find_adapters(with_opengl: bool) -> list[Adapter]:
@@ -50,6 +52,7 @@ def find_adapters(with_opengl: bool) -> list[Adapter]:
 
 def _describe(adapter: Any) -> Adapter:
     info, limits = adapter.info, adapter.limits
+    granted = [ours for ours, theirs in _FEATURE_NAMES.items() if theirs in adapter.features]
     return Adapter(
         name=info["device"],
         vendor=info["vendor"],
@@ -60,7 +63,7 @@ def _describe(adapter: Any) -> Adapter:
             buffer_bytes=limits["max-buffer-size"],
             binding_bytes=limits["max-storage-buffer-binding-size"],
             storage_buffers=limits["max-storage-buffers-per-shader-stage"],
-            features=frozenset(ours for ours, theirs in _FEATURE_NAMES.items() if theirs in adapter.features),
+            features=frozenset([*granted, PACKED_DOTS]),
         ),
         features=frozenset(adapter.features),
         open=partial(NativeBackend, adapter),
@@ -81,7 +84,7 @@ class NativeBackend:
         # wgpu-py grants the adapter's maxima unless asked for less, which would hide a kernel that
         # leans on them.
         self._device = adapter.request_device_sync(
-            required_features=[_FEATURE_NAMES[each] for each in limits.features],
+            required_features=[_FEATURE_NAMES[each] for each in limits.features - {PACKED_DOTS}],
             required_limits={
                 "max-buffer-size": limits.buffer_bytes,
                 "max-storage-buffer-binding-size": limits.binding_bytes,

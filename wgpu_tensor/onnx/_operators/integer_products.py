@@ -1,4 +1,4 @@
-"""Products of 8-bit codes, exact in int32. They run on the float32 kernels, a short stretch at a time."""
+"""Products of 8-bit codes, exact in int32. They run packed, or in float32 a short stretch at a time."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from typing import Unpack
 import wgpu_tensor as torch
 from wgpu_tensor import Tensor
 
+from ..._ops.quantized import int8_product
 from ...nn.functional._shared import per_channel
 from .._registry import Fixed, operator
 from .convolution import Convolution, conv
@@ -33,10 +34,25 @@ def _exact_sum(parts: Iterable[Tensor]) -> Tensor:
     return reduce(torch.add, (each.int() for each in parts))
 
 
+def _signed(codes: Tensor, zero_point: Tensor | None, dims_after: int) -> tuple[Tensor, Tensor | int]:
+    """The same values as int8 codes, and their zero point in int32."""
+    zero = 0 if zero_point is None else _lined_up(zero_point, dims_after).int()
+    return (codes, zero) if codes.dtype is torch.int8 else ((codes ^ 128).to(torch.int8), zero - 128)
+
+
+def _packed_product(a: Tensor, b: Tensor, a_zero: Tensor | None, b_zero: Tensor | None) -> Tensor:
+    (left, left_zero), (right, right_zero) = _signed(a, a_zero, 1), _signed(b, b_zero, 0)
+    products = int8_product(left.flatten(0, -2), right).view(*a.shape[:-1], b.shape[1])
+    row_sums = left.sum(-1, keepdim=True, dtype=torch.int32) - len(b) * left_zero
+    return products - right_zero * row_sums - left_zero * right.sum(0, dtype=torch.int32)
+
+
 @operator("MatMulInteger")
 def matmul_integer(
     a: Tensor, b: Tensor, a_zero: Tensor | None = None, b_zero: Tensor | None = None
 ) -> Tensor:
+    if b.ndim == 2 and a.ndim >= 2 and b.is_cuda:
+        return _packed_product(a, b, a_zero, b_zero)
     lefts = _centred(a, a_zero, 1).split(_EXACT_TERMS, -1)
     rights = _centred(b, b_zero, 0).split(_EXACT_TERMS, max(b.ndim - 2, 0))
     return _exact_sum(left @ right for left, right in zip(lefts, rights, strict=True))
