@@ -109,7 +109,8 @@ def _piece_length(extent: Extent, tuning: Tuning) -> int:
 def _lanes(extent: Extent, tuning: Tuning) -> int:
     lanes = team_size(extent.tasks, extent.turns, tuning, for_coalescing=extent.inner == 1)
     # Down columns, some of a workgroup's threads must be left to lie side by side.
-    return min(lanes, tuning.threads // min(next_power_of_two(ceil_div(extent.inner, 4)), 8))
+    side_by_side = min(next_power_of_two(ceil_div(extent.inner, 4)), 8, tuning.threads)
+    return min(lanes, tuning.threads // side_by_side)
 
 
 def _partials(source: View, extent: Extent, piece: int) -> Value:
