@@ -130,6 +130,8 @@ _ALGORITHMS = {
     "sort": (_plain("sort", (256, 1024)), _plain("sort", (251, 1001))),
     "scan": (_plain("scan", (256, 4096)), _plain("scan", (251, 4099))),
     "fft": (_plain("fft", (256, 4096)), _plain("fft", (251, 4095))),
+    "small-matmuls": (_plain("matmul", *[(32768, 4, 4)] * 2), _plain("matmul", *[(32771, 3, 3)] * 2)),
+    "skinny-matmul": (_matmul(32768, 64, 8), _matmul(32771, 61, 7)),
     "depthwise": (
         _plain("depthwise", (1, 256, 56, 56), (256, 1, 3, 3)),
         _plain("depthwise", (1, 251, 55, 57), (251, 1, 3, 3)),
