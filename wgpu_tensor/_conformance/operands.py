@@ -135,8 +135,6 @@ class Operands:
     def codes(self, *shape: int) -> Tensor:
         return torch.tensor(self._random.integers(-128, 128, shape, np.int8), device=self.device)
 
-    int8_product = staticmethod(int8_product)
-
     def gradients(self, function: Callable[..., Tensor], *operands: Tensor) -> tuple[Tensor, ...]:
         leaves = [each.requires_grad_() for each in operands]
         result = function(*leaves)
@@ -163,4 +161,4 @@ class Operands:
     def names(self) -> dict[str, Any]:
         own = {name: getattr(self, name) for name in dir(self) if not name.startswith("_")}
         libraries = {"torch": torch, "F": torch.nn.functional, "linalg": torch.linalg, "np": np}
-        return {**own, **libraries, "inf": np.inf, "nan": np.nan}
+        return {**own, **libraries, "int8_product": int8_product, "inf": np.inf, "nan": np.nan}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from cffi import model
+from cffi import model  # type: ignore[import-untyped]
 from wgpu.backends.wgpu_native import ffi
 
 _PLAIN_TYPE = re.compile(r"(WGPU\w+) ?(\*|\[\])?")
