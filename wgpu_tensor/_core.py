@@ -137,7 +137,7 @@ def apply(primitive: Primitive, *operands: Any, attrs: Any = None) -> Tensor:
             result = _apply_in_windows(primitive, operands, attrs, layout, of)
         else:
             sources: tuple[Any, ...] = ()
-            with executor.read_lock:
+            with executor.cell_lock:
                 for view in views:  # twice as quick as a comprehension over `zip`
                     operand = operands[len(sources)]
                     sources += (operand if view is None else (operand._cell.node, view, operand._offset),)
@@ -321,7 +321,7 @@ def overwrite(target: Tensor, values: Tensor) -> None:
         view = values._layout
         if not layout.contiguous:
             view = layouts.permuted(view, layouts.storage_order(layout))
-        with target._executor.lock:
+        with target._executor.cell_lock:
             source = values._cell.node, view, values._offset
             _repoint(target, Node(COPY, (source,), None, target.dtype, view.shape, base.size))
     else:
@@ -337,7 +337,7 @@ def _permuted(tensor: Tensor, order: Shape) -> Tensor:
 
 def update(primitive: Primitive, target: Tensor, operands: tuple[Tensor, ...], attrs: Any) -> None:
     """Points a tensor's cell at its old storage, with the tensor's region updated by WRITE or SCATTER."""
-    with target._executor.lock:
+    with target._executor.cell_lock:
         tensors = [target, *(unshared(each, target) for each in operands)]
         sources = tuple((each._cell.node, each._layout, each._offset) for each in tensors)
         size = target._cell.node.size

@@ -54,7 +54,7 @@ class GpuExecutor(Executor):
         self.configure(tuning_for(gpu.adapter))
 
     def _renew_lock(self) -> None:
-        self.lock = self.read_lock = self.gpu.lock = threading.RLock()
+        self.lock = self.cell_lock = self.gpu.lock = threading.RLock()
 
     def configure(self, tuning: Tuning) -> None:
         """Plans from now on with `tuning`, and with the device's limits as they stand."""

@@ -20,10 +20,10 @@ class Executor(ABC):
     # A kernel can reach this many bytes of one tensor, and a tensor can hold that many.
     window_bytes: int
     storage_bytes: int
+    lock: AbstractContextManager[Any]  # makes several operations one, as other threads see them
     # Held from looking up a cell's node until what is made of it is recorded, so that no other thread's
-    # write comes between. A device that computes at once lets readers pass.
-    lock: AbstractContextManager[Any]
-    read_lock: AbstractContextManager[Any] = nullcontext()
+    # write comes between. A device that computes at once, and writes in place, needs none.
+    cell_lock: AbstractContextManager[Any] = nullcontext()
 
     def __init__(self) -> None:
         self._renew_lock()
