@@ -4,6 +4,7 @@ CASES = [
     *cases(
         "torch.cat([x, y]), torch.cat((x, y, x), dim=-1)",
         "torch.cat([x[:, :0], x, torch.tensor([]), y[:, 1:]], 1), torch.cat([x[:0], y[:0]])",
+        "torch.cat([x.detach(), y[y > 99]], 1)",
         "torch.cat([x]), torch.concat([x * 2, y.exp()]) + 1",
         "torch.stack([x, y]), torch.stack([x, y, x], dim=1), torch.stack((x, y), -1)",
         "torch.stack([x[0, 0], y.sum()])",

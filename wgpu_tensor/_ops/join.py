@@ -31,16 +31,16 @@ def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     of = reduce(dtypes.promote_types, {each.dtype for each in tensors})
     if not all(each._layout.ndim for each in tensors):
         raise RuntimeError("a zero-dimensional tensor cannot be concatenated")
-    pieces = [each for each in tensors if each._layout.shape != (0,)]  # these join anything
-    if not pieces:
-        pieces, dim = list(tensors), 0
-    first = pieces[0]._layout.shape
-    dim = wrap_dim(dim, len(first))
-    for shape in {each._layout.shape for each in pieces}:
+    shapes = [each._layout.shape for each in tensors if each._layout.shape != (0,)]  # these join anything
+    first = shapes[0] if shapes else (0,)
+    dim = wrap_dim(dim, len(first)) if shapes else 0
+    for shape in set(shapes):
         if len(shape) != len(first) or with_size(shape, dim, first[dim]) != first:
             raise RuntimeError(
                 f"Sizes of tensors must match except in dimension {dim}, but got {first} and {shape}"
             )
+    # Empty vectors stay among the operands, because they may need a gradient.
+    pieces = (each.view(with_size(first, dim, 0)) if each._layout.shape == (0,) else each for each in tensors)
     return apply(CONCAT, *(cast(each, of) for each in pieces), attrs=dim)
 
 
