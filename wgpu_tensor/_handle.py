@@ -31,6 +31,7 @@ class Handle(_core.TensorState):
     layout = layouts.layout.strided
     is_meta = is_mkldnn = is_nested = is_quantized = is_sparse = is_sparse_csr = False
     is_mps = is_xla = is_xpu = False
+    _frozen_edge: tape.Edge | None = None  # its edge as a leaf, while `requires_grad` is switched off
 
     @property
     def _tensor(self) -> Tensor:
@@ -177,7 +178,7 @@ class Handle(_core.TensorState):
         if requires_grad:
             tape.make_leaf(tensor)
         else:
-            tape.set_history(tensor, None)
+            tape.freeze(tensor)
         return self
 
     @property
@@ -336,7 +337,7 @@ class Handle(_core.TensorState):
         return made
 
 
-_PRIVATE_ATTRIBUTES = {"_after_accumulate", "_grad", "_inner", "_tangent", "_base_seen"}
+_PRIVATE_ATTRIBUTES = {"_after_accumulate", "_frozen_edge", "_grad", "_inner", "_tangent", "_base_seen"}
 
 
 def _unpickle_v1(cls: type[Any], stored: host.Array, dtype: str, device: str, requires_grad: bool) -> Any:

@@ -9,9 +9,9 @@ from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from .._core import alias, allocate, overwrite, run_eagerly
-from .._graph.layout import contiguous
+from .._graph.layout import contiguous, contiguous_format
 from .._mode import MODE, changed_mode
-from .tape import Edge, Entry
+from .tape import Edge, Entry, is_leaf
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
@@ -112,8 +112,18 @@ def _accumulate(tensor: Tensor | None, grad: Tensor, create_graph: bool) -> None
     if tensor is None:
         return
     note_grad_access(tensor)
+    with tensor._executor.lock:  # several threads may run backward into one leaf
+        _add_to_grad(tensor, grad, create_graph)
+    for hook in list((tensor._after_accumulate or {}).values()):
+        run_eagerly("runs a backward hook")
+        hook(tensor)
+
+
+def _add_to_grad(tensor: Tensor, grad: Tensor, create_graph: bool) -> None:
     previous = tensor._grad
-    if create_graph or MODE.get().level is not None:
+    if not is_leaf(tensor):
+        tensor._grad = grad.clone(memory_format=contiguous_format) if previous is None else previous + grad
+    elif create_graph or MODE.get().level is not None:
         tensor._grad = grad.clone() if previous is None else previous + grad
     elif previous is None:
         # Its own storage, laid out like the tensor, so that an optimizer's kernels read both in order.
@@ -122,9 +132,6 @@ def _accumulate(tensor: Tensor | None, grad: Tensor, create_graph: bool) -> None
         overwrite(fresh, alias(grad))
     else:
         previous.add_(grad)
-    for hook in list((tensor._after_accumulate or {}).values()):
-        run_eagerly("runs a backward hook")
-        hook(tensor)
 
 
 def note_grad_access(tensor: Tensor) -> None:

@@ -64,8 +64,14 @@ def is_leaf(tensor: Tensor) -> bool:
 
 def make_leaf(tensor: Tensor) -> None:
     tensor._base = None
-    tensor._history = Entry(()), 0
+    tensor._history = vars(tensor).pop("_frozen_edge", None) or (Entry(()), 0)
     retain(tensor)
+
+
+def freeze(leaf: Tensor) -> None:
+    """Stops a leaf's gradient. If it is made a leaf again, its hooks and earlier graphs still hold."""
+    leaf._frozen_edge = leaf._history
+    set_history(leaf, None)
 
 
 def retain(tensor: Tensor) -> None:
@@ -185,6 +191,7 @@ def history(tensor: Tensor) -> Edge | None:
         base is not None
         and base._history is not tensor._base_seen
         and (base._level is None or base._level.tapes)
+        and (base._history or base._frozen_edge) is not tensor._base_seen
     ):
         tensor._base_seen = edge = base._history
         region = Region(tensor, base)

@@ -12,6 +12,7 @@ from .._core import apply, is_tensor, on_one_device
 from .._graph import dtypes, host
 from .._graph.dtypes import Category, bool_
 from .._graph.primitives import Pointwise
+from .conversion import laid_out_after
 from .creation import checked_scalar
 from .declare import ALL, BITS, INEXACT, ORDERED, Kinds, binary, named, pointwise, unary
 from .promotion import Operand, all_tensors, as_operand, cast, promoted, scalar_for, unsupported
@@ -34,7 +35,9 @@ def _comparison(name: str, primitive: Pointwise, kinds: Kinds, symbol: str, swap
             operands = [
                 float(host.decode(host.encode(x, of), of)) if type(x) is float else x for x in operands
             ]
-        return apply(primitive, *(operands[::-1] if swapped else operands))
+        if swapped:
+            return laid_out_after(apply(primitive, *operands[::-1]), *operands)
+        return apply(primitive, *operands)
 
     return named(compare, name, f"input {symbol} other")
 
@@ -203,7 +206,9 @@ def nan_to_num(
 ) -> Tensor:
     """Replaces NaN and the infinities; by default with zero and the dtype's extremes."""
     if input.dtype.is_complex:
-        raise unsupported("nan_to_num", input.dtype)
+        from .arithmetic import complex_  # which is built on this module
+
+        return complex_(*(nan_to_num(part, nan, posinf, neginf) for part in (input.real, input.imag)))
     if not input.dtype.is_floating_point:
         return input.clone()
     largest = dtypes.finfo(input.dtype).max

@@ -31,8 +31,26 @@ def clone(input: Tensor, *, memory_format: memory_format = preserve_format) -> T
     """A copy that gradients flow through. By default it keeps the order of the strides."""
     if memory_format is preserve_format or memory_format is contiguous_format:
         return apply(COPY, input, attrs=(input.dtype, memory_format is contiguous_format))
-    order = memory_format.order(input.ndim)
+    return _copied_in_order(input, memory_format.order(input.ndim))
+
+
+def _copied_in_order(input: Tensor, order: layouts.Shape) -> Tensor:
     return apply(COPY, input.permute(order), attrs=(input.dtype, True)).permute(layouts.inverse(order))
+
+
+def laid_out(result: Tensor, order: layouts.Shape) -> Tensor:
+    """`result`, with its dims in `order` from the outermost in memory. A later `view` depends on that."""
+    return result if layouts.permuted(result._layout, order).contiguous else _copied_in_order(result, order)
+
+
+def laid_out_after(result: Tensor, *operands: Any) -> Tensor:
+    """For a composite that reads its operands in another order: `result`, laid out as an elementwise one."""
+    given = [each._layout for each in operands if is_tensor(each)]
+    if result._layout.contiguous and all(each.contiguous for each in given):
+        return result
+    return laid_out(
+        result, layouts.memory_order(*(layouts.expanded(each, result._layout.shape) for each in given))
+    )
 
 
 def is_contiguous(self: Tensor, memory_format: memory_format = contiguous_format) -> bool:

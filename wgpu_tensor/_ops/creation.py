@@ -142,7 +142,8 @@ def checked_scalar(value: Any, of: dtype) -> Any:
         fits = not math.isfinite(value) or abs(value) <= dtypes.finfo(of).max
     else:
         limits = dtypes.iinfo(of)
-        fits = (limits.min or -limits.max) <= value <= limits.max
+        wraps = not of.is_signed and isinstance(value, int)  # PyTorch takes -1 for 255, but not -1.0
+        fits = (-limits.max if wraps else limits.min) <= value <= limits.max
     if not fits:
         raise RuntimeError(f"value {value} cannot be converted to {of} without overflow")
     return scalar_for(value, of)
@@ -300,7 +301,9 @@ def _evenly_spaced(start: Any, end: Any, steps: int, options: Options) -> host.A
     start, end = (each.item() if hasattr(each, "item") else each for each in (start, end))
     if _asks_for_integers(options):
         start, end = int(start), int(end)
-    return np.linspace(start, end, new_shape([steps])[0])
+    (steps,) = new_shape([steps])
+    check_storage(steps, *resolved(options, dtypes.float32))
+    return np.linspace(start, end, steps)
 
 
 def linspace(start: Any, end: Any, steps: int, **options: Unpack[Options]) -> Tensor:
@@ -319,6 +322,7 @@ def eye(n: int, m: int | None = None, **options: Unpack[Options]) -> Tensor:
     """An n by m matrix with ones on its diagonal."""
     of, executor = resolved(options, dtypes.float32)
     sizes = new_shape([n, n if m is None else m])
+    check_storage(math.prod(sizes), of, executor)
     rows, columns = (arange(size, dtype=dtypes.int32, device=executor.device) for size in sizes)
     return _finished(cast(rows[:, None] == columns, of), options)
 

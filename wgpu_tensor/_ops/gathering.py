@@ -10,7 +10,7 @@ from .._autograd.tape import is_tracked
 from .._autograd.writes import check_writable
 from .._core import apply, is_tensor, on_one_device
 from .._graph import dtypes, host
-from .._graph.layout import Shape
+from .._graph.layout import Shape, contiguous_format
 from .._graph.primitives import GATHER, SCATTER
 from .arguments import with_size, wrap_dim
 from .conversion import moved
@@ -124,7 +124,7 @@ def scattered(input: Tensor, dim: int, index: Tensor, src: Any, add: bool) -> Te
     input, index, src = on_one_device((input, index, src))
     region, spread, values, dim = _scatter_operands(input, dim, index, src)
     if region is not input:
-        return scatter_in_place(input.clone(), dim, index, src, add)
+        return scatter_in_place(input.clone(memory_format=contiguous_format), dim, index, src, add)
     return apply(SCATTER, region, spread, values, attrs=(dim, add))
 
 
@@ -174,14 +174,20 @@ def _slices(input: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
     return spread
 
 
+def _copied_slices(input: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
+    if input.ndim and source.ndim:
+        return _slices(input, dim, index, source)
+    return _slices(_at_least_1d(input), dim, index, _at_least_1d(source))
+
+
 def index_copy(input: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
     """`out[index[i]] = source[i]`, along any dim."""
-    return scattered(input, dim, _slices(input, dim, index, source), source, add=False)
+    return scattered(input, dim, _copied_slices(input, dim, index, source), source, add=False)
 
 
 def index_copy_(self: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
     """`index_copy` in place: `self[index[i]] = source[i]`, along any dim."""
-    return scatter_in_place(self, dim, _slices(self, dim, index, source), source, add=False)
+    return scatter_in_place(self, dim, _copied_slices(self, dim, index, source), source, add=False)
 
 
 def index_add(input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: Any = 1) -> Tensor:

@@ -15,7 +15,7 @@ from .._graph import dtypes
 from .._graph import layout as layouts
 from .._graph.layout import Selection, Shape
 from .._graph.primitives import SELECT
-from .conversion import moved
+from .conversion import laid_out, moved
 from .creation import checked_scalar, tensor
 from .gathering import check_indices, index_select, nonzero, scatter_in_place, scattered, spread_along
 from .promotion import scalar_tensor
@@ -123,6 +123,7 @@ class _Lookup(NamedTuple):
     dim: int  # into this one
     positions: Tensor
     result_shape: Shape
+    indices: Sequence[Tensor]
 
 
 def _lookup(view: Tensor, picks: Picks) -> _Lookup:
@@ -165,6 +166,7 @@ def _lookup(view: Tensor, picks: Picks) -> _Lookup:
         place,
         positions.reshape(positions.numel()),
         before + index_shape + after,
+        list(indices.values()),
     )
 
 
@@ -176,9 +178,21 @@ def getitem(self: Tensor, key: Any) -> Tensor:
     if not view._executor.is_gpu:
         view = on_one_device((view, *picks.values()))[0]
     found = _lookup(view, picks)
-    return index_select(found.arranged.reshape(found.flat_shape), found.dim, found.positions).view(
-        found.result_shape
-    )
+    flat = index_select(found.arranged.reshape(found.flat_shape), found.dim, found.positions)
+    return laid_out(flat.view(found.result_shape), _result_order(found))
+
+
+def _result_order(found: _Lookup) -> Shape:
+    """PyTorch lays the result out as an elementwise one, of the source and of the indices."""
+    shape, strides = found.result_shape, found.arranged._layout.strides
+    before, after = strides[: found.dim], strides[found.dim + len(found.indices) :]
+    index_shape = shape[len(before) : len(shape) - len(after)]
+    operands = [layouts.layout_of(shape, before + (0,) * len(index_shape) + after)]
+    for index in found.indices:
+        spread = layouts.expanded(index._layout, index_shape)
+        padded = layouts.reshaped(spread, (1,) * len(before) + index_shape + (1,) * len(after))
+        operands.append(layouts.expanded(padded, shape))
+    return layouts.memory_order(*operands)
 
 
 def _as_values(value: Any, target: Tensor) -> Tensor:

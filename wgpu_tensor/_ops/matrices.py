@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from typing import TYPE_CHECKING, Any, Unpack
 
-from .._core import on_one_device
+from .._core import check_storage, on_one_device
 from .._graph import dtypes
 from .arguments import new_shape, wrap_dims
 from .arranging import atleast_2d
@@ -88,6 +88,7 @@ def block_diag(*tensors: Tensor) -> Tensor:
 def _triangle_indices(row: int, col: int, offset: int, upper: bool, options: Options) -> Tensor:
     of, executor = resolved(options, dtypes.int64)
     row, col = new_shape([row, col])
+    check_storage(row, of, executor)  # before the loop over the rows
     cut = offset if upper else offset + 1  # row i is cut before column i + cut
     lower_count = sum(min(max(each + cut, 0), col) for each in range(row))
     count = row * col - lower_count if upper else lower_count

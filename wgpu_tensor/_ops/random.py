@@ -6,7 +6,7 @@ So a draw fuses like any elementwise op, and is the same on every adapter.
 from __future__ import annotations
 
 import math
-import secrets
+import os
 import threading
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Self, Unpack
@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 import numpy as np
 
 from .._autograd.levels import running_levels
-from .._core import apply, on_host, run_eagerly, supplied
+from .._core import apply, check_storage, on_host, run_eagerly, supplied
 from .._devices import DeviceLike
 from .._graph import dtypes
 from .._graph.device import device as Device
@@ -24,7 +24,7 @@ from .._graph.layout import Shape, memory_format, preserve_format
 from .._graph.primitives import Cost
 from .arguments import new_shape
 from .arithmetic import complex_
-from .creation import Options, counting, generated, order_like, tensor
+from .creation import Options, counting, generated, order_like, resolved, tensor
 from .declare import pointwise
 from .promotion import all_tensors, cast, unsupported, widened
 
@@ -78,7 +78,7 @@ class Generator:
     def seed(self) -> int:
         """Seeds from the operating system, and returns the seed."""
         run_eagerly("seeds a generator from the operating system")
-        return self.manual_seed(secrets.randbits(63))._seed
+        return self.manual_seed(int.from_bytes(os.urandom(8)) >> 1)._seed
 
     def initial_seed(self) -> int:
         """The seed that the stream last started from."""
@@ -271,10 +271,10 @@ def randperm(n: int, *, generator: Generator | None = None, **options: Unpack[Op
     run_eagerly("calls randperm")
     if any(level.batches and level.randomness != "same" for level in running_levels()):
         raise RuntimeError("vmap: randperm needs randomness='same'.")
+    (n,) = new_shape([n])
+    check_storage(n, *resolved(options, dtypes.int64))
     with np.errstate(over="ignore"):
-        bits = _threefry(
-            (generator or default_generator)._next_key(), np.arange(new_shape([n])[0], dtype=np.int64)
-        )
+        bits = _threefry((generator or default_generator)._next_key(), np.arange(n, dtype=np.int64))
     return tensor(np.argsort(bits, kind="stable").astype(np.int64), **options)
 
 
@@ -289,7 +289,7 @@ def bernoulli(input: Tensor, p: Any = None, *, generator: Generator | None = Non
     if isinstance(p, int | float) and not 0 <= p <= 1:
         raise RuntimeError(f"bernoulli expects p to be in [0, 1], but got p={p}")
     chance = _draw_like(_unit, input, generator, {"dtype": dtypes.float32})
-    return cast(chance < (widened(input) if p is None else p), input.dtype)
+    return cast(chance < (widened(input) if p is None else p), input.dtype).contiguous()
 
 
 def normal(
@@ -312,7 +312,7 @@ def normal(
             options,
         )
     of, (centre, spread) = all_tensors(mean, std)
-    return cast(_wide_like(_gaussian, centre + spread, generator) * spread + centre, of).detach()
+    return cast(_wide_like(_gaussian, centre + spread, generator) * spread + centre, of).detach().contiguous()
 
 
 def normal_(

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from .._autograd.tape import is_tracked
 from .._core import on_one_device
+from .._graph.layout import contiguous_format
 from .arguments import with_size, wrap_dim
 from .comparison import maximum, minimum, where
 from .gathering import spread_along
@@ -65,7 +66,7 @@ def scatter_reduce(
         return scatter_reduce(start, dim, index, src, reduce, include_self=include_self).view(input.shape)
     of, dim = input.dtype, wrap_dim(dim, input.ndim)
     if not index.numel():
-        return input.clone()
+        return input.clone(memory_format=contiguous_format)
     if src.ndim != index.ndim or any(own < asked for own, asked in zip(src.shape, index.shape, strict=True)):
         raise RuntimeError(
             f"scatter_reduce: an index of shape {tuple(index.shape)} does not fit {tuple(src.shape)}"
@@ -79,15 +80,15 @@ def scatter_reduce(
         if reduce == "mean":
             exact = of.is_floating_point or of.is_complex
             total = total.div(arrivals + counted, rounding_mode=None if exact else "floor")
-        return cast(total, of)
+        return cast(total, of).contiguous()
     if reduce == "prod":
         product = _folded(lambda before, own: before * own, input.new_ones(input.shape), dim, index, src)
-        return cast(product * input.masked_fill(~counted, 1), of)
+        return cast(product * input.masked_fill(~counted, 1), of).contiguous()
     landed = _folded(_EXTREMES[reduce], input.detach(), dim, index, src.detach())
     best = _EXTREMES[reduce](landed, input.detach()).where(counted, landed)
     if of.is_floating_point and is_tracked(input, src):
         best = _shared_by_ties(best, input, counted, dim, index, src)
-    return cast(best, of)
+    return cast(best, of).contiguous()
 
 
 def index_reduce(

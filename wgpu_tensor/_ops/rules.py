@@ -183,7 +183,7 @@ def scatter_into(target: Tensor, index: Tensor, values: Tensor, dim: int, add: b
 
 
 def _scattered(base: Tensor, index: Tensor, values: Tensor, attrs: tuple[int, bool]) -> Tensor:
-    result = base.clone()
+    result = base.clone(memory_format=layouts.contiguous_format)
     scatter_into(result, index, values, *attrs)
     return result
 

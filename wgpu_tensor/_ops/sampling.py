@@ -115,7 +115,9 @@ def poisson(input: Tensor, generator: Generator | None = None) -> Tensor:
     rate = widened(input.detach())
     small = _poisson_by_inversion(rate.unsqueeze(-1), generator)
     counts = small.where(rate < 10, _poisson_by_rejection(rate.unsqueeze(-1), generator))
-    return cast(provided(rate >= 0, counts, "poisson: a rate cannot be negative or NaN"), input.dtype)
+    return cast(
+        provided(rate >= 0, counts, "poisson: a rate cannot be negative or NaN"), input.dtype
+    ).contiguous()
 
 
 def _binomial_by_inversion(trials: Tensor, chance: Tensor, generator: Generator | None) -> Tensor:
@@ -152,7 +154,7 @@ def binomial(count: Tensor, prob: Tensor, generator: Generator | None = None) ->
     counts = few.where(trials * rarer < 10, many)
     counts = counts.where(chance <= 0.5, trials - counts)
     valid = (trials >= 0) & (rarer >= 0)
-    return cast(provided(valid, counts, "binomial: needs count >= 0, and prob in [0, 1]"), of)
+    return cast(provided(valid, counts, "binomial: needs count >= 0, and prob in [0, 1]"), of).contiguous()
 
 
 def cauchy_(

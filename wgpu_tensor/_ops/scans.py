@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from .._graph import dtypes
+from .._graph.layout import contiguous_format
 from .arguments import with_size, wrap_dim
 from .comparison import maximum, minimum
 from .creation import arange
@@ -27,7 +28,7 @@ def scan(
     dim = wrap_dim(dim, input.ndim)
     size = input.shape[dim] if input.ndim else 1
     if size <= 1:
-        return input.clone()
+        return input.clone(memory_format=contiguous_format)
     for bit in range((size - 1).bit_length()):
         reach = 1 << bit
         done, later = input.split([reach, size - reach], dim)
@@ -36,7 +37,7 @@ def scan(
             same = segments.narrow(dim, 0, size - reach) == segments.narrow(dim, reach, size - reach)
             folded = folded.where(same, later)
         input = cat([done, folded], dim)
-    return input
+    return input.contiguous()
 
 
 def cumprod(input: Tensor, dim: int, *, dtype: dtypes.dtype | None = None) -> Tensor:

@@ -131,7 +131,7 @@ def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
             raise RuntimeError("masked_scatter: the source is empty, but the mask is not")
         values = values.sum(0, keepdim=True, dtype=values.dtype)
     ranks = (chosen.cumsum(0, dtype=dtypes.int32) - 1).where(chosen, 0)
-    return values.gather(0, ranks).view(mask.shape).where(mask, input)
+    return values.gather(0, ranks).view(mask.shape).where(mask, input).contiguous()
 
 
 def fill_region(name: str, region: Tensor, src: Tensor) -> None:

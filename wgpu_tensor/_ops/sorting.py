@@ -6,7 +6,10 @@ import operator
 from typing import TYPE_CHECKING
 
 from .._graph import dtypes
+from .._graph.layout import preserve_format
 from .arguments import wrap_dim
+from .conversion import laid_out
+from .creation import order_like
 from .ordering import stable_order
 from .reduction import ValuesAndIndices
 
@@ -16,7 +19,7 @@ if TYPE_CHECKING:
 
 def argsort(input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool | None = False) -> Tensor:
     """The indices that sort along a dim. Equal elements keep their order, whatever `stable` says."""
-    return stable_order(input, dim, descending)
+    return laid_out(stable_order(input, dim, descending), order_like(input, preserve_format))
 
 
 def sort(
@@ -24,7 +27,7 @@ def sort(
 ) -> ValuesAndIndices:
     """The sorted values along a dim, and where each came from."""
     order = argsort(input, dim, descending)
-    return ValuesAndIndices(input.gather(dim, order), order)
+    return ValuesAndIndices(laid_out(input.gather(dim, order), order_like(input, preserve_format)), order)
 
 
 def msort(input: Tensor) -> Tensor:
@@ -46,7 +49,7 @@ def topk(input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: boo
     if k == 1 and largest and input.dtype is not dtypes.bool_:  # a reduction costs far less than a sort
         order = input.argmax(dim, keepdim=True)
     else:
-        order = argsort(input, dim, largest)
+        order = stable_order(input, dim, largest)
         order = order.narrow(dim, 0, k).contiguous() if input.ndim else order
     return ValuesAndIndices(input.gather(dim, order), order)
 
@@ -74,5 +77,5 @@ def kthvalue(input: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> Val
     k, size = operator.index(k), checked_length("kthvalue", input, dim)
     if not 1 <= k <= size:
         raise RuntimeError(f"kthvalue: k={k} is out of range for a dimension of size {size}")
-    order = argsort(input, dim)
+    order = stable_order(input, dim, False)
     return picked(input, dim, order.narrow(dim, k - 1, 1).contiguous() if input.ndim else order, keepdim)

@@ -1,0 +1,56 @@
+"""Differences from PyTorch that the fuzzer has found, each at its smallest."""
+
+import pytest
+from core.oracle import Case, cases, each_case, exactly, indices, like_torch, noise, of
+
+pytestmark = pytest.mark.parametrize("device", ["cpu"], indirect=True)
+
+# A later `view` works or fails by these strides.
+LAID_OUT = [
+    *cases(
+        "x.sort(0), x.sort(1), x.argsort(2)",
+        "x[:, i], x[..., i], x[i, :, i], x[None, 0, i, 1:]",
+        "x.scatter(0, i.view(2, 1, 1), 1.0), x.index_add(0, i, x), x.index_copy(0, i, x)",
+        "x.scatter_reduce(0, i.view(2, 1, 1), x, 'amax'), x.masked_scatter(x > 0, x)",
+        "x[:1].cumprod(0), x > x.contiguous(), x.contiguous() >= x, x.fmax(x.contiguous())",
+        x=(2, 3, 4),
+        i=exactly([1, 0], "int64"),
+    ),
+    Case("x.detach().sigmoid().bernoulli().stride(), torch.normal(x, 1.0).stride()", x=(2, 3)),
+    Case("x.index_copy(0, i, y), y.index_copy(0, i, x)", x=(), y=(1,), i=indices(1, 1)),
+    Case(
+        "x.nan_to_num(1, 2, 3)", x=exactly([complex("nan+infj"), complex("-inf+1j")], "complex64"), grad=False
+    ),
+]
+
+
+@each_case(LAID_OUT)
+def test_matches_torch(case, device):
+    for layout in case.layouts:
+        case.check(layout)
+
+
+def test_a_negative_float_does_not_wrap_into_uint8(device):
+    Case("x.fill_(-1.5)", x=of("uint8", 2)).check_error()
+
+
+@like_torch
+def test_a_leaf_that_is_frozen_and_thawed_keeps_its_graphs_and_hooks(lib):
+    weight = noise(lib, 3, requires_grad=True)
+    weight.register_hook(lambda grad: grad * 2)
+    loss, part = (weight * weight).sum(), weight[1:]
+    weight.requires_grad_(False)
+    later = part.sum()
+    weight.requires_grad_()
+    (loss + later + weight.sum()).backward()
+    return weight.grad
+
+
+@like_torch
+def test_a_retained_gradient_is_not_added_to_in_place(lib):
+    hidden = noise(lib, 2, 3, requires_grad=True).mT * 2
+    hidden.retain_grad()
+    hidden.sum().backward(retain_graph=True)
+    first = hidden.grad
+    hidden.sum().backward()
+    return first, first.stride(), hidden.grad
