@@ -7,9 +7,10 @@ import sys
 import time
 from collections import Counter
 
-import wgpu_tensor
 from fuzz.author import write_program
 from fuzz.judge import first_difference, report
+
+import wgpu_tensor
 
 PROGRESS_SECONDS = 30
 
@@ -24,9 +25,8 @@ def main():
     parser.add_argument("--seed", type=int, default=random.randrange(10**9), help="of the first program")
     options = parser.parse_args()
     on_gpu = wgpu_tensor.get_default_device().type != "cpu"
-    print(
-        f"From seed {options.seed} on {wgpu_tensor.webgpu.get_device_properties().name if on_gpu else 'NumPy'}"
-    )
+    adapter = wgpu_tensor.webgpu.get_device_properties().name if on_gpu else "NumPy"
+    print(f"From seed {options.seed} on {adapter}")
 
     counts = Counter({"programs": 0, "statements": 0, "equal reads": 0, "close reads": 0, "failures": 0})
     start = reported = time.monotonic()

@@ -5,22 +5,23 @@ import re
 import textwrap
 
 import torch
-
 from fuzz import statements
 from fuzz.holes import MOST_ELEMENTS, Holes, Style
 from fuzz.program import REFUSALS, Interpreter, Program
 from fuzz.referee import Referee
+
 from wgpu_tensor._conformance.variants import SMALL_BINDING_BYTES, TUNINGS
 
 # PyTorch's refusals that wgpu_tensor need not share; docs/coming-from-pytorch.md lists them.
 _NOT_SHARED = re.compile(
     "|".join(
         [
-            "not implemented for",
+            "not implemented for|does not support (automatic differentiation|bool|complex)",
             "refer to a single memory location",
             "is a view and|A view was created in no_grad",
             "backward through the graph a second time",
             "ZeroDivisionError",
+            "Autograd not support dtype|Boolean alpha|Subtraction, the `-` operator, with a bool",
         ]
     )
 )
@@ -34,12 +35,18 @@ def _is_usable(tensor):
         return False
 
 
+def _is_sensible(tensor):
+    # Some writes leave PyTorch with integers that require grad.
+    can_learn = tensor.is_floating_point() or tensor.is_complex()
+    return tensor.numel() <= MOST_ELEMENTS and tensor.ndim <= 6 and (can_learn or not tensor.requires_grad)
+
+
 class Author:
     def __init__(self, seed):
         self.rng = rng = random.Random(seed)
         self.style = Style(rng)
         self.statements = []
-        self.functions = {}  # for each compiled one: its parameters' tensors as first seen, and its result count
+        self.functions = {}  # for each compiled one: its first arguments, and its number of results
         self._names = 0
         self._start_over()
         tables = statements.VIEWS, statements.ELEMENTWISE, statements.REDUCTIONS, statements.PRODUCTS
@@ -84,7 +91,7 @@ class Author:
         if error is None:
             made = [each for name, each in self.oracle.names.items() if name not in before]
             is_kept = all(each is not None for each in made) and all(
-                each.numel() <= MOST_ELEMENTS and each.ndim <= 6 for each in self._tensors().values()
+                map(_is_sensible, self._tensors().values())
             )
         else:
             is_shared = isinstance(error, REFUSALS) and not _NOT_SHARED.search(str(error))
@@ -136,7 +143,7 @@ class Author:
 
     def _is_learned(self, name):
         tensor = self.oracle.names[name]
-        return tensor.requires_grad and tensor.is_leaf
+        return tensor.requires_grad and (tensor.is_leaf or tensor.retains_grad)
 
     def read(self):
         name = self._focus()

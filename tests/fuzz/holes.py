@@ -5,7 +5,6 @@ from functools import cached_property
 
 import torch
 from core.oracle import DTYPES, FLOATS
-
 from fuzz.statements import CHOICES
 
 SHORT = (1, 1, 2, 2, 3, 3, 4, 4, 5, 7, 8)
@@ -125,6 +124,11 @@ class Holes:
         return self.tensor((*self._broadcastable(self.shape[:-2]), *self.last, self._size()), self.of.dtype)
 
     @property
+    def filters(self):
+        taps = [self.rng.randint(1, 3) for _ in self.shape[2:]]
+        return self.tensor((self.rng.choice(SHORT), *self.shape[1:2], *taps), self.of.dtype)
+
+    @property
     def mask(self):
         shape = self._broadcastable(self.shape)
         return self.tensor(shape, torch.bool) if self.rng.random() < 0.6 else f"{self.tensor(shape)} != 1"
@@ -140,7 +144,7 @@ class Holes:
     @cached_property
     def leaf(self):
         leaves = [name for name, each in self.tensors.items() if each.requires_grad and each.is_leaf]
-        return self.rng.choice(leaves or [self.a])
+        return self.rng.choice(leaves or ["None"])
 
     # Dims and shapes
 

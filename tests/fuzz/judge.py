@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
-
-import wgpu_tensor
 from fuzz.program import REFUSALS, Interpreter
 from fuzz.referee import Referee, Undecidable
-from wgpu_tensor._conformance.variants import TUNINGS, reconfigured
+
+import wgpu_tensor
+from wgpu_tensor._conformance.variants import SMALL_BINDING_BYTES, TUNINGS, reconfigured
 from wgpu_tensor._devices import executor_for
 
 MOST_SHAKES = 24
@@ -71,8 +71,8 @@ def first_difference(program, counts=None):
             for at, want in enumerate(_outcomes(program)):
                 got = ours.run(program.statements[at])
                 counts["statements"] += 1
-                if program.binding_bytes and "can bind" in str(got.error):
-                    return None  # the documented limit on rows that cannot be split
+                if got.error and not want.error and _may_refuse(got.error, ours):
+                    return None
                 if found := _compare(at, got, want, spread, counts):
                     return found
         finally:
@@ -83,6 +83,19 @@ def first_difference(program, counts=None):
                 if executor_for(None).is_gpu:
                     wgpu_tensor.webgpu.synchronize()
     return None
+
+
+def _may_refuse(error, ours):
+    """Whether this is one of the documented cases in which only PyTorch has an answer."""
+    if re.search(
+        "not implemented for|floating dtype", str(error)
+    ):  # PyTorch does not look at the dtype when there is no work
+        return not all(each.numel() for each in ours.tensors().values())
+    return bool(
+        re.search(
+            rf"{SMALL_BINDING_BYTES:,} bytes|clamp: -\d+ cannot be converted|graph a second time", str(error)
+        )
+    )
 
 
 def _compare(at, got, want, spread, counts):

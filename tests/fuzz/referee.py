@@ -28,19 +28,19 @@ FILLS = _names("""
 # These never round, and pass noise on no larger than it came.
 MOVES = _names("""
     _conj_physical _to_copy amax amin aminmax cat clamp clamp_max clamp_min clone complex conj_physical
-    constant_pad_nd copy diag_embed diagonal_backward diagonal_copy diagonal_scatter embedding fill flip fmax
-    fmin gather hardtanh index index_copy index_fill index_select masked_fill masked_scatter
-    masked_scatter_backward masked_select max max_pool2d_with_indices maximum median min minimum nan_to_num neg
-    relu repeat roll scatter select_backward select_scatter slice_backward slice_scatter sort stack take topk
-    tril triu where zero cummax cummin kthvalue reflection_pad1d replication_pad1d""")
+    constant_pad_nd copy diag_embed diagonal_backward diagonal_copy diagonal_scatter embedding fill flip
+    fmax fmin gather hardtanh index index_copy index_fill index_select masked_fill masked_scatter
+    masked_scatter_backward masked_select max max_pool2d_with_indices maximum median min minimum
+    nan_to_num neg relu repeat roll scatter select_backward select_scatter slice_backward slice_scatter
+    sort stack take topk tril triu where zero cummax cummin kthvalue""")
 REAL_MOVES = _names("abs sgn")
 # These jump, as does every kernel that makes integers or truth values of floats.
 JUMPS = _names("""
     ceil floor floor_divide fmod frac hardtanh_backward leaky_relu_backward remainder round sgn sign
     threshold_backward trunc eq ne lt le gt ge logical_and logical_or logical_xor logical_not""")
 SUMS = _names("""
-    add sub rsub sum nansum cumsum trace index_add scatter_add index_put _index_put_impl put unfold_backward
-    embedding_dense_backward""")
+    add sub rsub sum nansum cumsum trace index_add scatter_add index_put _index_put_impl put
+    unfold_backward embedding_dense_backward max_pool2d_with_indices_backward""")
 PRODUCTS = _names("mul addcmul mm bmm mv dot addmm addmv baddbmm convolution convolution_backward")
 
 
@@ -133,7 +133,9 @@ class Call:
         grain = math.prod(map(_grain, self.numbers))
         return self.terms(result) * self.largest_term() * precision > 2 * grain
 
-    def check_write(self):
+    def check_operands(self):
+        if self.name == "convolution" and not self.tensors[0].numel():
+            raise Undecidable("convolves nothing, for which PyTorch's shapes follow no rule")
         target = self.target
         if target is None or self.is_backward or not target.numel():
             return
@@ -152,6 +154,8 @@ class Call:
             if self.name in ("copy", "_to_copy", "sum", "cumsum") and result.dtype != torch.bool:
                 self._check_cast(result.dtype)
             return
+        if result.dtype == torch.complex32:
+            raise Undecidable("makes a dtype that only PyTorch has")
         numbers = _numbers(result)
         if self.jumps and self.reads_noise:
             raise Undecidable("jumps on noise")
@@ -183,7 +187,7 @@ class Referee(TorchDispatchMode):
             return op(*args, **kwargs)
         call = Call(op, args, kwargs)
         if self._shaker is None:
-            call.check_write()
+            call.check_operands()
         self.has_written |= call.target is not None
         precise = self._precisely(op, call, args, kwargs)
         returned = op(*args, **kwargs)
@@ -201,7 +205,7 @@ class Referee(TorchDispatchMode):
         return returned
 
     def _precisely(self, op, call, args, kwargs):
-        """Some of PyTorch's kernels round a long sum of halves at every step, so its error has to count too."""
+        """Some of PyTorch's kernels round a sum of halves at every step, so its own error counts too."""
         if self._shaker is None or call.is_pointwise or call.name in MOVES:
             return None
         if not call.tensors or call.tensors[0].dtype not in HALVES:
@@ -211,7 +215,7 @@ class Referee(TorchDispatchMode):
     def _shaken(self, result, dtype, call):
         values = _widened(result)
         is_polynomial = call.name in SUMS | PRODUCTS
-        term = max(1, *map(_largest, call.numbers))
+        term = max([1, *map(_largest, call.numbers)])
         if not call.is_pointwise:
             term = max(term, _largest(_numbers(result)))
         size = values.abs().nan_to_num(0, 0, 0) + (

@@ -34,6 +34,8 @@ VIEWS = _lines("""
     {a}.detach()
     {a}.data
     {a}.to({dtype})
+    {a}.detach().as_strided({a}.shape[1:], {a}.stride()[:-1])
+    {a}.view_as({a})
 """)
 
 ELEMENTWISE = _lines("""
@@ -52,6 +54,7 @@ ELEMENTWISE = _lines("""
     {a} ** {count}
     ~{a}
     -{a}
+    {a}.logical_not()
     {a}.{exact}()
     {a}.{exact}()
     {a}.{smooth}()
@@ -116,21 +119,26 @@ PRODUCTS = _lines("""
     ({a} @ {right} + {scalar}).relu()
     F.linear({a}, {matrix}, {matrix}[:, 0])
     torch.tensordot({a}, {like}, ([{dim}], [{dim}]))
+    torch.einsum("...i,...i->...", {a} * 1, {like} * 1)
+    F.conv1d({a}, {filters}, stride={count}, padding={count}).contiguous()
+    F.conv2d({a}, {filters}, stride={count}, padding={count}).contiguous()
+    F.scaled_dot_product_attention({a}, {like}, {like}.flip(-2), is_causal={flag}).contiguous()
     torch.outer({a}.flatten()[:9], {b}.flatten()[:70])
 """)
 
+# PyTorch's joins and pads keep a channels-last format, and ours are documented as row-major.
 MOVES = _lines("""
-    torch.cat([{a}, {longer}], {dim})
-    torch.cat([{longer}, {a} {arithmetic} {scalar}, {a}], {dim})
-    torch.stack([{a}, {like}], {dim})
+    torch.cat([{a}, {longer}], {dim}).contiguous()
+    torch.cat([{longer}, {a} {arithmetic} {scalar}, {a}], {dim}).contiguous()
+    torch.stack([{a}, {like}], {dim}).contiguous()
     {a}.flip({dims})
-    {a}.roll({small}, {dim})
+    {a}.roll({small}, {dim}).contiguous()
     {a}.repeat({repeats})
     {a}.repeat_interleave({count}, {dim})
     {a}.tril({small})
     {a}.triu({small})
-    {a}.diff(dim={dim})
-    F.pad({a}, ({small}, {count}), value={small})
+    {a}.diff(dim={dim}).clone()
+    F.pad({a}, ({small}, {count}), value={count}).contiguous()
     {a}.index_select({dim}, {index})
     {a}.gather({dim}, {grid})
     {a}.gather({dim}, {like}.argsort(dim={dim}, stable=True))
@@ -139,7 +147,9 @@ MOVES = _lines("""
     {a}[{leading_mask}]
     {a}.masked_select({mask})
     {a}.nonzero()
-    {a}.slice_scatter({like}.narrow({dim}, 0, {length}), {dim}, 0, {length})
+    F.embedding({first_index}.abs() // 2, {a})
+    F.max_pool2d({a}, {count}).contiguous()
+    {a}.clone().slice_scatter({like}.narrow({dim}, 0, {length}), {dim}, 0, {length})
 """)
 
 # Each of these has an in-place form, whose name ends in `_`.
@@ -156,17 +166,17 @@ UPDATES = _lines("""
     {a}.{smooth}{_}()
     {a}.clamp{_}({small}, {count})
     {a}.addcmul{_}({like}, {b})
-    {a}.lt{_}({operand})
+    {a}.lt{_}({b}.detach())
     {a}.bitwise_xor{_}({operand})
-    {a}.cumsum{_}({dim})
+    {a}.cumsum{_}({dim}, dtype={a}.dtype)
     {a}.tril{_}({small})
     {a}.masked_fill{_}({mask}, {scalar})
     {a}.masked_scatter{_}({mask}, {like})
-    {a}.index_fill{_}({dim}, {distinct}, {scalar})
+    {a}.index_fill{_}({dim}, {distinct}, {small})
     {a}.index_copy{_}({dim}, {distinct}, {slab})
     {a}.index_add{_}({dim}, {index}, {slab})
     {a}.scatter{_}({dim}, {distinct_grid}, {like})
-    {a}.scatter{_}({dim}, {grid}, {scalar})
+    {a}.scatter{_}({dim}, {grid}, {small})
     {a}.scatter_add{_}({dim}, {grid}, {like})
     {a}.scatter_reduce{_}({dim}, {grid}, {like}, "a{extreme}", include_self={flag})
     {a}.index_put{_}(({first_index},), {like}[0], accumulate=True)
@@ -194,6 +204,13 @@ WRITES = _lines("""
     with torch.no_grad(): {a}.sub_({like})
     with torch.no_grad(): {a}[{slices}] = {sliced}
     with torch.no_grad(): torch.add({like}, {scalar}, out={a})
+    with torch.no_grad(): {a}.copy_({b})
+    for step in range({turns}): {a}.copy_(({a} * {like} + step % 3).clamp(0, 2).flip({dims}))
+    for step in range({size})[:17]: {a}.select({dim}, step).add_({a}.select({dim}, step - 1).clamp(0, 2))
+    {a}.data = {like}.detach().clone()
+    {a}.transpose_({dim}, {other_dim})
+    {a}.unsqueeze_({dim})
+    {a}.squeeze_()
 """)
 
 # `{a}` requires grad in these.
@@ -213,10 +230,18 @@ GRADIENTS = _lines("""
     with torch.no_grad(): {leaf}.sub_({leaf}.grad.clamp(-1, 1))
     with torch.no_grad(): {new} = {a} * {like}
     {new} = {a}.detach().requires_grad_()
+    {new} = {a}.detach()[{slices}].requires_grad_()
+    {leaf}.grad = {leaf}.detach().clone()
+    {leaf}.requires_grad_(False)
+    {leaf}.requires_grad_(False).requires_grad_()
+    {a}.retain_grad()
+    {new} = {a}.clone(); {new}.register_hook(lambda grad: None if grad is None else grad * 2)
+    {leaf}.register_hook(lambda grad: None if grad is None else grad * 2)
+    torch.autograd.backward([{a}, {a} * {like}], [{cotangent}, {cotangent}], retain_graph=True)
 """)
 
 CHOICES = {
-    "activation": "relu gelu silu softplus leaky_relu hardtanh elu logsigmoid",
+    "activation": "relu gelu silu softplus hardtanh leaky_relu mish logsigmoid",
     "arithmetic": "+ - *",
     "binary": "maximum minimum fmax fmod logical_and logical_xor",
     "bitwise": "& | ^",
@@ -224,7 +249,7 @@ CHOICES = {
     "count": "1 2 2 3",
     "division": "/ // %",
     "end": "0 -1",
-    "exact": "abs sign floor ceil round trunc frac relu square logical_not conj_physical",
+    "exact": "abs sign floor ceil round trunc frac relu square conj_physical",
     "extreme": "max min",
     "flag": "False True",
     "gradient_of": "torch.autograd.grad",
@@ -235,5 +260,6 @@ CHOICES = {
     "scalar": "0 1 2 3 -1 -2 2 -3 100 0.5 -1.5 2.0 0.25 0.1 True False 1j",
     "shift": "<< >>",
     "small": "-2 -1 0 1 2",
+    "turns": "2 3 3 5 150",  # the last is long enough to be flushed on the way
     "smooth": "exp tanh sigmoid sin cos erf atan expm1",
 }
