@@ -98,4 +98,5 @@ class _Absent:
 
 def explain_on(tensor_class: type) -> None:
     for name in ABSENT_FROM_TENSOR:
-        setattr(tensor_class, name, _Absent(name))
+        if not hasattr(tensor_class, name):  # a method that was just added works before the list is mended
+            setattr(tensor_class, name, _Absent(name))

@@ -403,3 +403,13 @@ def test_a_training_step_reads_nothing_back(gpu):
         nn.utils.clip_grad_norm_(model.parameters(), 1)
         gpu.flush()
     assert counted.dispatches and not counted.bytes_downloaded
+
+
+@pytest.mark.parametrize("name", [*PLAIN, "threshold"])
+def test_activations_give_the_strides_that_torch_does(name):
+    settings = (0.5, 2.0) if name == "threshold" else ()
+    ours, theirs = (
+        getattr(lib.nn.functional, name)(lib.ones(2, 3, 4, device="cpu").permute(2, 0, 1), *settings)
+        for lib in (wgpu_tensor, torch)
+    )
+    assert ours.stride() == theirs.stride()

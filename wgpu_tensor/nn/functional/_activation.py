@@ -10,6 +10,7 @@ import warnings
 
 from ..._graph.dtypes import dtype as DType
 from ..._ops import neural
+from ..._ops.conversion import laid_out_after
 from ..._ops.random import rand
 from ..._tensor import Tensor
 from ._shared import delivered, floating, per_channel, rounded_once
@@ -18,16 +19,21 @@ SELU_ALPHA = 1.6732632423543772
 SELU_SCALE = 1.0507009873554805
 
 
+def _replaced(input: Tensor, mask: Tensor, value: float) -> Tensor:
+    """`masked_fill`, but in the stride order of `input` and not row-major."""
+    return laid_out_after(input.masked_fill(mask, value), input)
+
+
 def threshold(input: Tensor, threshold: float, value: float, inplace: bool = False) -> Tensor:
     """`x` above `threshold`, and `value` elsewhere."""
-    return delivered(input.masked_fill(input <= threshold, value), input, inplace)
+    return delivered(_replaced(input, input <= threshold, value), input, inplace)
 
 
 def hardtanh(input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False) -> Tensor:
     """Clamps to [min_val, max_val]. The slope at either bound is 0."""
     if min_val > max_val:
         raise ValueError(f"hardtanh: min_val ({min_val}) is greater than max_val ({max_val})")
-    clamped = input.masked_fill(input <= min_val, min_val).masked_fill(input >= max_val, max_val)
+    clamped = _replaced(_replaced(input, input <= min_val, min_val), input >= max_val, max_val)
     return delivered(clamped, input, inplace)
 
 
@@ -64,7 +70,8 @@ def rrelu(
         raise RuntimeError(f"rrelu: lower ({lower}) is greater than upper ({upper})")
     x = floating("rrelu", input)
     share = rand(x.shape, device=x.device) if training else 0.5
-    return delivered(_leaky(x, lower + (upper - lower) * share), input, inplace)
+    result = _leaky(x, lower + (upper - lower) * share).contiguous()  # row-major, as PyTorch's is
+    return delivered(result, input, inplace)
 
 
 def _exponential(x: Tensor, alpha: float, rate: float = 1.0) -> Tensor:
@@ -122,7 +129,7 @@ def hardswish(input: Tensor, inplace: bool = False) -> Tensor:
 
 def hardshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
     """0 within `lambd` of 0, and `x` elsewhere."""
-    return input.masked_fill(input.abs() <= lambd, 0)
+    return _replaced(input, input.abs() <= lambd, 0)
 
 
 def softshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
@@ -130,7 +137,7 @@ def softshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
     if lambd < 0:
         raise RuntimeError(f"softshrink: lambd cannot be negative, got {lambd}")
     x = floating("softshrink", input)
-    return (x - lambd * x.detach().sign()).masked_fill(x.abs() <= lambd, 0).to(input.dtype)
+    return _replaced(x - lambd * x.detach().sign(), x.abs() <= lambd, 0).to(input.dtype)
 
 
 @rounded_once
