@@ -210,14 +210,14 @@ def flat_nonzero(input: Tensor) -> Tensor:
         return zeros(0, dtype=dtypes.int64, device="cpu").new_tensor(np.flatnonzero(chosen.numpy()))
     ranks = chosen.cumsum(0, dtype=dtypes.int32)
     count = int(ranks[-1]) if len(ranks) else 0
-    return _compacted(chosen, ranks, ranks.new_empty(count + 1, dtype=dtypes.int64))
+    return _compacted(chosen, ranks, ranks.new_empty(count + 1)).long()
 
 
 def _compacted(chosen: Tensor, ranks: Tensor, room: Tensor) -> Tensor:
     """Writes the chosen positions into `room` in order. The rest land in its last place, a spare."""
     spare = len(room) - 1
     places = (ranks - 1).where(chosen, spare).clamp_max(spare)
-    return room.scatter_(0, places, arange(len(chosen), device=chosen.device))[:spare]
+    return room.scatter_(0, places, arange(len(chosen), dtype=room.dtype, device=chosen.device))[:spare]
 
 
 def _unravelled(positions: Tensor, shape: Shape) -> list[Tensor]:

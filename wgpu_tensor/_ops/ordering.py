@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 ORDER.vjp = (None,)
 ORDER.jvp = lambda operands, tangents, out, attrs: None
+ORDER.label = "sort"
 ORDER.in_windows = windows.rows(ORDER)
 batch_in_front(ORDER, lambda descending, size: descending)
 

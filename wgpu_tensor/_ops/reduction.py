@@ -103,10 +103,21 @@ def _for_totals(input: Tensor, of: dtypes.dtype | None) -> Tensor:
     return cast(input, dtypes.int64) if input.dtype._category in BITS else in_full_precision(input)
 
 
+def _sum_as(input: Tensor, of: dtypes.dtype, dims: Shape, keepdim: bool) -> Tensor:
+    """The sum in a wider dtype. A cast too large to bind would be stored, so it is made in halves."""
+    if of.itemsize == input.itemsize or input.numel() * of.itemsize <= input._executor.window_bytes:
+        return _fold(SUM, cast(input, of), dims, keepdim, identity=0)
+    dim = builtins.max(range(input.ndim), key=lambda each: (input.shape[each] > 1, abs(input.stride(each))))
+    first, second = (_sum_as(half, of, dims, True) for half in input.chunk(2, dim))
+    return _dropped(first + second if dim in dims else apply(CONCAT, first, second, attrs=dim), dims, keepdim)
+
+
 def sum(
     input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: dtypes.dtype | None = None
 ) -> Tensor:
     """The sum over dims. Integers widen to int64, and half types accumulate in float32."""
+    if dtype is None and input.dtype._category in BITS:
+        return _sum_as(input, dtypes.int64, reduced_dims(input, dim), keepdim)
     return _fold(SUM, _for_totals(input, dtype), reduced_dims(input, dim), keepdim, identity=0)
 
 
@@ -149,7 +160,7 @@ def mean(
 ) -> Tensor:
     """The average over dims."""
     input, dims = _inexact("mean", input, dtype), reduced_dims(input, dim)
-    total = _fold(SUM, widened(input), dims, keepdim, identity=0)
+    total = _sum_as(input, dtypes.accumulator(input.dtype), dims, keepdim)
     return cast(total / _count(input, dims), input.dtype)
 
 

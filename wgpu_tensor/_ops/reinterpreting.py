@@ -21,7 +21,7 @@ from .._kernels.tuning import ceil_div
 from .._kernels.wgsl import read_shader
 from .._mode import MODE, changed_mode
 from .arithmetic import complex_, read_only
-from .join import stack
+from .join import cat, stack
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
@@ -108,6 +108,10 @@ def _copied_words(tensor: Tensor, layout: Layout, of: dtype) -> Tensor:
     if tensor._cell.node.size * tensor.itemsize > tensor._executor.window_bytes:
         tensor = tensor.clone()  # the kernel binds the whole storage
         layout = _rescaled(tensor, of)
+    if tensor._cell.node.size * tensor.itemsize > tensor._executor.window_bytes:
+        pieces = _flat(tensor, 0, tensor.numel()).split(tensor._executor.window_bytes // 8)
+        joined = cat([_converted(piece, of) for piece in pieces])
+        return wrap(joined._cell, layout, 0, of, tensor._executor)
     first_word, skipped_bytes = divmod(tensor._offset * tensor.itemsize, _WORD_BYTES)
     offset, per_word = skipped_bytes // of.itemsize, _WORD_BYTES // of.itemsize
     count = offset + layout.span

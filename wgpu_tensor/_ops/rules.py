@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -136,8 +137,10 @@ def _concatenate(*pieces: Tensor, attrs: int) -> Tensor:
     return whole
 
 
-def _piece_of(g: Tensor, attrs: int, index: int, specs: Sequence[Spec]) -> Tensor:
-    return g.narrow(attrs, sum(spec.shape[attrs] for spec in specs[:index]), specs[index].shape[attrs])
+def _piece_of(g: Tensor, attrs: int, index: int, specs: Sequence[Spec], shared: dict[str, Any]) -> Tensor:
+    if not shared:
+        shared["starts"] = [0, *itertools.accumulate(spec.shape[attrs] for spec in specs)]
+    return g.narrow(attrs, shared["starts"][index], specs[index].shape[attrs])
 
 
 CONCAT.composite = _concatenate

@@ -10,6 +10,7 @@ from .._graph.layout import preserve_format
 from .arguments import wrap_dim
 from .conversion import laid_out
 from .creation import order_like
+from .join import cat
 from .ordering import stable_order
 from .reduction import ValuesAndIndices
 
@@ -41,6 +42,16 @@ def length_along(input: Tensor, dim: int) -> int:
     return input.shape[dim] if input.ndim else 1
 
 
+def _leading(input: Tensor, k: int, dim: int, largest: bool) -> Tensor:
+    """The first `k` of the order. Of a row too long to sort, only the best of each half compete."""
+    size = input.shape[dim]
+    if 8 * size <= input._executor.window_bytes or size <= 4 * k:
+        return stable_order(input, dim, largest).narrow(dim, 0, k).contiguous()
+    low, high = input.chunk(2, dim)
+    finalists = cat([_leading(low, k, dim, largest), _leading(high, k, dim, largest) + low.shape[dim]], dim)
+    return finalists.gather(dim, _leading(input.gather(dim, finalists), k, dim, largest))
+
+
 def topk(input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> ValuesAndIndices:
     """The `k` greatest or least values along a dim, always in order, and their indices."""
     k, size = operator.index(k), length_along(input, dim)
@@ -49,8 +60,7 @@ def topk(input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: boo
     if k == 1 and largest and input.dtype is not dtypes.bool_:  # a reduction costs far less than a sort
         order = input.argmax(dim, keepdim=True)
     else:
-        order = stable_order(input, dim, largest)
-        order = order.narrow(dim, 0, k).contiguous() if input.ndim else order
+        order = _leading(input.detach(), k, dim, largest) if input.ndim else stable_order(input, dim, largest)
     return ValuesAndIndices(input.gather(dim, order), order)
 
 
