@@ -233,8 +233,8 @@ def _apply_in_windows(
 
 def too_large_to_bind(primitive: Primitive, executor: Executor) -> RuntimeError:
     return RuntimeError(
-        f"{primitive}: this needs more of one tensor at a time than the {executor.window_bytes:,} bytes that "
-        f"{executor.device} can bind. Split the tensor, or use a smaller dtype."
+        f"{primitive.label}: this needs more of one tensor at a time than the binding limit of "
+        f"{executor.window_bytes:,} bytes on {executor.device}. Split the tensor, or use a smaller dtype."
     )
 
 
@@ -243,8 +243,8 @@ def check_storage(count: int, of: dtype, executor: Executor) -> None:
         raise no_double_precision(of)
     if count * of.itemsize > executor.storage_bytes:
         raise OutOfMemoryError(
-            f"A tensor of {count * of.itemsize:,} bytes is larger than the {executor.storage_bytes:,} "
-            f"that one buffer can hold on {executor.device}."
+            f"A tensor of {count * of.itemsize:,} bytes is larger than the buffer limit of "
+            f"{executor.storage_bytes:,} bytes on {executor.device}."
         )
 
 
