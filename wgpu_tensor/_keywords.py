@@ -45,7 +45,9 @@ def _store(name: str, result: Any, out: Any) -> Any:
         if out.numel():
             message = f"{name}(): out was resized from {list(out.shape)} to {list(result.shape)}"
             warnings.warn(message, stacklevel=3)
-        out.data = out.new_empty(result.shape)
+            out.resize_(result.shape)
+        else:
+            out.data = out.new_empty(result.shape)  # unlike growing its storage, this can be replayed
     return out.copy_(result)
 
 

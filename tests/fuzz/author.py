@@ -21,7 +21,7 @@ _NOT_SHARED = re.compile(
             "is a view and|A view was created in no_grad",
             "backward through the graph a second time",
             "ZeroDivisionError",
-            "Autograd not support dtype|Boolean alpha|Subtraction, the `-` operator, with a bool",
+            "Autograd not support dtype|Boolean alpha|Bool inputs|Subtraction, the `-` operator, with a bool",
         ]
     )
 )
@@ -57,6 +57,7 @@ class Author:
             self.compute: 10,
             self.write: rng.choice((1, 4, 8)),
             self.differentiate: 3 * self.style.has_gradients,
+            self.transform: rng.choice((0, 0, 2)) * self.style.has_gradients,
             self.forget: rng.choice((0, 2, 5)),
             self.read: rng.choice((0, 0.5, 2)),
             self.define: rng.choice((0, 0, 0.7)),
@@ -70,7 +71,7 @@ class Author:
                 self._move(self._moves)
         self._read_all()
         kernels = self.rng.choice(["own", "own", *TUNINGS])
-        binding_bytes = self.rng.choice((None, None, None, SMALL_BINDING_BYTES))
+        binding_bytes = SMALL_BINDING_BYTES if self.style.is_large and self.rng.random() < 0.6 else None
         return Program(tuple(self.statements), kernels, binding_bytes)
 
     def _move(self, moves):
@@ -95,10 +96,16 @@ class Author:
             )
         else:
             is_shared = isinstance(error, REFUSALS) and not _NOT_SHARED.search(str(error))
+            may_raise &= all(each.numel() for each in self._tensors().values())  # see `judge._may_refuse`
             is_kept = is_shared and may_raise and not referee.has_written and self.rng.random() < 0.2
         if is_kept:
             self.statements.append(statement)
-        elif error is None or referee.has_written or "backward" in statement:
+        elif (
+            error is None
+            or referee.has_written
+            or re.search("grad|backward", statement)
+            or not statement.startswith("v")
+        ):
             self._start_over()
         return is_kept and error is None
 
@@ -119,9 +126,23 @@ class Author:
     def create(self):
         self._try("{new} = {fresh}".format_map(self._holes()))
 
-    def compute(self):
+    def _expression(self):
         (table,) = self.rng.choices(self._expressions, self._expression_weights)
-        self._try(f"{{new}} = {self.rng.choice(table)}".format_map(self._holes(self._focus(), _="")))
+        return self.rng.choice(table)
+
+    def compute(self):
+        self._try(f"{{new}} = {self._expression()}".format_map(self._holes(self._focus(), _="")))
+
+    def transform(self):
+        if a := self._focus(lambda each: each.is_floating_point() and each.numel()):
+            holes = self._holes(a, _="")
+            holes.body = self._expression().format_map(holes)
+            shares_ties = holes.body.endswith((".max()", ".min()"))  # but not under PyTorch's `vmap`
+            if shares_ties or not self._try(f"{self._new()} = {holes.body}", may_raise=False):
+                return
+            holes.loss = f"(lambda y: (y * y.flip(-1)).sum().float())({holes.body})"
+            call = self.rng.choice(statements.TRANSFORMS).format_map(holes)
+            self._try(f"{holes.new} = {call}.clone(memory_format=torch.contiguous_format)", may_raise=False)
 
     def write(self):
         a = self._focus(lambda each: not (each.requires_grad and each.is_leaf) or self.rng.random() < 0.2)

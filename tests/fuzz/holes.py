@@ -22,7 +22,8 @@ class Style:
         self.dtypes = rng.sample(DTYPES, rng.choice((1, 2, 3, 10)))
         if self.has_gradients:
             self.dtypes += ["float32", "float32", rng.choice((*FLOATS, "complex64"))]
-        self.sizes = rng.choices(SHORT, k=4) + rng.choices(LONG, k=rng.choice((0, 0, 1, 2)))
+        self.is_large = rng.random() < 0.35
+        self.sizes = rng.choices(SHORT, k=4) + rng.choices(LONG, k=3 if self.is_large else rng.randrange(2))
         self.sizes += [0] * (rng.random() < 0.1)
 
 
@@ -137,9 +138,12 @@ class Holes:
     def leading_mask(self):
         return self.tensor(self.shape[: self.axis + 1], torch.bool)
 
-    @property
-    def tracked(self):
-        return self.rng.choice([name for name, each in self.tensors.items() if each.requires_grad])
+    @cached_property
+    def whole(self):
+        """Not a view: PyTorch forgets a view's earlier uses once its base is written."""
+        return self.rng.choice(
+            [name for name, each in self.tensors.items() if each._base is None] or ["None"]
+        )
 
     @cached_property
     def leaf(self):

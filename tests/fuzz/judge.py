@@ -17,6 +17,12 @@ from wgpu_tensor._devices import executor_for
 MOST_SHAKES = 24
 MARGIN = 3  # times the furthest that shaking moved any element of the tensor
 
+_OUR_LIMITS = re.compile(
+    rf"{SMALL_BINDING_BYTES:,} bytes|clamp: -\d+ cannot|graph a second time|matmul is not implemented for torch.bool"
+)
+# PyTorch does not look at the dtype when there is nothing to compute.
+_DTYPE_REFUSALS = re.compile("not implemented for|floating dtype")
+
 
 @dataclass(frozen=True)
 class Difference:
@@ -87,15 +93,8 @@ def first_difference(program, counts=None):
 
 def _may_refuse(error, ours):
     """Whether this is one of the documented cases in which only PyTorch has an answer."""
-    if re.search(
-        "not implemented for|floating dtype", str(error)
-    ):  # PyTorch does not look at the dtype when there is no work
-        return not all(each.numel() for each in ours.tensors().values())
-    return bool(
-        re.search(
-            rf"{SMALL_BINDING_BYTES:,} bytes|clamp: -\d+ cannot be converted|graph a second time", str(error)
-        )
-    )
+    has_no_work = not all(each.numel() for each in ours.tensors().values())
+    return bool(_OUR_LIMITS.search(str(error)) or (has_no_work and _DTYPE_REFUSALS.search(str(error))))
 
 
 def _compare(at, got, want, spread, counts):

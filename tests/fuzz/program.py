@@ -110,10 +110,11 @@ class Interpreter:
     def run(self, statement, watcher=None):
         # PyTorch refuses a backward pass over overwritten values unless it is told to keep copies.
         copies = torch.autograd.graph.saved_tensors_hooks(lambda x: x.detach().clone(), lambda x: x)
+        keeps_copies = self.lib is torch and "func.grad" not in statement  # which refuses such hooks
         before = set(self.names)
         try:
             with warnings.catch_warnings(action="ignore"):
-                with copies if self.lib is torch else nullcontext(), watcher or nullcontext():
+                with copies if keeps_copies else nullcontext(), watcher or nullcontext():
                     exec(_code(statement), self.names)
                 outlines = {
                     name: _outline(each) for name, each in self.tensors().items() if name not in before

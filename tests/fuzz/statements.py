@@ -34,7 +34,7 @@ VIEWS = _lines("""
     {a}.detach()
     {a}.data
     {a}.to({dtype})
-    {a}.detach().as_strided({a}.shape[1:], {a}.stride()[:-1])
+    {a}.detach().as_strided({a}.shape[::-1], {a}.stride()[::-1])
     {a}.view_as({a})
 """)
 
@@ -63,7 +63,7 @@ ELEMENTWISE = _lines("""
     torch.{binary}({a}, {b})
     torch.add({a}, {b}, alpha={scalar})
     torch.div({a}, {operand}, rounding_mode={rounding})
-    torch.addcmul({a}, {b}, {c}, value={small})
+    torch.addcmul({b}, {a}, {like}, value={small})
     torch.lerp({a}, {like}, 0.25)
     torch.where({mask}, {a}, {operand})
     torch.where({a} > 0, {scalar}, {b})
@@ -207,7 +207,7 @@ WRITES = _lines("""
     with torch.no_grad(): {a}.copy_({b})
     for step in range({turns}): {a}.copy_(({a} * {like} + step % 3).clamp(0, 2).flip({dims}))
     for step in range({size})[:17]: {a}.select({dim}, step).add_({a}.select({dim}, step - 1).clamp(0, 2))
-    {a}.data = {like}.detach().clone()
+    {whole}.data = {whole}.detach() * 2
     {a}.transpose_({dim}, {other_dim})
     {a}.unsqueeze_({dim})
     {a}.squeeze_()
@@ -219,9 +219,9 @@ GRADIENTS = _lines("""
     {a}.backward({cotangent}, retain_graph=True)
     ({a} * {like}).sum().abs().backward(retain_graph=True)
     {a}.backward({cotangent})
-    {a}.backward({cotangent}, inputs=[{leaf}], retain_graph=True)
+    {a}.clone().backward({cotangent}, inputs=[{leaf}], retain_graph=True)
     {new} = {gradient_of}({a}, {leaf}, {cotangent}, retain_graph=True)[0].clone(memory_format={row_major})
-    {new} = {gradient_of}({a}, {tracked}, {cotangent}, retain_graph=True)[0].clone(memory_format={row_major})
+    {new} = {gradient_of}({a}, {whole}, {cotangent}, retain_graph=True)[0].clone(memory_format={row_major})
     {new} = {gradient_of}({a}, {leaf}, {cotangent}, create_graph=True)[0].contiguous() + {leaf}
     {new} = {gradient_of}({a} * {a}, {leaf}, {cotangent}, create_graph=True)[0].contiguous() * {leaf}
     {new} = {leaf}.grad
@@ -230,14 +230,24 @@ GRADIENTS = _lines("""
     with torch.no_grad(): {leaf}.sub_({leaf}.grad.clamp(-1, 1))
     with torch.no_grad(): {new} = {a} * {like}
     {new} = {a}.detach().requires_grad_()
-    {new} = {a}.detach()[{slices}].requires_grad_()
+    {new} = {a}.detach()[{slices}].detach().requires_grad_()
     {leaf}.grad = {leaf}.detach().clone()
     {leaf}.requires_grad_(False)
     {leaf}.requires_grad_(False).requires_grad_()
-    {a}.retain_grad()
+    {new} = {a}.clone(); {new}.retain_grad()
     {new} = {a}.clone(); {new}.register_hook(lambda grad: None if grad is None else grad * 2)
     {leaf}.register_hook(lambda grad: None if grad is None else grad * 2)
     torch.autograd.backward([{a}, {a} * {like}], [{cotangent}, {cotangent}], retain_graph=True)
+""")
+
+# `{body}` is an expression of `{a}`, which here is the function's parameter.
+TRANSFORMS = _lines("""
+    torch.func.vmap(lambda {a}: {body})(torch.stack([{a}, {like}, {cotangent}]))
+    torch.func.vmap(lambda {a}: {body}, -1)(torch.stack([{a}, {like}], -1))
+    torch.func.jvp(lambda {a}: {body}, ({a}.detach().clone(),), ({cotangent},))[1].detach()
+    torch.func.grad(lambda {a}: {loss})({a}).detach()
+    torch.func.vmap(torch.func.grad(lambda {a}: {loss}))(torch.stack([{a}, {like}])).detach()
+    torch.func.jvp(torch.func.grad(lambda {a}: {loss}), ({a}.detach().clone(),), ({cotangent},))[1].detach()
 """)
 
 CHOICES = {

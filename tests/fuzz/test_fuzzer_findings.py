@@ -5,9 +5,8 @@ from core.oracle import Case, cases, each_case, exactly, indices, like_torch, no
 
 pytestmark = pytest.mark.parametrize("device", ["cpu"], indirect=True)
 
-# A later `view` works or fails by these strides.
-LAID_OUT = [
-    *cases(
+CASES = [
+    *cases(  # a later `view` works or fails by these strides
         "x.sort(0), x.sort(1), x.argsort(2)",
         "x[:, i], x[..., i], x[i, :, i], x[None, 0, i, 1:]",
         "x.scatter(0, i.view(2, 1, 1), 1.0), x.index_add(0, i, x), x.index_copy(0, i, x)",
@@ -17,6 +16,7 @@ LAID_OUT = [
         i=exactly([1, 0], "int64"),
     ),
     Case("x.detach().sigmoid().bernoulli().stride(), torch.normal(x, 1.0).stride()", x=(2, 3)),
+    Case("x % 0.1, x.fmod(0.1)", x=exactly([0.1, 0.2, 1.5], "float16")),
     Case("x.index_copy(0, i, y), y.index_copy(0, i, x)", x=(), y=(1,), i=indices(1, 1)),
     Case(
         "x.nan_to_num(1, 2, 3)", x=exactly([complex("nan+infj"), complex("-inf+1j")], "complex64"), grad=False
@@ -24,14 +24,15 @@ LAID_OUT = [
 ]
 
 
-@each_case(LAID_OUT)
+@each_case(CASES)
 def test_matches_torch(case, device):
     for layout in case.layouts:
         case.check(layout)
 
 
-def test_a_negative_float_does_not_wrap_into_uint8(device):
-    Case("x.fill_(-1.5)", x=of("uint8", 2)).check_error()
+@each_case([Case("x.fill_(-1.5)", x=of("uint8", 2)), Case("x.add(x, alpha=1j)", x=(2,))])
+def test_a_number_that_does_not_fit_is_refused(case, device):
+    case.check_error()
 
 
 @like_torch
@@ -54,3 +55,11 @@ def test_a_retained_gradient_is_not_added_to_in_place(lib):
     first = hidden.grad
     hidden.sum().backward()
     return first, first.stride(), hidden.grad
+
+
+@pytest.mark.filterwarnings("ignore:.*resized")
+@like_torch
+def test_a_resized_out_keeps_its_storage(lib):
+    whole = lib.zeros(6)
+    lib.add(noise(lib, 2, 2), 1, out=whole[1:])
+    return whole

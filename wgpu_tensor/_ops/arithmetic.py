@@ -42,6 +42,8 @@ def _with_alpha(combine: Callable[..., Tensor], input: Operand, other: Operand, 
     of, (left, right) = all_tensors(input, other)
     if of._category in BITS and isinstance(alpha, float | complex):
         raise RuntimeError("For integral input tensors, argument alpha must not be a floating point number.")
+    if isinstance(alpha, complex) and not of.is_complex:
+        raise RuntimeError("For non-complex input tensors, argument alpha must not be a complex number.")
     return cast(combine(left, right * alpha), of)
 
 
@@ -77,11 +79,13 @@ remainder = binary(
     _division("remainder", np.remainder, lambda g: g, lambda g, x, y: -g * floor_divide(x, y)),
     REALS,
     "what is left of input / other, with the sign of other",
+    rounds_numbers=True,
 )
 fmod = binary(
     _division("fmod", np.fmod, lambda g: g, lambda g, x, y: -g * trunc(true_divide(x, y))),
     REALS,
     "what is left of input / other, with the sign of input",
+    rounds_numbers=True,
 )
 
 

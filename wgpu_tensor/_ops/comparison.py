@@ -9,13 +9,22 @@ from typing import TYPE_CHECKING, Any, overload
 import numpy as np
 
 from .._core import apply, is_tensor, on_one_device
-from .._graph import dtypes, host
+from .._graph import dtypes
 from .._graph.dtypes import Category, bool_
 from .._graph.primitives import Pointwise
 from .conversion import laid_out_after
 from .creation import checked_scalar
 from .declare import ALL, BITS, INEXACT, ORDERED, Kinds, binary, named, pointwise, unary
-from .promotion import Operand, all_tensors, as_operand, cast, promoted, scalar_for, unsupported
+from .promotion import (
+    Operand,
+    all_tensors,
+    as_operand,
+    cast,
+    promoted,
+    rounded_numbers,
+    scalar_for,
+    unsupported,
+)
 from .signatures import Binary
 
 if TYPE_CHECKING:
@@ -31,10 +40,7 @@ def _comparison(name: str, primitive: Pointwise, kinds: Kinds, symbol: str, swap
         of, operands = promoted(input, other)
         if of._category not in kinds:
             raise unsupported(name, of)
-        if dtypes.is_half(of):  # or `half(0.1) == 0.1` would be false
-            operands = [
-                float(host.decode(host.encode(x, of), of)) if type(x) is float else x for x in operands
-            ]
+        operands = rounded_numbers(operands, of)
         if swapped:
             return laid_out_after(apply(primitive, *operands[::-1]), *operands)
         return apply(primitive, *operands)

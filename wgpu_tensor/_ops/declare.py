@@ -11,7 +11,7 @@ from .._graph.dtypes import Category, dtype, float32
 from .._graph.node import Supplied
 from .._graph.primitives import Check, Cost, Pointwise
 from . import windows
-from .promotion import cast, promoted, unsupported
+from .promotion import cast, promoted, rounded_numbers, unsupported
 from .signatures import Binary, Unary
 
 if TYPE_CHECKING:
@@ -99,8 +99,8 @@ def unary(primitive: Pointwise, kinds: Kinds, formula: str) -> Unary:
     return named(function, primitive.label, formula)
 
 
-def binary(primitive: Pointwise, kinds: Kinds, formula: str) -> Binary:
-    """Integers become floats unless `kinds` takes them as they are."""
+def binary(primitive: Pointwise, kinds: Kinds, formula: str, rounds_numbers: bool = False) -> Binary:
+    """Integers become floats unless `kinds` takes them as they are. See `rounded_numbers` for the flag."""
     to_float = Category.INTEGER not in kinds
     takes_floats = Category.FLOAT in kinds
 
@@ -115,6 +115,6 @@ def binary(primitive: Pointwise, kinds: Kinds, formula: str) -> Binary:
         of, operands = promoted(input, other, to_float=to_float)
         if of._category not in kinds:
             raise unsupported(primitive.label, of)
-        return apply(primitive, *operands)
+        return apply(primitive, *(rounded_numbers(operands, of) if rounds_numbers else operands))
 
     return named(function, primitive.label, formula)

@@ -9,7 +9,7 @@ import numpy as np
 
 from .._core import adopted, apply, generate, is_tensor, on_one_device, supplied
 from .._devices import executor_for
-from .._graph import dtypes
+from .._graph import dtypes, host
 from .._graph.dtypes import OF_PYTHON, Category, Number, dtype, float32
 from .._graph.executor import Executor
 from .._graph.layout import contiguous
@@ -117,6 +117,13 @@ def promoted(
     if not any(is_tensor(each) for each in converted):
         converted[-1] = scalar_tensor(converted[-1], of, executor or executor_for(None))
     return of, converted
+
+
+def rounded_numbers(operands: list[Any], of: dtype) -> list[Any]:
+    """Python floats as a half dtype holds them. Or `half(0.1) == 0.1` would be false."""
+    if not dtypes.is_half(of):
+        return operands
+    return [float(host.decode(host.encode(x, of), of)) if type(x) is float else x for x in operands]
 
 
 def all_tensors(*given: Any, to_float: bool = False) -> tuple[dtype, list[Tensor]]:

@@ -107,7 +107,8 @@ def _sum_as(input: Tensor, of: dtypes.dtype, dims: Shape, keepdim: bool) -> Tens
     """The sum in a wider dtype. A cast too large to bind would be stored, so it is made in halves."""
     if of.itemsize == input.itemsize or input.numel() * of.itemsize <= input._executor.window_bytes:
         return _fold(SUM, cast(input, of), dims, keepdim, identity=0)
-    dim = builtins.max(range(input.ndim), key=lambda each: (input.shape[each] > 1, abs(input.stride(each))))
+    shape, strides = input._layout.shape, input._layout.strides
+    dim = builtins.max(range(input.ndim), key=lambda each: (shape[each] > 1, abs(strides[each])))
     first, second = (_sum_as(half, of, dims, True) for half in input.chunk(2, dim))
     return _dropped(first + second if dim in dims else apply(CONCAT, first, second, attrs=dim), dims, keepdim)
 
