@@ -125,14 +125,15 @@ class _Compiled:
     def _trace(self, history: _History, executor: GpuExecutor, leaves: list[Any], tree: _pytree.Tree) -> Any:
         args, kwargs = _pytree.unflatten(leaves, tree)
         executor.flush()
-        trace, rebindings = _trace.Trace(executor), _trace.rebindings
+        tensors = [each for each in leaves if isinstance(each, Tensor)]
+        trace, rebindings = _trace.Trace(executor, (each._cell for each in tensors)), _trace.rebindings
         try:
             with changed_mode(trace=trace):
                 result = self._function(*args, **kwargs)
             try:
                 if trace.abandoned:
                     raise NotReplayable(trace.abandoned)
-                recording = Recording(trace, [each for each in leaves if isinstance(each, Tensor)], result)
+                recording = Recording(trace, tensors, result)
             except NotReplayable as reason:
                 self._give_up(history, str(reason))
                 return result

@@ -252,6 +252,7 @@ class Handle(_core.TensorState):
             raise RuntimeError(
                 "Can't detach views, or a transform's tensors, in place. Use detach() instead."
             )
+        note_rebinding(self._tensor)
         tape.set_history(self._tensor, None)
         return self
 

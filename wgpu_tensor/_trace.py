@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 from weakref import WeakSet
 
@@ -17,6 +18,7 @@ _MOST_NODES = 100_000
 # Counts the changes that a replay could not see through a cell: `x.data = y`, a new parameter, `eval()`.
 rebindings = 0
 captured: WeakSet[Cell] = WeakSet()
+_consulted: WeakSet[Cell] = WeakSet()  # captured too, if only for their history
 
 
 def note_rebinding(tensor: Tensor | None = None) -> None:
@@ -26,11 +28,22 @@ def note_rebinding(tensor: Tensor | None = None) -> None:
         rebindings += 1
 
 
+def note_new_history(cell: Cell, trace: Trace | None) -> None:
+    """For a write that the tape follows. A replay would neither repeat that nor see it."""
+    if trace is not None:
+        if not trace.is_from_outside(cell):
+            return
+        trace.abandon("gives a tensor from outside a history")
+    if cell in _consulted or cell in captured:
+        note_rebinding()
+
+
 class Trace:
     """Keeps a call's nodes away from the device's own list, so that no flush cuts them."""
 
-    def __init__(self, executor: GpuExecutor) -> None:
+    def __init__(self, executor: GpuExecutor, arguments: Iterable[Cell]) -> None:
         self.executor = executor
+        self._arguments = WeakSet(arguments)
         self.nodes: list[Node] = []
         self.constants: set[Node] = set()  # data that the call brought from Python
         self.first_values: dict[Cell, Node] = {}  # what each written cell held before
@@ -47,7 +60,17 @@ class Trace:
             executor.record(node, cell)
         else:
             cell.point_at(node)
+            self.consult(cell, *(each[0].owner() for each in node.sources if isinstance(each, tuple)))
             self.nodes.append(node)
+
+    def consult(self, *cells: Cell | None) -> None:
+        for cell in cells:
+            if cell is not None and self.is_from_outside(cell) and cell not in self._arguments:
+                _consulted.add(cell)
+
+    def is_from_outside(self, cell: Cell) -> bool:
+        first = self.first_values.get(cell, cell.node)
+        return first.data is not None and first not in self.constants  # all was computed before the call
 
     def abandon(self, reason: str) -> None:
         """Lets the rest of the call run eagerly."""

@@ -1,5 +1,6 @@
 """Writes a program from a seed. Each statement is tried on PyTorch, and kept if it has one right outcome."""
 
+import math
 import random
 import re
 import textwrap
@@ -28,7 +29,9 @@ _NOT_SHARED = re.compile(
 
 
 def _is_usable(tensor):
-    """PyTorch gives up on some views once their base is written, such as the pieces of a `split`."""
+    """PyTorch gives up on some views, such as a `split`'s, once their base is frozen or written."""
+    if tensor.requires_grad and tensor._base is not None and not tensor._base.requires_grad:
+        return False
     try:
         return tensor.is_leaf or tensor.grad_fn is not None
     except RuntimeError:
@@ -38,7 +41,8 @@ def _is_usable(tensor):
 def _is_sensible(tensor):
     # Some writes leave PyTorch with integers that require grad.
     can_learn = tensor.is_floating_point() or tensor.is_complex()
-    return tensor.numel() <= MOST_ELEMENTS and tensor.ndim <= 6 and (can_learn or not tensor.requires_grad)
+    room = math.prod(filter(None, tensor.shape))  # an empty tensor is one reduction away from a full one
+    return room <= MOST_ELEMENTS and tensor.ndim <= 6 and (can_learn or not tensor.requires_grad)
 
 
 class Author:
@@ -48,6 +52,7 @@ class Author:
         self.statements = []
         self.functions = {}  # for each compiled one: its first arguments, and its number of results
         self._names = 0
+        self._forgetfulness = rng.choice((0, 0.4, 0.8))
         self._start_over()
         tables = statements.VIEWS, statements.ELEMENTWISE, statements.REDUCTIONS, statements.PRODUCTS
         self._expressions = [*tables, statements.MOVES, statements.UPDATES]
@@ -97,13 +102,14 @@ class Author:
         else:
             is_shared = isinstance(error, REFUSALS) and not _NOT_SHARED.search(str(error))
             may_raise &= all(each.numel() for each in self._tensors().values())  # see `judge._may_refuse`
+            may_raise &= ";" not in statement
             is_kept = is_shared and may_raise and not referee.has_written and self.rng.random() < 0.2
         if is_kept:
             self.statements.append(statement)
         elif (
             error is None
             or referee.has_written
-            or re.search("grad|backward", statement)
+            or re.search("grad|backward|;", statement)
             or not statement.startswith("v")
         ):
             self._start_over()
@@ -131,7 +137,10 @@ class Author:
         return self.rng.choice(table)
 
     def compute(self):
-        self._try(f"{{new}} = {self._expression()}".format_map(self._holes(self._focus(), _="")))
+        a = self._focus()
+        is_made = self._try(f"{{new}} = {self._expression()}".format_map(self._holes(a, _="")))
+        if is_made and self.rng.random() < self._forgetfulness:
+            self.forget(a)
 
     def transform(self):
         if a := self._focus(lambda each: each.is_floating_point() and each.numel()):
@@ -146,20 +155,21 @@ class Author:
 
     def write(self):
         a = self._focus(lambda each: not (each.requires_grad and each.is_leaf) or self.rng.random() < 0.2)
-        table = self.rng.choice((statements.UPDATES, statements.WRITES))
-        if a:
-            self._try(self.rng.choice(table).format_map(self._holes(a, _="_")))
+        template = self.rng.choice(self.rng.choice((statements.UPDATES, statements.WRITES)))
+        # PyTorch would give a retained gradient in the shape that the tensor had before.
+        if a and not (re.search("squeeze_|transpose_", template) and self.oracle.names[a].retains_grad):
+            self._try(template.format_map(self._holes(a, _="_")))
 
     def differentiate(self):
         if a := self._focus(lambda each: each.requires_grad):
             self._try(self.rng.choice(statements.GRADIENTS).format_map(self._holes(a)), may_raise=False)
 
-    def forget(self):
+    def forget(self, name=None):
         """With no handle left, a value may be fused away or have its buffer reused."""
         names = list(self._tensors())[:-1]
         used = " ".join(each for each in self.statements if each.startswith("@"))
-        name = self.rng.choice(names) if names else None
-        if name and not re.search(rf"\b{name}\b", used) and not self._is_learned(name):
+        name = name or (self.rng.choice(names) if names else None)
+        if name in names and not re.search(rf"\b{name}\b", used) and not self._is_learned(name):
             self._try(f"del {name}")
 
     def _is_learned(self, name):
@@ -172,9 +182,9 @@ class Author:
 
     def _read_all(self):
         if self.style.has_gradients:
-            for _ in range(2):
-                if a := self._focus(lambda each: not each.is_leaf):
-                    self._try(statements.GRADIENTS[0].format_map(self._holes(a)), may_raise=False)
+            results = [name for name, each in self._tensors().items() if not each.is_leaf]
+            for a in self.rng.sample(results, min(len(results), 6)):
+                self._try(statements.GRADIENTS[0].format_map(self._holes(a)), may_raise=False)
         for name in self.rng.sample(list(self._tensors()), len(self._tensors())):
             self._try(f"read({name})")
             if self._is_learned(name):
@@ -183,11 +193,9 @@ class Author:
     def define(self):
         """Writes some statements as usual, then takes them back and makes them a function's body."""
         start, outer = len(self.statements), self._tensors()
-        body = []
         for _ in range(self.rng.randint(2, 8)):
-            count = len(self.statements)
             self._move({self.compute: 4, self.write: 2, self.differentiate: self.style.has_gradients})
-            body += self.statements[count:]
+        body = [each for each in self.statements[start:] if not each.startswith("del ")]
         inner = [name for name in self._tensors() if name not in outer]
         results = self.rng.sample(inner, min(len(inner), self.rng.randint(1, 2)))
         text = "\n".join([*body, f"return [{', '.join(f'{name}.detach()' for name in results)}]"])

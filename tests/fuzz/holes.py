@@ -18,7 +18,7 @@ class Style:
 
     def __init__(self, rng):
         self.has_gradients = rng.random() < 0.5
-        self.is_extreme = not self.has_gradients and rng.random() < 0.3
+        self.data = rng.choice(("small", "small", "wide", "small" if self.has_gradients else "extreme"))
         self.dtypes = rng.sample(DTYPES, rng.choice((1, 2, 3, 10)))
         if self.has_gradients:
             self.dtypes += ["float32", "float32", rng.choice((*FLOATS, "complex64"))]
@@ -46,8 +46,8 @@ class Holes:
         return self.rng.choice(self.style.sizes)
 
     def data(self, shape, dtype=None):
-        extreme = ", True" if self.style.is_extreme and self.rng.random() < 0.5 else ""
-        return f"data({self._seed()}, {tuple(shape)}, {dtype or self.dtype}{extreme})"
+        kind = f", {self.style.data!r}" if self.style.data != "small" and self.rng.random() < 0.7 else ""
+        return f"data({self._seed()}, {tuple(shape)}, {dtype or self.dtype}{kind})"
 
     def tensor(self, shape, dtype=None):
         """A tensor of the program if one suits, or else new data in some layout."""
@@ -79,7 +79,7 @@ class Holes:
     @property
     def fresh(self):
         shape = [self._size() for _ in range(self.rng.choice((0, 1, 1, 2, 2, 2, 2, 3, 3, 3, 4, 5)))]
-        while math.prod(shape) > MOST_ELEMENTS // 3:
+        while math.prod(filter(None, shape)) > MOST_ELEMENTS // 3:
             shape[shape.index(max(shape))] = self.rng.choice(SHORT)
         dtype = getattr(torch, self.rng.choice(self.style.dtypes))
         learns = self.style.has_gradients and (dtype.is_floating_point or dtype.is_complex)

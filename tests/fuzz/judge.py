@@ -1,9 +1,11 @@
 """Runs a program on both libraries, finds the first difference, and shrinks a program that has one."""
 
 import re
+import sys
 from collections import Counter
-from contextlib import nullcontext, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -18,7 +20,8 @@ MOST_SHAKES = 24
 MARGIN = 3  # times the furthest that shaking moved any element of the tensor
 
 _OUR_LIMITS = re.compile(
-    rf"{SMALL_BINDING_BYTES:,} bytes|clamp: -\d+ cannot|graph a second time|matmul is not implemented for torch.bool"
+    rf"{SMALL_BINDING_BYTES:,} bytes|clamp: -\d+ cannot|graph a second time"
+    "|matmul is not implemented for torch.bool"
 )
 # PyTorch does not look at the dtype when there is nothing to compute.
 _DTYPE_REFUSALS = re.compile("not implemented for|floating dtype")
@@ -60,12 +63,23 @@ class Spread:
         return False
 
 
+def _failed_plan(*_):
+    """Stands in for the retry of a failed flush, one node at a time, which would hide a planner's fault."""
+    return sys.exception()
+
+
+@contextmanager
 def _configured(program):
     executor = executor_for(None)
     if not executor.is_gpu:
-        return nullcontext()
+        yield
+        return
     limits = {"binding_bytes": program.binding_bytes} if program.binding_bytes else {}
-    return reconfigured(executor, TUNINGS.get(program.kernels), **limits)
+    with (
+        patch.object(executor, "_compute_singly", _failed_plan),
+        reconfigured(executor, TUNINGS.get(program.kernels), **limits),
+    ):
+        yield
 
 
 def first_difference(program, counts=None):

@@ -20,17 +20,17 @@ import numpy as np
 F, inf, nan = torch.nn.functional, float("inf"), float("nan")
 
 
-def data(seed, shape, dtype, extreme=False):
-    """Small halves, on which most arithmetic is exact. `extreme` mixes in the ends of the dtype's range."""
-    rng = np.random.default_rng(seed)
-    values = rng.integers(0 if dtype is torch.uint8 else -4, 5, shape)
+def data(seed, shape, dtype, kind="small"):
+    """On "small" data most arithmetic is exact. On "wide", narrow dtypes round or wrap. Or "extreme"."""
+    rng, most = np.random.default_rng(seed), 127 if kind == "wide" and not dtype.is_complex else 4
+    values = rng.integers(0 if dtype is torch.uint8 else -most, most + 1, shape)
     if dtype is torch.bool:
         values = values > 0
     elif dtype.is_complex:
         values = values + 1j * rng.integers(-2, 3, shape)
     elif dtype.is_floating_point:
-        values = values / 2
-    if extreme and dtype is not torch.bool and not dtype.is_complex:
+        values = values / (64 if kind == "wide" else 2)
+    if kind == "extreme" and dtype is not torch.bool and not dtype.is_complex:
         info = None if dtype.is_floating_point else torch.iinfo(dtype)
         ends = [info.min, info.max, info.max // 3] if info else [nan, inf, -inf]
         values = np.where(rng.random(shape) < 0.15, rng.choice(ends, shape), values)
@@ -83,7 +83,7 @@ def _outline(tensor):
 def _values(tensor):
     plain = tensor.detach().resolve_conj().resolve_neg()
     if str(plain.dtype) == "torch.bfloat16":
-        return np.array(plain.tolist(), np.float32).reshape(plain.shape)
+        plain = plain.cpu().float()
     return plain.numpy().copy()
 
 

@@ -45,6 +45,8 @@ ELEMENTWISE = _lines("""
     {a} {arithmetic} {scalar}
     {scalar} {arithmetic} {a}
     ({a} {arithmetic} {b}) {arithmetic} {c}
+    ({a} * {like} {arithmetic} {a}) {arithmetic} {like}
+    ({a} * {like}).to({dtype}) {arithmetic} {b}
     {a} {arithmetic} {a}.transpose({dim}, {other_dim}).sum({dim}, keepdim=True)
     {a} {comparison} {operand}
     {a} {bitwise} {operand}
@@ -103,7 +105,7 @@ REDUCTIONS = _lines("""
     {a}.cum{extreme}({dim})[{end}]
     {a}.sort(dim={dim}, descending={flag}, stable=True)[{end}]
     {a}.detach().topk({length}, {dim}, largest={flag}).values
-    {a}.detach().median({dim}).values
+    {a}.detach().contiguous().median({dim}).values
     {a}.softmax({dim})
     {a}.log_softmax({dim})
     F.layer_norm({a}, {last}, {row}, {row})
@@ -184,6 +186,9 @@ UPDATES = _lines("""
 
 WRITES = _lines("""
     {a}.copy_({b})
+    {new} = {a} * 2; {a}[{slices}] = {sliced}; {new} = {new} {arithmetic} {a}
+    {new} = {a}.flip({dims}); {a}[{slices}] *= 2; {new} = ({new} * {a}).sum({dim})
+    {new} = {a} * {a}; {a}[{distinct_subscript}] = {slab}
     {a}.copy_({a}.flip({dims}))
     {a}.fill_({scalar})
     {a}.zero_()
@@ -224,6 +229,8 @@ GRADIENTS = _lines("""
     {new} = {gradient_of}({a}, {whole}, {cotangent}, retain_graph=True)[0].clone(memory_format={row_major})
     {new} = {gradient_of}({a}, {leaf}, {cotangent}, create_graph=True)[0].contiguous() + {leaf}
     {new} = {gradient_of}({a} * {a}, {leaf}, {cotangent}, create_graph=True)[0].contiguous() * {leaf}
+    {new} = {a} * 3; {new} = ({new} * {new}, {new}[{slices}].mul_(2))[0] + {new}
+    {new} = {a} * 3; {new} = ({new} * {new}, {new}.index_add_({dim}, {index}, {slab}))[0]
     {new} = {leaf}.grad
     {leaf}.grad = None
     {leaf}.grad.zero_()

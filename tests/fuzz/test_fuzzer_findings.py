@@ -3,7 +3,15 @@
 import pytest
 from core.oracle import Case, cases, each_case, exactly, indices, like_torch, noise, of
 
-pytestmark = pytest.mark.parametrize("device", ["cpu"], indirect=True)
+import wgpu_tensor
+
+on_the_cpu = pytest.mark.parametrize("device", ["cpu"], indirect=True)
+on_the_gpu = pytest.mark.parametrize("device", ["webgpu"], indirect=True)
+
+
+def compiled(lib, function):
+    return lib.compile(function) if lib is wgpu_tensor else function
+
 
 CASES = [
     *cases(  # a later `view` works or fails by these strides
@@ -24,17 +32,20 @@ CASES = [
 ]
 
 
+@on_the_cpu
 @each_case(CASES)
 def test_matches_torch(case, device):
     for layout in case.layouts:
         case.check(layout)
 
 
+@on_the_cpu
 @each_case([Case("x.fill_(-1.5)", x=of("uint8", 2)), Case("x.add(x, alpha=1j)", x=(2,))])
 def test_a_number_that_does_not_fit_is_refused(case, device):
     case.check_error()
 
 
+@on_the_cpu
 @like_torch
 def test_a_leaf_that_is_frozen_and_thawed_keeps_its_graphs_and_hooks(lib):
     weight = noise(lib, 3, requires_grad=True)
@@ -47,6 +58,7 @@ def test_a_leaf_that_is_frozen_and_thawed_keeps_its_graphs_and_hooks(lib):
     return weight.grad
 
 
+@on_the_cpu
 @like_torch
 def test_a_retained_gradient_is_not_added_to_in_place(lib):
     hidden = noise(lib, 2, 3, requires_grad=True).mT * 2
@@ -57,9 +69,34 @@ def test_a_retained_gradient_is_not_added_to_in_place(lib):
     return first, first.stride(), hidden.grad
 
 
+@on_the_cpu
 @pytest.mark.filterwarnings("ignore:.*resized")
 @like_torch
 def test_a_resized_out_keeps_its_storage(lib):
     whole = lib.zeros(6)
     lib.add(noise(lib, 2, 2), 1, out=whole[1:])
     return whole
+
+
+@on_the_gpu
+@pytest.mark.filterwarnings("ignore:compile")
+@like_torch
+def test_a_compiled_write_extends_a_history_each_time(lib):
+    weight, total = lib.ones(2, requires_grad=True), lib.zeros(2)
+    step = compiled(lib, lambda: total.add_(weight).detach())
+    for _ in range(5):
+        step()
+    total.sum().backward()
+    return weight.grad
+
+
+@on_the_gpu
+@like_torch
+def test_a_replay_notices_that_a_captured_tensor_has_gained_a_history(lib):
+    weight, bias, shift = lib.ones(2, requires_grad=True), lib.ones(2, requires_grad=True), lib.zeros(2)
+    step = compiled(lib, lambda: (weight + shift).sum().backward(retain_graph=True))
+    for turn in range(8):
+        step()
+        if turn == 5:
+            shift.add_(bias)
+    return weight.grad, bias.grad

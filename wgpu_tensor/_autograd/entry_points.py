@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from .._core import TensorState, live
 from .._devices import flush_all
 from .._mode import MODE
+from .._trace import note_rebinding
 from . import tape
 from .engine import run_backward
 from .hooks import RemovableHandle, add_hook
@@ -46,6 +47,8 @@ def seed_for(output: Tensor, given: Tensor | None) -> Tensor:
 
 def _seeds(outputs: Tensors, gradients: Any) -> list[tuple[Edge, Tensor]]:
     tensors = _listed(outputs)
+    if trace := MODE.get().trace:
+        trace.consult(*(each._cell for each in tensors))
     given = [None] * len(tensors) if gradients is None else _listed(gradients)
     if len(given) != len(tensors):
         raise RuntimeError(f"got {len(tensors)} tensors and {len(given)} gradients")
@@ -122,4 +125,5 @@ def register_post_accumulate_grad_hook(self: Tensor, hook: Callable[[Tensor], No
 def retain_grad(self: Tensor) -> None:
     """Makes `backward` fill `.grad` although this is not a leaf."""
     _edge(self, "A tensor that is to retain its gradient")
+    note_rebinding(self)
     tape.retain(tape.taped(self))

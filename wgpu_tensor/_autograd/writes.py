@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from .._core import live, overwrite
 from .._mode import MODE
+from .._trace import note_new_history
 from .regions import Region
 from .tape import FunctionEntry, Gradients, edge_at, history, is_leaf, set_history
 
@@ -47,6 +48,7 @@ def record_write(target: Tensor, values: Tensor) -> None:
     if edges[0] is not None and is_leaf(base):
         what = "a leaf Variable" if base is target else "a view of a leaf Variable"
         raise RuntimeError(f"{what} that requires grad is being used in an in-place operation.")
+    note_new_history(base._cell, MODE.get().trace)
     had_history = edges[0] is not None
     region = None if base is target else Region(target, base)
 
