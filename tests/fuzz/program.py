@@ -6,7 +6,6 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import lru_cache
 
-import numpy as np
 import torch
 
 import wgpu_tensor
