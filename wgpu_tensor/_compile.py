@@ -54,7 +54,7 @@ class _Compiled:
         self._histories: dict[Hashable, _History] = {}
         self._read_only: set[int] = set()  # the leaves of the arguments that no traced call has written
         self._written: set[int] = set()
-        self._named: list[weakref.ref[Any]] = []
+        self._named: list[tuple[Any, ...]] = []
         self._has_warned = False
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
@@ -110,13 +110,13 @@ class _Compiled:
         return history or self._histories.setdefault(tuple(signature), _History())
 
     def _notice_rebound_names(self) -> None:
-        """Traces again if a global or closure variable of the function now names another tensor."""
+        """Traces again if a global or closure variable of the function now names another tensor or shape."""
         code = getattr(self._function, "__code__", None)
         if code is None:
             return
         function: Any = self._function
         values = [*map(function.__globals__.get, code.co_names), *map(_contents, function.__closure__ or ())]
-        named = [weakref.ref(each._cell) for each in values if isinstance(each, Tensor)]
+        named = [(weakref.ref(each._cell), outline(each)) for each in values if isinstance(each, Tensor)]
         if named != self._named:
             self._named = named
             for history in tuple(self._histories.values()):
@@ -144,7 +144,8 @@ class _Compiled:
         places = [at for at, each in enumerate(leaves) if isinstance(each, Tensor)]
         self._written |= {at for index, at in enumerate(places) if not recording.only_reads(index)}
         self._read_only = (self._read_only | set(places)) - self._written
-        self._judge(history, recording, recording.leaks or rebindings != _trace.rebindings)
+        rebinds = rebindings != _trace.rebindings or any(each() is not None for each in trace.rebound)
+        self._judge(history, recording, recording.leaks or rebinds)
         return result
 
     def _judge(self, history: _History, recording: Recording, leaks: bool) -> None:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
-from weakref import WeakSet
+from weakref import WeakSet, ref
 
 from ._compiler.executor import GpuExecutor
 from ._graph.executor import Executor
 from ._graph.node import Cell, Node, Supplied
+from ._mode import MODE
 
 if TYPE_CHECKING:
     from ._tensor import Tensor
@@ -26,6 +27,8 @@ def note_rebinding(tensor: Tensor | None = None) -> None:
     global rebindings
     if tensor is None or tensor._cell in captured:
         rebindings += 1
+    elif (trace := MODE.get().trace) and trace.is_from_outside(tensor._cell):
+        trace.rebound.append(ref(tensor))
 
 
 def note_new_history(cell: Cell, trace: Trace | None) -> None:
@@ -48,6 +51,7 @@ class Trace:
         self.constants: set[Node] = set()  # data that the call brought from Python
         self.first_values: dict[Cell, Node] = {}  # what each written cell held before
         self.first_grads: dict[int, tuple[Tensor, Tensor | None]] = {}  # by id, for each `.grad` touched
+        self.rebound: list[ref[Tensor]] = []  # harmless if they die with the call, as `x.detach()` does
         self.supplied: list[Supplied] = []
         self.abandoned: str | None = None
 

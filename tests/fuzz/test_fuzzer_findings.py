@@ -100,3 +100,29 @@ def test_a_replay_notices_that_a_captured_tensor_has_gained_a_history(lib):
         if turn == 5:
             shift.add_(bias)
     return weight.grad, bias.grad
+
+
+@on_the_gpu
+@pytest.mark.filterwarnings("ignore:compile")
+@like_torch
+def test_compile_follows_a_captured_tensor_whose_shape_alone_matters(lib):
+    grown = lib.zeros(2)
+    grow, imitate = (
+        compiled(lib, lambda: grown.unsqueeze_(0).ndim),
+        compiled(lib, lambda: lib.ones_like(grown)),
+    )
+    before = [imitate() for _ in range(4)]
+    return before, [grow() for _ in range(4)], grown, imitate()
+
+
+def test_a_temporary_leaf_over_an_argument_still_replays(gpu):
+    runs = []
+
+    @wgpu_tensor.compile
+    def slope(x):
+        runs.append(None)
+        x = x.detach().requires_grad_()
+        return wgpu_tensor.autograd.grad((x * x).sum(), x)[0]
+
+    assert [slope(wgpu_tensor.tensor([float(at)])).item() for at in range(5)] == [0, 2, 4, 6, 8]
+    assert len(runs) == 2
