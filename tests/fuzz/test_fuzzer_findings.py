@@ -23,6 +23,8 @@ CASES = [
         x=(2, 3, 4),
         i=exactly([1, 0], "int64"),
     ),
+    Case("F.rms_norm(x.T, (3,), eps=0.25)", x=of("complex64", 3, 4), grad=False),
+    Case("F.rms_norm(x.permute(0, 3, 1, 2)[:, 1:], (3,), eps=0.25)", x=(2, 2, 3, 4)),
     Case("x.detach().sigmoid().bernoulli().stride(), torch.normal(x, 1.0).stride()", x=(2, 3)),
     Case("x % 0.1, x.fmod(0.1)", x=exactly([0.1, 0.2, 1.5], "float16")),
     Case("x.index_copy(0, i, y), y.index_copy(0, i, x)", x=(), y=(1,), i=indices(1, 1)),

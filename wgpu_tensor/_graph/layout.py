@@ -301,3 +301,16 @@ def may_overlap(layout: Layout) -> bool:
             return layout.numel > 0
         reach += stride * (size - 1)
     return False
+
+
+def likely_format(layout: Layout) -> memory_format:
+    """The format that a layout's strides suggest, gaps or not. A doubtful one counts as row-major."""
+    candidate = {4: memory_format.channels_last, 5: memory_format.channels_last_3d}.get(layout.ndim)
+    if candidate is None or not layout.numel or not layout.strides[1]:
+        return contiguous_format
+    reach = layout.strides[1]
+    for dim in reversed(candidate.order(layout.ndim)):
+        if layout.strides[dim] < reach or (dim == 0 and reach == layout.strides[1]):
+            return contiguous_format
+        reach = layout.strides[dim] * layout.shape[dim]
+    return candidate

@@ -12,10 +12,12 @@ from .._autograd.rules import Rule
 from .._autograd.tape import is_tracked
 from .._core import apply, fits, on_one_device
 from .._graph import dtypes
+from .._graph.layout import likely_format
 from .._graph.primitives import NORMALIZE, SOFTMAX, Primitive
 from . import windows
 from .arguments import integers, wrap_dim
 from .comparison import where
+from .conversion import laid_out
 from .creation import arange
 from .declare import REALS, binary, pointwise
 from .gathering import index_select
@@ -258,4 +260,5 @@ def rms_norm(
 ) -> Tensor:
     """input / sqrt(mean(input ** 2) + eps) * weight, over the last dims."""
     eps = dtypes.finfo(dtypes.promote_types(input.dtype, dtypes.float32)).eps if eps is None else eps
-    return _normalize(input, normalized_shape, weight, None, eps, centred=False)
+    result = _normalize(input, normalized_shape, weight, None, eps, centred=False)
+    return laid_out(result, likely_format(input._layout).order(input.ndim))
