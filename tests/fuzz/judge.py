@@ -94,12 +94,11 @@ def first_difference(program, counts=None):
                 if got.error and not want.error and _may_refuse(got.error, ours):
                     return None
                 if found := _compare(at, got, want, spread, counts):
-                    return found
+                    return None if _follows_idle_strides(program.statements[at], got, want) else found
         finally:
             ours.names.clear()  # its functions refer to it
-            with suppress(
-                *REFUSALS
-            ):  # so that a fault which was never read is not laid at the next program's door
+            # So that a fault which was never read is not laid at the next program's door.
+            with suppress(*REFUSALS):
                 if executor_for(None).is_gpu:
                     wgpu_tensor.webgpu.synchronize()
     return None
@@ -109,6 +108,14 @@ def _may_refuse(error, ours):
     """Whether this is one of the documented cases in which only PyTorch has an answer."""
     has_no_work = not all(each.numel() for each in ours.tensors().values())
     return bool(_OUR_LIMITS.search(str(error)) or (has_no_work and _DTYPE_REFUSALS.search(str(error))))
+
+
+def _follows_idle_strides(statement, got, want):
+    """Whether only the memory order differs, after an operand whose dims of size 1 had other strides."""
+    ours, theirs = (re.sub(r"strides=\[.*?\]", "", str(each.outlines)) for each in (got, want))
+    operands = (set(re.findall(r"\bv\d+\b", statement)) - got.outlines.keys()) & got.strides.keys()
+    has_other_strides = any(got.strides[name] != want.strides.get(name) for name in operands)
+    return got.outlines != want.outlines and ours == theirs and has_other_strides
 
 
 def _compare(at, got, want, spread, counts):

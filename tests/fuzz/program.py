@@ -3,7 +3,7 @@
 import textwrap
 import warnings
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 
 import torch
@@ -93,6 +93,7 @@ class Outcome:
     error: Exception | None
     outlines: dict  # of the tensors that it named or read
     values: list  # of those that it read
+    strides: dict = field(default_factory=dict)  # of every named tensor, in full
 
 
 class Interpreter:
@@ -120,7 +121,8 @@ class Interpreter:
                 }
                 read = [each for each in self._read if each is not None]
                 outlines |= {f"read {at}": _outline(each) for at, each in enumerate(read)}
-                return Outcome(None, outlines, [_values(each) for each in read])
+                strides = {name: each.stride() for name, each in self.tensors().items()}
+                return Outcome(None, outlines, [_values(each) for each in read], strides)
         except Exception as error:
             return Outcome(error.with_traceback(None), {}, [])
         finally:

@@ -154,8 +154,6 @@ class Call:
             if self.name in ("copy", "_to_copy", "sum", "cumsum") and result.dtype != torch.bool:
                 self._check_cast(result.dtype)
             return
-        if result.dtype == torch.complex32:
-            raise Undecidable("makes a dtype that only PyTorch has")
         numbers = _numbers(result)
         if self.jumps and self.reads_noise:
             raise Undecidable("jumps on noise")
@@ -192,6 +190,8 @@ class Referee(TorchDispatchMode):
         precise = self._precisely(op, call, args, kwargs)
         returned = op(*args, **kwargs)
         for at, result in enumerate(tree_leaves(returned)):
+            if getattr(result, "dtype", None) == torch.complex32:
+                raise Undecidable("makes a dtype that only PyTorch has")
             if not isinstance(result, torch.Tensor) or not result.numel():
                 continue
             if self._shaker is None:

@@ -23,6 +23,7 @@ CASES = [
         x=(2, 3, 4),
         i=exactly([1, 0], "int64"),
     ),
+    Case("torch.einsum('...i,...i->...', x.permute(2, 1, 0), x.permute(2, 1, 0))", x=(1, 3, 4)),
     Case("F.rms_norm(x.T, (3,), eps=0.25)", x=of("complex64", 3, 4), grad=False),
     Case("F.rms_norm(x.permute(0, 3, 1, 2)[:, 1:], (3,), eps=0.25)", x=(2, 2, 3, 4)),
     Case("x.detach().sigmoid().bernoulli().stride(), torch.normal(x, 1.0).stride()", x=(2, 3)),

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from .._core import TensorState
 from .arguments import wrap_dims
 from .products import matmul
+from .promotion import autocasted
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
@@ -122,6 +123,9 @@ def _contracted(left: _Term, right: _Term, kept: Sequence[int]) -> _Term:
     inner = [name for name in left.names if name not in kept]
     if not inner:
         return _Term(left.aligned(kept) * right.aligned(kept), list(kept))
+    if math.prod(left.sizes(inner)) == 1 and left.tensor.dtype is right.tensor.dtype:  # nothing to add up
+        first, second = autocasted(*(term.aligned([*kept, *inner]) for term in (left, right)))
+        return _Term((first * second).squeeze(list(range(-len(inner), 0))), list(kept))
     batch = [name for name in kept if name in left.names and name in right.names]
     rows = [name for name in kept if name not in right.names]
     columns = [name for name in kept if name not in left.names]
@@ -195,5 +199,5 @@ def tensordot(a: Tensor, b: Tensor, dims: Any = 2) -> Tensor:
         )
     sizes = _broadcast_sizes(terms)
     left, right = (_without_broadcasts(term, sizes) for term in terms)
-    product = _contracted(left, right, [name for name in sizes if name not in of_a]).tensor
+    product = _contracted(left, right, [name for name in sizes if name not in of_a]).tensor.contiguous()
     return product if a.dtype.is_floating_point else product.to(a.dtype)
