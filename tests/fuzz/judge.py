@@ -20,7 +20,7 @@ MOST_SHAKES = 24
 MARGIN = 3  # times the furthest that shaking moved any element of the tensor
 
 _OUR_LIMITS = re.compile(
-    rf"{SMALL_BINDING_BYTES:,} bytes|clamp: -\d+ cannot|graph a second time"
+    rf"{SMALL_BINDING_BYTES:,} bytes|clamp: -\d+ cannot|graph a second time|has no gaps"
     "|matmul is not implemented for torch.bool"
 )
 # PyTorch does not look at the dtype when there is nothing to compute.

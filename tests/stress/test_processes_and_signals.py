@@ -111,6 +111,7 @@ torch.webgpu.memory_allocated()
 poller, recovered = gpu.backend._device._poller, threading.Event()
 poll = poller._poll_func
 poller._poll_func = lambda block: (recovered.wait(), poll(block))
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
 threading.Timer(0.2, signal.raise_signal, [signal.SIGINT]).start()
 try:
     x.tolist()

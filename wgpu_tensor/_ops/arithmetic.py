@@ -44,7 +44,7 @@ def _with_alpha(combine: Callable[..., Tensor], input: Operand, other: Operand, 
         raise RuntimeError("For integral input tensors, argument alpha must not be a floating point number.")
     if isinstance(alpha, complex) and not of.is_complex:
         raise RuntimeError("For non-complex input tensors, argument alpha must not be a complex number.")
-    return cast(combine(left, right * alpha), of)
+    return cast(combine(left, right * (bool(alpha) if of is bool_ else alpha)), of)
 
 
 def add(input: Operand, other: Operand, *, alpha: Any = 1) -> Tensor:
