@@ -2,7 +2,7 @@
 
 import textwrap
 import warnings
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 
@@ -107,6 +107,12 @@ class Interpreter:
     def tensors(self):
         return {name: each for name, each in self.names.items() if isinstance(each, self.lib.Tensor)}
 
+    def _refresh_views(self):
+        """Until it is asked, PyTorch takes a view for a leaf if its base has only since gained a history."""
+        for each in self.tensors().values():
+            with suppress(RuntimeError):
+                _ = each.grad_fn
+
     def run(self, statement, watcher=None):
         # PyTorch refuses a backward pass over overwritten values unless it is told to keep copies.
         copies = torch.autograd.graph.saved_tensors_hooks(lambda x: x.detach().clone(), lambda x: x)
@@ -116,6 +122,8 @@ class Interpreter:
             with warnings.catch_warnings(action="ignore"):
                 with copies if keeps_copies else nullcontext(), watcher or nullcontext():
                     exec(_code(statement), self.names)
+                if self.lib is torch:
+                    self._refresh_views()
                 outlines = {
                     name: _outline(each) for name, each in self.tensors().items() if name not in before
                 }
