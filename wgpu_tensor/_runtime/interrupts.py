@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-import signal
+# The public module wraps each call in enums, which makes a block four times as costly.
+import _signal as signal  # type: ignore[import-not-found]
 import sys
 import threading
 from collections.abc import Iterator
