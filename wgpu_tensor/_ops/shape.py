@@ -236,8 +236,9 @@ def unfold(input: Tensor, dimension: int, size: int, step: int) -> Tensor:
 def flip(input: Tensor, *flipped: Any, dims: Sequence[int] | None = None) -> Tensor:
     """A copy with the order of elements reversed along some dims."""
     shape = input._layout.shape
+    named = wrap_dims(integers(flipped, dims), len(shape))
     # A shorter dim would keep its negative stride in the copy.
-    chosen = [dim for dim in wrap_dims(integers(flipped, dims), len(shape)) if shape[dim] > 1]
+    chosen = [dim for dim, size in enumerate(shape) if dim in named and size > 1]
     starts = tuple(size - 1 if dim in chosen else 0 for dim, size in enumerate(shape))
     steps = tuple(((dim, -1 if dim in chosen else 1),) for dim in range(len(shape)))
     return apply(
