@@ -26,6 +26,7 @@ CASES = [
     Case("torch.einsum('...i,...i->...', x.permute(2, 1, 0), x.permute(2, 1, 0))", x=(1, 3, 4)),
     Case("x.add(x, alpha=-1), x.add(~x, alpha=0), x.add(True, alpha=2)", x=of("bool", 6), grad=False),
     Case("x.flip(1).stride(), x.flip(0, 1).stride(), x[0, 0].flip(0)", x=(2, 1), grad=False),
+    Case("x[:, i, ::3]", x=(4, 1, 1, 5), i=indices(1, 4)),
     Case("F.rms_norm(x.T, (3,), eps=0.25)", x=of("complex64", 3, 4), grad=False),
     Case("F.rms_norm(x.permute(0, 3, 1, 2)[:, 1:], (3,), eps=0.25)", x=(2, 2, 3, 4)),
     Case("x.detach().sigmoid().bernoulli().stride(), torch.normal(x, 1.0).stride()", x=(2, 3)),

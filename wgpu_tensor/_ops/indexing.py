@@ -100,7 +100,7 @@ def _basic_part(input: Tensor, key: Any) -> tuple[Tensor, Picks]:
             starts += [0] * count
             steps += [((each, 1),) for each in range(dim, dim + count)]
     selection = Selection(tuple(shape), tuple(starts), tuple(steps))
-    if picks and selection.shape == own and not any(starts) and all(steps):
+    if picks and selection.shape == own and steps == [((dim, 1),) for dim in range(len(own))]:
         return input, picks
     return apply(SELECT, input, attrs=selection), picks
 
