@@ -173,6 +173,12 @@ class Call:
             raise Undecidable("converts a float that is out of range")
 
 
+def _with_storage(value):
+    """Forward mode makes zeros that have no memory, on which a kernel that is called from here crashes."""
+    is_bare = isinstance(value, torch.Tensor) and value._is_zerotensor()
+    return torch.zeros(value.shape, dtype=value.dtype) if is_bare else value
+
+
 class Referee(TorchDispatchMode):
     def __init__(self, shaker=None):
         super().__init__()
@@ -183,6 +189,7 @@ class Referee(TorchDispatchMode):
         kwargs = kwargs or {}
         if op.is_view or op.overloadpacket.__name__.removesuffix("_") in FILLS:
             return op(*args, **kwargs)
+        args = tree_map(_with_storage, args)
         call = Call(op, args, kwargs)
         if self._shaker is None:
             call.check_operands()
