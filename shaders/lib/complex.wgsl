@@ -84,7 +84,10 @@ fn log_c64(z: vec2<f32>) -> vec2<f32> {
     return vec2(infinity_where_f32(isinf_c64(z), log_modulus), angle_c64(z));
 }
 
-fn pow_c64(a: vec2<f32>, b: vec2<f32>) -> vec2<f32> { return exp_c64(mul_c64(b, log_c64(a))); }
+fn pow_c64(a: vec2<f32>, b: vec2<f32>) -> vec2<f32> {
+    // Zero times the logarithm of zero would be NaN.
+    return where_c64(iszero_f32(b.x) & iszero_f32(b.y), vec2(1.0, 0.0), exp_c64(mul_c64(b, log_c64(a))));
+}
 
 // (a cosh x, b sinh x), where a zero factor wins even over NaN.
 fn times_cosh_and_sinh(a: f32, b: f32, x: f32) -> vec2<f32> {

@@ -132,3 +132,10 @@ def test_a_temporary_leaf_over_an_argument_still_replays(gpu):
 
     assert [slope(wgpu_tensor.tensor([float(at)])).item() for at in range(5)] == [0, 2, 4, 6, 8]
     assert len(runs) == 2
+
+
+@like_torch
+def test_complex_zero_to_the_power_of_zero_is_one(lib):
+    x = lib.tensor([0j, 2 + 1j], requires_grad=True)
+    (x**1).backward(lib.ones_like(x))
+    return x.detach() ** 0, x.grad
