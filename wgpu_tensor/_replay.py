@@ -215,6 +215,8 @@ class Recording:
         if self._plan is not None:
             inputs = [cells[place].node if place >= 0 else nodes[~place] for place in self._inputs]
             parameters = self._parameters([scalar.value for scalar, _, _ in self._patches])
+            if self._plan.has_checks:
+                executor.gpu.faults.note_check()
             buffers = executor.run(self._plan, inputs, *parameters)
             nodes += [
                 Node.holding(buffer, *each) for buffer, each in zip(buffers, self._outputs, strict=True)

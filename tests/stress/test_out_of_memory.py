@@ -28,10 +28,10 @@ def room_for_16_mib(gpu, monkeypatch):
         weakref.finalize(buffer, sizes.pop, id(buffer), None)
         return buffer
 
-    destroy = type(gpu.gpu.fault_word).destroy
+    destroy = type(gpu.gpu.faults.buffer).destroy
     monkeypatch.setattr(device, "create_buffer", create_buffer)
     monkeypatch.setattr(
-        type(gpu.gpu.fault_word), "destroy", lambda buffer: (sizes.pop(id(buffer), None), destroy(buffer))
+        type(gpu.gpu.faults.buffer), "destroy", lambda buffer: (sizes.pop(id(buffer), None), destroy(buffer))
     )
 
 

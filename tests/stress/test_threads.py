@@ -111,6 +111,55 @@ def test_threads_never_draw_the_same_numbers(device, in_threads):
     assert len({draw for own in draws for draw in own}) == 25 * THREADS
 
 
+def gathered(index):
+    return torch.arange(4).gather(0, index)
+
+
+def scattered(index):
+    return torch.zeros(4).scatter(0, index, 1.0)
+
+
+def divided(index):
+    return 12 // (index - 9)
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+@pytest.mark.parametrize("function", [gathered, scattered, divided])
+def test_a_fault_reaches_its_own_thread_when_another_finds_it_first(gpu, function, compiled):
+    run = torch.compile(function, disable=not compiled)
+    with ThreadPoolExecutor(1) as worker:
+        for _ in range(4):  # the last calls are replays
+            result = worker.submit(run, torch.ones(1, dtype=torch.int64) + 8).result()
+            with pytest.raises((IndexError, RuntimeError), match="since the last read-back"):
+                torch.webgpu.synchronize()
+            with pytest.raises((IndexError, RuntimeError), match="since the last read-back"):
+                worker.submit(result.tolist).result()
+            assert worker.submit(lambda: torch.ones(3).sum().item()).result() == 3
+
+
+def test_a_fault_spares_a_thread_whose_checks_have_passed(gpu):
+    with ThreadPoolExecutor(1) as worker:
+        result = worker.submit(gathered, torch.ones(1, dtype=torch.int64) + 1).result()
+        torch.webgpu.synchronize()
+        with pytest.raises(IndexError):
+            gathered(torch.ones(1, dtype=torch.int64) + 8).tolist()
+        assert worker.submit(result.tolist).result() == [2]
+
+
+def test_no_thread_takes_a_clamped_value_for_a_result(gpu, in_threads):
+    def work(number):
+        errors = 0
+        for _ in range(30):
+            try:
+                gathered(torch.ones(1, dtype=torch.int64) + 8).tolist()
+            except IndexError:
+                errors += 1
+        return errors
+
+    assert in_threads(work) == [30] * THREADS
+    assert torch.ones(3).sum().item() == 3
+
+
 def test_grad_mode_belongs_to_its_thread(in_threads):
     barrier = threading.Barrier(THREADS, timeout=60)
 

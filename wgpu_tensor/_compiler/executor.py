@@ -83,6 +83,8 @@ class GpuExecutor(Executor):
             self._pending.append(node)  # first, so that an interrupt leaves no cell on a forgotten node
             cell.point_at(node)
             self._pending_bytes += node.size * node.dtype.itemsize
+            if node.primitive.has_checks:
+                self.gpu.faults.note_check()
 
     def note_host_data(self, size_bytes: int) -> None:
         self._pending_bytes += _HOST_BYTE_WEIGHT * size_bytes
@@ -107,6 +109,8 @@ class GpuExecutor(Executor):
         """Takes over nodes that were recorded elsewhere."""
         with self.lock:
             self._pending += nodes
+            if any(node.primitive.has_checks for node in nodes):
+                self.gpu.faults.note_check()
 
     def flush(self, repeats: bool = False) -> None:
         """`repeats` says that the same work is likely to be replayed."""
@@ -222,7 +226,7 @@ def _unpack(result: tuple[int, memoryview], node: Node, layout: Layout) -> Array
 
 
 def _raise_faults(faults: int) -> None:
-    when = "on the GPU, in an operation since the last read-back"
+    when = "on the GPU, in an operation of any thread since the last read-back"
     advice = "Run with WGPU_TENSOR_DEVICE=cpu to find its line."
     if faults & _BAD_INDEX:
         raise IndexError(f"An index was out of bounds {when}. {advice}")

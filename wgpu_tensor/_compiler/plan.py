@@ -123,13 +123,14 @@ class Plan:
         self._slot_sizes = slot_sizes
         self._output_slots = output_slots
         self.launches = [each for each in actions if isinstance(each, PlannedLaunch)]
+        self.has_checks = any(each.slot == FAULT_SLOT for launch in self.launches for each in launch.ranges)
         self._parameters = _Parameters(gpu, self.launches)
         self._submits: dict[tuple[Handle, ...], list[list[Command]]] = {}
 
     def run(self, inputs: list[Buffer], integers: list[int], floats: list[float]) -> list[Buffer]:
         gpu = self._gpu
         buffers = inputs + [gpu.pool.allocate(size) for size in self._slot_sizes]
-        handles = (*[buffer.handle for buffer in buffers], gpu.fault_word)
+        handles = (*[buffer.handle for buffer in buffers], gpu.faults.buffer)
         submits = self._submits.get(handles)
         if submits is None:
             submits = self._encode(handles)

@@ -34,6 +34,8 @@ class Primitive:
     composite: Callable[..., Any] | None = None
     # Carries it out in pieces, when a tensor is larger than one binding.
     in_windows: Callable[..., Any] | None = None
+    # Whether its kernel checks data that only the GPU has seen, for some dtype.
+    has_checks = False
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -90,6 +92,7 @@ class Pointwise(Primitive):
         self.cost = cost
         self.result = result
         self.check = check
+        self.has_checks |= check is not None
 
     def signature(self, operands: Operands, attrs: Any) -> Signature:
         tensors = [each for each in operands if each is not None]
@@ -126,6 +129,8 @@ class Copy(Pointwise):
 
 class Gather(Pointwise):
     """`table[i, index[i, j], ...]` along attrs, a dim. Table and index agree in every other dim."""
+
+    has_checks = True
 
     def signature(self, operands: Operands, attrs: int) -> Signature:
         shape = operands[1].shape
@@ -306,6 +311,7 @@ WRITE = Primitive("write")  # (base, values); attrs: the Selection of base to re
 # (base, index, values); attrs: (dim, whether to add instead of replace). A node's attrs go on to say
 # where in that dim its region starts, and the dim's whole size.
 SCATTER = Primitive("scatter")
+SCATTER.has_checks = True
 
 SUM = Reduce("sum", "add")
 PROD = Reduce("prod", "mul")

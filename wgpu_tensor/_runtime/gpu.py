@@ -9,6 +9,7 @@ from functools import lru_cache
 
 from .adapters import limits_to_request
 from .backend import Adapter, Command, Dispatch, Handle, PendingRead, Range, ShaderError
+from .faults import FaultWord
 from .pool import Buffer, BufferPool
 from .timing import Timeline
 
@@ -42,8 +43,7 @@ class Gpu:
         self.pool = BufferPool(self.backend, self.limits.buffer_bytes)
         self.stats = Stats()
         self.timeline: Timeline | None = None  # set while a profile is being taken
-        # Kernels set bits here to report bad data, and every read-back fetches and clears them.
-        self.fault_word = self.backend.create_buffer(4)
+        self.faults = FaultWord(self.backend)
         self.pipeline = lru_cache(_PIPELINES_KEPT)(self._compile)
         self._staged_bytes = 0
 
@@ -89,7 +89,7 @@ class Gpu:
 
     def start_download(self, buffer: Buffer | None = None, offset: int = 0, size: int = 0) -> Download:
         """Starts to fetch the fault word and, if given, bytes of a buffer at any offset."""
-        ranges = [Range(self.fault_word, 0, 4)]
+        ranges = [Range(self.faults.buffer, 0, 4)]
         skip = offset % 4
         if buffer is not None and size:
             ranges.append(Range(buffer.handle, offset - skip, (skip + size + 3) & ~3))
@@ -111,6 +111,7 @@ class Download:
         self._reads = reads
         self._skip = skip
         self._size = size
+        self._number = gpu.faults.note_read()
 
     def wait(self) -> tuple[int, memoryview]:
         return self._split([read.wait() for read in self._reads])
@@ -119,9 +120,7 @@ class Download:
         return self._split([await read.wait_async() for read in self._reads])
 
     def _split(self, parts: list[memoryview]) -> tuple[int, memoryview]:
-        faults = int.from_bytes(parts[0][:4], "little")
-        if faults:
-            with self._gpu.lock:
-                self._gpu.backend.write(self._gpu.fault_word, 0, memoryview(bytes(4)))
+        with self._gpu.lock:
+            faults = self._gpu.faults.settle(self._number, int.from_bytes(parts[0][:4], "little"))
         data = parts[1] if len(parts) > 1 else parts[0][4:]
         return faults, data[self._skip : self._skip + self._size]

@@ -54,7 +54,7 @@ def wait_for_writes(gpu: Gpu) -> None:
     """A driver frees an upload's staging copy only once the device has consumed it."""
     # Not a Download, which would clear faults that the next read-back has to report.
     with gpu.lock:
-        read = gpu.backend.start_read([Range(gpu.fault_word, 0, 4)])
+        read = gpu.backend.start_read([Range(gpu.faults.buffer, 0, 4)])
     read.wait()
 
 
