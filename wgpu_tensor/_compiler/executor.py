@@ -83,7 +83,7 @@ class GpuExecutor(Executor):
             self._pending.append(node)  # first, so that an interrupt leaves no cell on a forgotten node
             cell.point_at(node)
             self._pending_bytes += node.size * node.dtype.itemsize
-            if node.primitive.has_checks:
+            if node.has_checks():
                 self.gpu.faults.note_check()
 
     def note_host_data(self, size_bytes: int) -> None:
@@ -109,7 +109,7 @@ class GpuExecutor(Executor):
         """Takes over nodes that were recorded elsewhere."""
         with self.lock:
             self._pending += nodes
-            if any(node.primitive.has_checks for node in nodes):
+            if any(node.has_checks() for node in nodes):
                 self.gpu.faults.note_check()
 
     def flush(self, repeats: bool = False) -> None:

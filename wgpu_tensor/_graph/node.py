@@ -73,6 +73,10 @@ class Node:
         owner = self.owner()
         return (owner is not None and owner.node is self) or self.pin() is not None
 
+    def has_checks(self) -> bool:
+        """Whether computing it can report bad data."""
+        return self.primitive is not None and self.primitive.has_checks
+
     def pinned(self) -> Cell:
         """A cell that keeps this value whatever is written later."""
         cell = self.pin()
