@@ -1,6 +1,7 @@
 """Differences from PyTorch that the fuzzer has found, each at its smallest."""
 
 import pytest
+import torch
 from core.oracle import Case, cases, each_case, exactly, indices, like_torch, noise, of
 
 import wgpu_tensor
@@ -43,6 +44,25 @@ CASES = [
 def test_matches_torch(case, device):
     for layout in case.layouts:
         case.check(layout)
+
+
+COMPOSITES = """
+    x.logical_and(y); x.logical_xor(y); x.add(y, alpha=2); x.addcmul(x, y); x.addcdiv(x, y); x.lerp(y, 0.7);
+    x.lerp(y, y); x.clamp(x, y); x.xlogy(y); x.logaddexp(y); x.logaddexp2(y); x.heaviside(y); x.isclose(y);
+    x.igamma(y)"""
+
+
+@on_the_cpu
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.parametrize("call", [each.strip() for each in COMPOSITES.split(";")])
+def test_a_composite_is_laid_out_as_one_elementwise_op(call, dtype, device):
+    def strides(lib):
+        whole = lib.ones(3, 5, 4, dtype=getattr(lib, dtype)).mT
+        rows = whole.contiguous()
+        operands = whole, rows, rows[:, :1].expand(3, 4, 5), whole[..., :1].expand(3, 4, 5)
+        return [eval(call, {"x": x, "y": y}).stride() for x in operands for y in operands]
+
+    assert strides(wgpu_tensor) == strides(torch)
 
 
 @on_the_cpu

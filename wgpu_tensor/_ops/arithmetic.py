@@ -13,6 +13,7 @@ from .._graph.dtypes import Category, bool_, complex64, dtype, float32, float64,
 from .._graph.node import Supplied
 from .._graph.primitives import Check, Cost, Pointwise
 from .comparison import eq, where
+from .conversion import laid_out_after
 from .declare import ALL, BITS, FLOATS, INEXACT, NUMBERS, REALS, binary, named, pointwise, unary
 from .promotion import Operand, all_tensors, as_operand, cast, common_dtype, promoted, unsupported, widened
 from .signatures import Binary, Unary
@@ -44,7 +45,8 @@ def _with_alpha(combine: Callable[..., Tensor], input: Operand, other: Operand, 
         raise RuntimeError("For integral input tensors, argument alpha must not be a floating point number.")
     if isinstance(alpha, complex) and not of.is_complex:
         raise RuntimeError("For non-complex input tensors, argument alpha must not be a complex number.")
-    return cast(combine(left, right * (bool(alpha) if of is bool_ else alpha)), of)
+    result = combine(left, right * (bool(alpha) if of is bool_ else alpha))
+    return laid_out_after(cast(result, of), input, other)
 
 
 def add(input: Operand, other: Operand, *, alpha: Any = 1) -> Tensor:
@@ -229,7 +231,7 @@ def complex_(real: Tensor, imag: Tensor) -> Tensor:
 
 def polar(abs: Tensor, angle: Tensor) -> Tensor:
     """Elementwise: abs * exp(i * angle)."""
-    return complex_(abs * angle.cos(), abs * angle.sin())
+    return laid_out_after(complex_(abs * angle.cos(), abs * angle.sin()), abs, angle)
 
 
 # Powers
@@ -296,7 +298,7 @@ def square(input: Tensor) -> Tensor:
 def addcmul(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Any = 1) -> Tensor:
     """Elementwise: input + value * tensor1 * tensor2."""
     of, (start, left, right) = all_tensors(input, tensor1, tensor2)
-    return cast(start + left * value * right, of)
+    return laid_out_after(cast(start + left * value * right, of), input, tensor1, tensor2)
 
 
 def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Any = 1) -> Tensor:
@@ -304,7 +306,7 @@ def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Any = 1) 
     if tensor1.dtype._category in BITS and tensor2.dtype._category in BITS:
         raise RuntimeError("addcdiv does not divide integers. Convert them to floats first.")
     of, (start, top, bottom) = all_tensors(input, tensor1, tensor2)
-    return cast(start + top * value / bottom, of)
+    return laid_out_after(cast(start + top * value / bottom, of), input, tensor1, tensor2)
 
 
 def lerp(input: Tensor, end: Tensor, weight: Operand) -> Tensor:
@@ -314,6 +316,8 @@ def lerp(input: Tensor, end: Tensor, weight: Operand) -> Tensor:
         raise unsupported("lerp", of)
     weight, distance = as_operand(weight), stop - start
     if isinstance(weight, int | float):
-        return cast(start + distance * weight if -0.5 < weight < 0.5 else stop - distance * (1 - weight), of)
-    _, (share, _) = all_tensors(weight, start)
-    return cast(where(abs(share) < 0.5, start + distance * share, stop - distance * (1 - share)), of)
+        result = start + distance * weight if -0.5 < weight < 0.5 else stop - distance * (1 - weight)
+    else:
+        _, (share, _) = all_tensors(weight, start)
+        result = where(abs(share) < 0.5, start + distance * share, stop - distance * (1 - share))
+    return laid_out_after(cast(result, of), input, end, weight)

@@ -88,7 +88,7 @@ def bitwise_not(input: Tensor) -> Tensor:
 
 def _logical(name: str, bitwise: Binary) -> Binary:
     def function(input: Tensor, other: Tensor) -> Tensor:
-        return bitwise(cast(input, bool_), cast(other, bool_))
+        return laid_out_after(bitwise(cast(input, bool_), cast(other, bool_)), input, other)
 
     return named(function, f"logical_{name}", f"{name}, with anything but zero counting as true")
 
@@ -184,7 +184,9 @@ def clamp(input: Tensor, min: Operand | None = None, max: Operand | None = None)
     if min is None and max is None:
         raise RuntimeError("clamp: at least one of 'min' or 'max' must not be None")
     raised = input if min is None else _clamp_min(input, _reachable(min, input))
-    return raised if max is None else _clamp_max(raised, _reachable(max, input))
+    if max is None:
+        return raised
+    return laid_out_after(_clamp_max(raised, _reachable(max, input)), input, min, max)
 
 
 def _reachable(bound: Operand, input: Tensor) -> Operand:
@@ -234,7 +236,7 @@ def isclose(
     _, (left, right) = all_tensors(input, other, to_float=True)
     near = ((left - right).abs() <= atol + rtol * right.abs()) & isfinite(left) & isfinite(right)
     close = near | (input == other)
-    return close | (isnan(left) & isnan(right)) if equal_nan else close
+    return laid_out_after(close | (isnan(left) & isnan(right)) if equal_nan else close, input, other)
 
 
 def allclose(

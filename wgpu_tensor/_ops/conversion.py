@@ -17,7 +17,7 @@ from .._graph.layout import contiguous_format, memory_format, preserve_format
 from .._graph.primitives import COPY, TRANSFER
 from .._mode import MODE
 from .creation import as_dtype, full_like
-from .promotion import as_operand, cast
+from .promotion import as_operand, cast, promoted
 from .signatures import Converter
 
 if TYPE_CHECKING:
@@ -44,10 +44,13 @@ def laid_out(result: Tensor, order: layouts.Shape) -> Tensor:
 
 
 def laid_out_after(result: Tensor, *operands: Any) -> Tensor:
-    """For a composite that reads its operands in another order: `result`, laid out as an elementwise one."""
-    given = [each._layout for each in operands if is_tensor(each)]
-    if result._layout.contiguous and all(each.contiguous for each in given):
+    """For a composite, whose steps each choose an order: `result`, laid out as by one elementwise op."""
+    tensors = [each for each in operands if is_tensor(each)]
+    if result._layout.contiguous and all(each._layout.contiguous for each in tensors):
         return result
+    # A conversion fills in an expanded operand, which then has a say in the order.
+    _, converted = promoted(*tensors, to_float=result.dtype.is_floating_point)
+    given = [each._layout for each in converted if is_tensor(each)]
     return laid_out(
         result, layouts.memory_order(*(layouts.expanded(each, result._layout.shape) for each in given))
     )

@@ -10,6 +10,7 @@ from .._graph import dtypes
 from .approximation import is_double, polynomial
 from .arithmetic import pow
 from .comparison import where
+from .conversion import laid_out_after
 from .promotion import Operand, all_tensors, as_operand, cast, common_dtype, unsupported
 from .transcendental import logaddexp
 
@@ -58,7 +59,7 @@ def heaviside(input: Tensor, values: Tensor) -> Tensor:
     """Elementwise: 0 below zero, 1 above it, and `values` at it."""
     if input.dtype is not values.dtype:
         raise RuntimeError(f"heaviside takes one dtype, but got {input.dtype} and {values.dtype}")
-    return where(input == 0, values, cast(input > 0, input.dtype))
+    return laid_out_after(where(input == 0, values, cast(input > 0, input.dtype)), input, values)
 
 
 def ldexp(input: Tensor, other: Tensor) -> Tensor:
@@ -92,13 +93,15 @@ def float_power_(self: Tensor, exponent: Operand) -> Tensor:
 def logaddexp2(input: Tensor, other: Tensor) -> Tensor:
     """Elementwise: log2(2 ** input + 2 ** other), without overflow."""
     of, (left, right) = all_tensors(input, other, to_float=True)
-    return cast(logaddexp(left * math.log(2), right * math.log(2)) / math.log(2), of)
+    result = logaddexp(left * math.log(2), right * math.log(2)) / math.log(2)
+    return laid_out_after(cast(result, of), input, other)
 
 
 def xlog1py(input: Any, other: Any) -> Tensor:
     """Elementwise: input * log1p(other), or zero where input is zero."""
     of, (x, y) = all_tensors(input, other, to_float=True)
-    return cast(x * where((x == 0) & ((y <= -1) | y.isinf()), 0, y).log1p(), of)
+    result = x * where((x == 0) & ((y <= -1) | y.isinf()), 0, y).log1p()
+    return laid_out_after(cast(result, of), input, other)
 
 
 def entr(input: Tensor) -> Tensor:

@@ -10,6 +10,7 @@ import numpy as np
 
 from .approximation import approximated, is_double, polynomial
 from .comparison import where
+from .conversion import laid_out_after
 from .creation import arange
 from .join import stack
 from .promotion import Operand, all_tensors, cast, unsupported
@@ -167,4 +168,5 @@ def zeta(input: Operand, other: Operand) -> Tensor:
     sign = where(power == power.floor(), 1 - 2 * (power % 2), math.nan).detach()
     value = ahead + where(is_negative, sign, 0) * (behind - beyond)
     at_pole = (power == 1) | ((first <= 0) & (first == first.floor()))
-    return cast(where(power < 1, math.nan, where(at_pole, math.inf, value)), of)
+    result = where(power < 1, math.nan, where(at_pole, math.inf, value))
+    return laid_out_after(cast(result, of), input, other)

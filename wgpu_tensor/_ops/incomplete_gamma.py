@@ -16,6 +16,7 @@ from .._core import apply
 from .._graph.primitives import Pointwise
 from .approximation import approximated_pair, is_double, polynomial
 from .comparison import where
+from .conversion import laid_out_after
 from .gamma import digamma, lgamma, lgamma_of_one_plus, stirling_series
 from .promotion import all_tensors, cast, unsupported
 
@@ -117,7 +118,7 @@ def _applied(primitive: Pointwise, input: Tensor, other: Tensor) -> Tensor:
     of, operands = all_tensors(input, other)
     if not of.is_floating_point:
         raise unsupported(primitive.name, of)
-    return cast(apply(primitive, *operands), of)
+    return laid_out_after(cast(apply(primitive, *operands), of), input, other)
 
 
 def igamma(input: Tensor, other: Tensor) -> Tensor:

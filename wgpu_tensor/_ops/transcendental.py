@@ -10,6 +10,7 @@ import numpy as np
 
 from .._graph.primitives import Cost
 from .comparison import maximum, where
+from .conversion import laid_out_after
 from .declare import FLOATS, INEXACT, Kinds, binary, pointwise, unary
 from .promotion import Operand, all_tensors, cast
 from .signatures import Binary, Unary
@@ -112,14 +113,17 @@ def logaddexp(input: Tensor, other: Tensor) -> Tensor:
     gap = where(left.isinf() & (left == right), 0, left - right)
     if of.is_complex:
         leads = left.real >= right.real
-        return cast(where(leads, left, right) + log1p(exp(where(leads, -gap, gap))), of)
-    return cast(maximum(left, right) + log1p(exp(-gap.abs())), of)
+        result = where(leads, left, right) + log1p(exp(where(leads, -gap, gap)))
+    else:
+        result = maximum(left, right) + log1p(exp(-gap.abs()))
+    return laid_out_after(cast(result, of), input, other)
 
 
 def xlogy(input: Operand, other: Operand) -> Tensor:
     """Elementwise: input * log(other), or zero where input is zero."""
     of, (x, y) = all_tensors(input, other, to_float=True)
-    return cast(x * log(where((x == 0) & ((y <= 0) | y.isinf()), 1, y)), of)
+    result = x * log(where((x == 0) & ((y <= 0) | y.isinf()), 1, y))
+    return laid_out_after(cast(result, of), input, other)
 
 
 def logit(input: Tensor, eps: float | None = None) -> Tensor:
