@@ -65,6 +65,17 @@ def test_a_composite_is_laid_out_as_one_elementwise_op(call, dtype, device):
     assert strides(wgpu_tensor) == strides(torch)
 
 
+@like_torch
+def test_a_running_sum_in_half_precision_has_a_float32_gradient(lib):
+    for half in lib.float16, lib.bfloat16:
+        little = lib.finfo(half).eps / 4
+        x = lib.tensor([1 + little, -1.0, 3.4e38, float("inf")], requires_grad=True)
+        sums = x.cumsum(0, dtype=half)
+        sums.backward(lib.tensor([0.0, 0.0, little, 1.0], dtype=half))
+        assert sums.tolist() == [1, 0, float("inf"), float("inf")]
+        assert x.grad.tolist() == [1 + little] * 3 + [1]
+
+
 @on_the_cpu
 @each_case([Case("x.fill_(-1.5)", x=of("uint8", 2)), Case("x.add(x, alpha=1j)", x=(2,))])
 def test_a_number_that_does_not_fit_is_refused(case, device):

@@ -131,6 +131,10 @@ def prod(
 
 def cumsum(input: Tensor, dim: int, *, dtype: dtypes.dtype | None = None) -> Tensor:
     """The running sum along a dim."""
+    if input.requires_grad and dtype and dtypes.is_half(dtype) and input.dtype is dtypes.float32:
+        # The terms are rounded, but the sums of the gradient keep the input's precision.
+        exact = input.detach()
+        return cast(cumsum(input + where(exact.isfinite(), cast(exact, dtype) - exact, 0), dim), dtype)
     dim, input = wrap_dim(dim, input.ndim), _for_totals(input, dtype)
     return apply(CUMSUM, input, attrs=dim) if input.ndim else input.clone()
 
