@@ -76,6 +76,16 @@ def test_a_running_sum_in_half_precision_has_a_float32_gradient(lib):
         assert x.grad.tolist() == [1 + little] * 3 + [1]
 
 
+@like_torch
+def test_a_reduction_of_no_values_has_a_gradient_by_them(lib):
+    start, nowhere = lib.ones(3), lib.zeros(0, dtype=lib.int64)
+    for scatter in start.scatter_reduce, start.index_reduce:
+        values = lib.ones(0, requires_grad=True)
+        total = scatter(0, nowhere, values, "amin", include_self=False).sum()
+        total.backward()
+        assert (total.item(), values.grad.shape) == (3, (0,))
+
+
 @on_the_cpu
 @each_case([Case("x.fill_(-1.5)", x=of("uint8", 2)), Case("x.add(x, alpha=1j)", x=(2,))])
 def test_a_number_that_does_not_fit_is_refused(case, device):

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 from .._autograd.tape import is_tracked
 from .._core import on_one_device
-from .._graph.layout import contiguous_format
 from .arguments import with_size, wrap_dim
 from .comparison import maximum, minimum, where
 from .gathering import spread_along
@@ -66,7 +65,7 @@ def scatter_reduce(
         return scatter_reduce(start, dim, index, src, reduce, include_self=include_self).view(input.shape)
     of, dim = input.dtype, wrap_dim(dim, input.ndim)
     if not index.numel():
-        return input.clone(memory_format=contiguous_format)
+        return input.scatter_add(dim, index, src).contiguous()  # `src` still gets a gradient
     if src.ndim != index.ndim or any(own < asked for own, asked in zip(src.shape, index.shape, strict=True)):
         raise RuntimeError(
             f"scatter_reduce: an index of shape {tuple(index.shape)} does not fit {tuple(src.shape)}"
