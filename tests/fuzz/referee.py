@@ -93,6 +93,7 @@ class Call:
         self.name = op.overloadpacket.__name__.removesuffix("_")
         self.is_pointwise = torch.Tag.pointwise in op.tags or self.name in ("rsub", "floor_divide")
         self.is_backward = torch._C._current_graph_task_id() != -1
+        self._args = args
         self.is_plain = not kwargs and len(args) == 2
         self.jumps = self.name in JUMPS or kwargs.get("rounding_mode") is not None
         leaves = tree_leaves((args, kwargs))
@@ -136,6 +137,8 @@ class Call:
     def check_operands(self):
         if self.name == "convolution" and not self.tensors[0].numel():
             raise Undecidable("convolves nothing, for which PyTorch's shapes follow no rule")
+        if self.name == "index" and self._reaches_past_nothing():
+            raise Undecidable("has an index out of range, which PyTorch overlooks in an empty tensor")
         target = self.target
         if target is None or self.is_backward or not target.numel():
             return
@@ -146,6 +149,11 @@ class Call:
                 other is target and self.is_pointwise
             ):
                 raise Undecidable("reads the storage that it writes")
+
+    def _reaches_past_nothing(self):
+        source, indices = self._args
+        pairs = [(each, size) for each, size in zip(indices, source.shape, strict=False) if each is not None]
+        return not source.numel() and any(((each >= size) | (each < -size)).any() for each, size in pairs)
 
     def check_result(self, result):
         if not _is_inexact_type(result):
@@ -159,9 +167,14 @@ class Call:
             raise Undecidable("jumps on noise")
         if _largest(numbers) > LARGEST:
             raise Undecidable("may overflow")
+        if result.dtype in HALVES and any(
+            _largest(each) > torch.finfo(result.dtype).max for each in self.numbers
+        ):
+            raise Undecidable("has an operand that overflows if it is converted first")
         if not (self.is_finite and np.isfinite(numbers).all()):
             is_complex = any(each.is_complex() for each in (*self.tensors, result))
-            is_simple = self.is_pointwise or self.name in MOVES | SUMS
+            # Some of PyTorch's kernels give NaN for gelu(inf).
+            is_simple = (self.is_pointwise and self.name != "gelu") or self.name in MOVES | SUMS
             is_pole = self.is_finite or self.name in ("div", "pow")  # the sign of a zero would decide
             if self.is_backward or self.reads_noise or is_complex or is_pole or not is_simple:
                 raise Undecidable("has infinities or NaNs that depend on the formula")
@@ -187,8 +200,12 @@ class Referee(TorchDispatchMode):
 
     def __torch_dispatch__(self, op, types, args=(), kwargs=None):
         kwargs = kwargs or {}
-        if op.is_view or op.overloadpacket.__name__.removesuffix("_") in FILLS:
-            return op(*args, **kwargs)
+        name = op.overloadpacket.__name__.removesuffix("_")
+        if op.is_view or name in FILLS:
+            made = op(*args, **kwargs)
+            if "empty" in name:  # or leftovers in memory would decide which statements a seed keeps
+                made.untyped_storage().fill_(0)
+            return made
         args = tree_map(_with_storage, args)
         call = Call(op, args, kwargs)
         if self._shaker is None:
