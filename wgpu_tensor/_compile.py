@@ -42,6 +42,12 @@ def _is_part(value: Any) -> bool:
     return isinstance(value, Tensor) and value.numel() != value._cell.node.size and not value.requires_grad
 
 
+def _conduct(leaf: Tensor) -> tuple[bool, ...]:
+    """Whether it refuses writes, takes a gradient, and has hooks before and after that is accumulated."""
+    edge = leaf._history
+    return leaf._cell.frozen, leaf.requires_grad, bool(edge and edge[0].hooks), bool(leaf._after_accumulate)
+
+
 def _contents(variable: CellType) -> Any:
     return None if variable == CellType() else variable.cell_contents
 
@@ -96,7 +102,7 @@ class _Compiled:
             if not isinstance(each, Tensor):
                 signature.append((type(each), repr(each) if type(each) is float else each))
             elif each._level is None and each.is_leaf:
-                signature.append((outline(each), each.requires_grad, first_place.setdefault(each._cell, at)))
+                signature.append((outline(each), _conduct(each), first_place.setdefault(each._cell, at)))
             else:
                 return self._give_up(None, "takes a tensor that has a history")
         try:

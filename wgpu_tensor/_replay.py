@@ -101,6 +101,7 @@ class Recording:
         for cell in (*written, *(each._cell for each in results if is_old(each._cell))):
             place_of(cell)
         self._captured = [weakref.ref(cell) for cell in cells[given:]]
+        self._consulted = trace.consulted
         self._old_cells = len(cells)
 
         def handle(value: Any) -> Any:
@@ -167,6 +168,7 @@ class Recording:
         self._same_arguments = {at: ref for at, ref in self._same_arguments.items() if kept.get(at) is ref}
         self._plan = self._executor.plan(self._key, True) if self._outputs else None
         _trace.captured.update(filter(None, (ref() for ref in self._captured)))
+        _trace.captured.update(self._consulted)
         return True
 
     def _gather(self, arguments: Sequence[Tensor]) -> tuple[list[Any], list[Any]] | None:

@@ -19,7 +19,6 @@ _MOST_NODES = 100_000
 # Counts the changes that a replay could not see through a cell: `x.data = y`, a new parameter, `eval()`.
 rebindings = 0
 captured: WeakSet[Cell] = WeakSet()
-_consulted: WeakSet[Cell] = WeakSet()  # captured too, if only for their history
 
 
 def note_rebinding(tensor: Tensor | None = None) -> None:
@@ -37,7 +36,7 @@ def note_new_history(cell: Cell, trace: Trace | None) -> None:
         if not trace.is_from_outside(cell):
             return
         trace.abandon("gives a tensor from outside a history")
-    if cell in _consulted or cell in captured:
+    if cell in captured:
         note_rebinding()
 
 
@@ -51,6 +50,7 @@ class Trace:
         self.constants: set[Node] = set()  # data that the call brought from Python
         self.first_values: dict[Cell, Node] = {}  # what each written cell held before
         self.first_grads: dict[int, tuple[Tensor, Tensor | None]] = {}  # by id, for each `.grad` touched
+        self.consulted: WeakSet[Cell] = WeakSet()  # captured, if only for a shape, a history or a hook
         self.rebound: list[ref[Tensor]] = []  # harmless if they die with the call, as `x.detach()` does
         self.supplied: list[Supplied] = []
         self.abandoned: str | None = None
@@ -70,7 +70,7 @@ class Trace:
     def consult(self, *cells: Cell | None) -> None:
         for cell in cells:
             if cell is not None and self.is_from_outside(cell) and cell not in self._arguments:
-                _consulted.add(cell)
+                self.consulted.add(cell)
 
     def is_from_outside(self, cell: Cell) -> bool:
         first = self.first_values.get(cell, cell.node)

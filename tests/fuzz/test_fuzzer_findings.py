@@ -1,5 +1,7 @@
 """Differences from PyTorch that the fuzzer has found, each at its smallest."""
 
+import warnings
+
 import pytest
 import torch
 from core.oracle import Case, cases, each_case, exactly, indices, like_torch, noise, of
@@ -160,6 +162,47 @@ def test_compile_follows_a_captured_tensor_whose_shape_alone_matters(lib):
     )
     before = [imitate() for _ in range(4)]
     return before, [grow() for _ in range(4)], grown, imitate()
+
+
+@on_the_gpu
+@like_torch
+def test_a_replay_does_not_skip_the_hooks_of_an_argument(lib):
+    step = compiled(lib, lambda x: (x * x).sum().backward())
+    leaves = [lib.full((2,), 3.0, requires_grad=True) for _ in range(6)]
+    leaves[4].register_hook(lambda grad: grad * 2)
+    leaves[5].register_post_accumulate_grad_hook(lambda leaf: setattr(leaf, "grad", -leaf.grad))
+    with warnings.catch_warnings(action="ignore"):
+        for each in leaves:
+            step(each)
+    return [each.grad for each in leaves]
+
+
+@on_the_gpu
+@like_torch
+def test_a_replay_notices_a_change_to_a_leaf_whose_values_it_never_reads(lib):
+    def grad_after(change):
+        bias, x = lib.zeros(2, requires_grad=True), lib.ones(2, requires_grad=True)
+        step = compiled(lib, lambda: (x + bias).sum().backward())
+        for _ in range(5):
+            step()
+        change(bias)
+        with warnings.catch_warnings(action="ignore"):
+            step()
+        return bias.grad
+
+    return [
+        grad_after(lambda bias: bias.register_hook(lambda grad: grad * 2)),
+        grad_after(lambda bias: bias.requires_grad_(False)),
+    ]
+
+
+@on_the_gpu
+def test_a_replay_does_not_write_to_a_read_only_copy(device):
+    double = wgpu_tensor.compile(lambda x: x.mul_(2))
+    for _ in range(4):
+        double(wgpu_tensor.ones(2))
+    with pytest.raises(RuntimeError, match="copy"):
+        double(wgpu_tensor.ones(2, dtype=wgpu_tensor.complex64).real)
 
 
 def test_a_temporary_leaf_over_an_argument_still_replays(gpu):
