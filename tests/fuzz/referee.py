@@ -9,6 +9,7 @@ import math
 
 import numpy as np
 import torch
+from torch.autograd import forward_ad
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map
 
@@ -139,6 +140,8 @@ class Call:
             raise Undecidable("convolves nothing, for which PyTorch's shapes follow no rule")
         if self.name == "index" and self._reaches_past_nothing():
             raise Undecidable("has an index out of range, which PyTorch overlooks in an empty tensor")
+        if self._is_forward_mode_at_a_bound():
+            raise Undecidable("meets its bound, where PyTorch's forward mode and backward disagree")
         target = self.target
         if target is None or self.is_backward or not target.numel():
             return
@@ -149,6 +152,10 @@ class Call:
                 other is target and self.is_pointwise
             ):
                 raise Undecidable("reads the storage that it writes")
+
+    def _is_forward_mode_at_a_bound(self):
+        has_one_bound = self.name.startswith("clamp") and len(self.tensors) == 2
+        return has_one_bound and forward_ad._current_level >= 0 and torch.eq(*self.tensors).any()
 
     def _reaches_past_nothing(self):
         source, indices = self._args

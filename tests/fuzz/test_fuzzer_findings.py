@@ -223,3 +223,10 @@ def test_complex_zero_to_the_power_of_zero_is_one(lib):
     x = lib.tensor([0j, 2 + 1j], requires_grad=True)
     (x**1).backward(lib.ones_like(x))
     return x.detach() ** 0, x.grad
+
+
+@pytest.mark.parametrize("side", ["min", "max"])
+@pytest.mark.parametrize("jacobian", [wgpu_tensor.func.jacfwd, wgpu_tensor.func.jacrev])
+def test_both_modes_follow_the_input_of_clamp_at_its_bound(device, jacobian, side):
+    slopes = jacobian(lambda x, bound: x.clamp(**{side: bound}), argnums=(0, 1))
+    assert [each.item() for each in slopes(wgpu_tensor.ones(()), wgpu_tensor.ones(()))] == [1, 0]
