@@ -91,7 +91,7 @@ def first_difference(program, counts=None):
             for at, want in enumerate(_outcomes(program)):
                 got = ours.run(program.statements[at])
                 counts["statements"] += 1
-                if got.error and not want.error and _may_refuse(got.error, ours):
+                if got.error and not want.error and _may_refuse(got):
                     return None
                 if found := _compare(at, got, want, spread, counts):
                     return None if _follows_idle_strides(program.statements[at], got, want) else found
@@ -104,10 +104,10 @@ def first_difference(program, counts=None):
     return None
 
 
-def _may_refuse(error, ours):
+def _may_refuse(got):
     """Whether this is one of the documented cases in which only PyTorch has an answer."""
-    has_no_work = not all(each.numel() for each in ours.tensors().values())
-    return bool(_OUR_LIMITS.search(str(error)) or (has_no_work and _DTYPE_REFUSALS.search(str(error))))
+    message = str(got.error)
+    return bool(_OUR_LIMITS.search(message) or (got.failed_near_empty and _DTYPE_REFUSALS.search(message)))
 
 
 def _follows_idle_strides(statement, got, want):

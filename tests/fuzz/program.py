@@ -1,6 +1,7 @@
 """A program is Python statements that name their library `torch`. This runs them on either library."""
 
 import textwrap
+import traceback
 import warnings
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
@@ -94,6 +95,7 @@ class Outcome:
     outlines: dict  # of the tensors that it named or read
     values: list  # of those that it read
     strides: dict = field(default_factory=dict)  # of every named tensor, in full
+    failed_near_empty: bool = False  # whether the program had an empty tensor in reach of the error
 
 
 class Interpreter:
@@ -112,6 +114,11 @@ class Interpreter:
         for each in self.tensors().values():
             with suppress(RuntimeError):
                 _ = each.grad_fn
+
+    def _has_empty_tensor(self, stack):
+        frames = [frame for frame, _ in traceback.walk_tb(stack) if frame.f_globals is self.names]
+        values = [value for frame in frames for value in frame.f_locals.values()]
+        return any(isinstance(each, self.lib.Tensor) and not each.numel() for each in values)
 
     def run(self, statement, watcher=None):
         # PyTorch refuses a backward pass over overwritten values unless it is told to keep copies.
@@ -132,6 +139,7 @@ class Interpreter:
                 strides = {name: each.stride() for name, each in self.tensors().items()}
                 return Outcome(None, outlines, [_values(each) for each in read], strides)
         except Exception as error:
-            return Outcome(error.with_traceback(None), {}, [])
+            near_empty = self._has_empty_tensor(error.__traceback__)
+            return Outcome(error.with_traceback(None), {}, [], failed_near_empty=near_empty)
         finally:
             self._read.clear()
