@@ -105,6 +105,8 @@ def test_slices_of_a_dataset_do_not_pile_up_or_push_out_weights(monkeypatch):
 
 
 @torch.no_grad()
+# Not through monkeypatch, whose undoing deletes the flag.
+@torch._dynamo.config.patch(force_parameter_static_shapes=False)
 def test_a_weight_that_is_an_ever_longer_slice_does_not_pile_up(monkeypatch):
     def noting(function, executor):
         kept.add(made := replayed_if_possible(function, executor))
@@ -113,7 +115,6 @@ def test_a_weight_that_is_an_ever_longer_slice_does_not_pile_up(monkeypatch):
     kept, replayed_if_possible = weakref.WeakSet(), _program.replayed_if_possible
     monkeypatch.setattr(_program, "replayed_if_possible", noting)
     monkeypatch.setattr(_residence, "_MOST_PASSING_BYTES", 2 * _residence._LEAST_CHARGE_BYTES)
-    monkeypatch.setattr(torch._dynamo.config, "force_parameter_static_shapes", False)
     runner, whole = compiled(lambda weight: weight * 2, "cpu", dynamic=True), torch.randn(WIDTH)
     for length in range(2, 2 * _program._SIGNATURES_KEPT):
         assert_same(runner(torch.nn.Parameter(whole[:length])), whole[:length] * 2)
