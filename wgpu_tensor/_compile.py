@@ -17,10 +17,12 @@ from ._devices import executor_for
 from ._graph.executor import Executor
 from ._mode import MODE, changed_mode
 from ._replay import NotReplayable, Recording, outline
+from ._stand_ins import Usage, is_part, stand_in, unplaced_outline
 from ._tensor import Tensor
 from .nn.modules.module import Module
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+_Known = TypeVar("_Known")
 
 _MOST_SIGNATURES = 32
 _GRAPHS_KEPT = 4  # one signature may alternate among a few, as when gradients accumulate over two calls
@@ -38,14 +40,30 @@ class _History:
     is_eager: bool = False
 
 
-def _is_part(value: Any) -> bool:
-    return isinstance(value, Tensor) and value.numel() != value._cell.node.size and not value.requires_grad
-
-
 def _conduct(leaf: Tensor) -> tuple[bool, ...]:
     """Whether it refuses writes, takes a gradient, and has hooks before and after that is accumulated."""
     edge = leaf._history
     return leaf._cell.frozen, leaf.requires_grad, bool(edge and edge[0].hooks), bool(leaf._after_accumulate)
+
+
+def _signature(context: Hashable, leaves: Sequence[Any], describe: Callable[[Tensor], Hashable]) -> Hashable:
+    first_place: dict[Any, int] = {}
+    parts: list[Any] = [context]
+    for at, each in enumerate(leaves):
+        if not isinstance(each, Tensor):
+            parts.append((type(each), repr(each) if type(each) is float else each))
+        elif each._level is None and each.is_leaf:
+            parts.append((describe(each), _conduct(each), first_place.setdefault(each._cell, at)))
+        else:
+            raise NotReplayable("takes a tensor that has a history")
+    return tuple(parts)
+
+
+def _look_up(known: dict[Hashable, _Known], signature: Hashable) -> _Known | None:
+    try:
+        return known.get(signature)
+    except TypeError as error:
+        raise NotReplayable(f"takes an argument that cannot be compared ({error})") from None
 
 
 def _contents(variable: CellType) -> Any:
@@ -58,8 +76,7 @@ class _Compiled:
         self._function = function
         self._executor = executor  # for calls that pass no tensor
         self._histories: dict[Hashable, _History] = {}
-        self._read_only: set[int] = set()  # the leaves of the arguments that no traced call has written
-        self._written: set[int] = set()
+        self._usages: dict[Hashable, Usage] = {}  # by signature, less the offsets
         self._named: list[tuple[Any, ...]] = []
         self._has_warned = False
 
@@ -74,14 +91,22 @@ class _Compiled:
         if mode.trace is not None or mode.level is not None or not isinstance(executor, GpuExecutor):
             return self._function(*args, **kwargs)
 
-        # Each slice of a dataset has its own offset. Copies of them all share one signature.
-        parts = {at: each for at, each in enumerate(leaves) if at in self._read_only and _is_part(each)}
-        for at, part in parts.items():
-            leaves[at] = part.clone()
-        history = self._history_for((tree, mode.grad_enabled, mode.autocast), leaves)
-        if history is None or history.is_eager:
-            return self._function(*args, **kwargs)
         self._notice_rebound_names()
+        context, kind, parts = (tree, mode.grad_enabled, mode.autocast), None, {}
+        try:
+            if any(map(is_part, leaves)):
+                kind = _signature(context, leaves, unplaced_outline)
+                usage = _look_up(self._usages, kind)
+                if usage and usage.rebindings == _trace.rebindings:
+                    kind, parts = None, usage.replaceable(leaves)
+                    leaves = [stand_in(each) if at in parts else each for at, each in enumerate(leaves)]
+            signature = _signature(context, leaves, outline)
+            history = self._history_for(signature)
+        except NotReplayable as reason:
+            history = _History()
+            self._give_up(history, str(reason), stacklevel=3)
+        if history.is_eager:
+            return self._function(*args, **kwargs)
         tensors = [each for each in leaves if isinstance(each, Tensor)]
         for recording in tuple(history.confirmed):  # other threads may add to it
             if recording.rebindings == _trace.rebindings and (replayed := recording.replay(tensors)):
@@ -89,31 +114,22 @@ class _Compiled:
                 return replayed[0]
         copied = {at: leaves[at]._cell.node for at in parts}
         try:
-            return self._trace(history, executor, leaves, tree)
+            result, usage = self._trace(history, executor, leaves, tree)
         finally:
             for at, node in copied.items():
                 if leaves[at]._cell.node is not node:  # this call did write, after all
                     parts[at].copy_(leaves[at])
+        if kind and usage and (kind in self._usages or len(self._usages) < _MOST_SIGNATURES):
+            self._usages[kind] = usage
+            if usage.replaceable(leaves):  # so this offset will not come again
+                self._histories.pop(signature, None)
+        return result
 
-    def _history_for(self, context: Hashable, leaves: Sequence[Any]) -> _History | None:
-        first_place: dict[Any, int] = {}
-        signature: list[Any] = [context]
-        for at, each in enumerate(leaves):
-            if not isinstance(each, Tensor):
-                signature.append((type(each), repr(each) if type(each) is float else each))
-            elif each._level is None and each.is_leaf:
-                signature.append((outline(each), _conduct(each), first_place.setdefault(each._cell, at)))
-            else:
-                return self._give_up(None, "takes a tensor that has a history")
-        try:
-            history = self._histories.get(tuple(signature))
-        except TypeError as error:
-            return self._give_up(None, f"takes an argument that cannot be compared ({error})")
+    def _history_for(self, signature: Hashable) -> _History:
+        history = _look_up(self._histories, signature)
         if history is None and len(self._histories) >= _MOST_SIGNATURES:
-            return self._give_up(
-                None, f"was called with more than {_MOST_SIGNATURES} shapes or Python values"
-            )
-        return history or self._histories.setdefault(tuple(signature), _History())
+            raise NotReplayable(f"was called with more than {_MOST_SIGNATURES} shapes or Python values")
+        return history or self._histories.setdefault(signature, _History())
 
     def _notice_rebound_names(self) -> None:
         """Traces again if a global or closure variable of the function now names another tensor or shape."""
@@ -125,10 +141,13 @@ class _Compiled:
         named = [(weakref.ref(each._cell), outline(each)) for each in values if isinstance(each, Tensor)]
         if named != self._named:
             self._named = named
+            self._usages.clear()
             for history in tuple(self._histories.values()):
                 history.confirmed.clear()
 
-    def _trace(self, history: _History, executor: GpuExecutor, leaves: list[Any], tree: _pytree.Tree) -> Any:
+    def _trace(
+        self, history: _History, executor: GpuExecutor, leaves: list[Any], tree: _pytree.Tree
+    ) -> tuple[Any, Usage | None]:
         args, kwargs = _pytree.unflatten(leaves, tree)
         executor.flush()
         tensors = [each for each in leaves if isinstance(each, Tensor)]
@@ -136,23 +155,29 @@ class _Compiled:
         try:
             with changed_mode(trace=trace):
                 result = self._function(*args, **kwargs)
+            written = weakref.WeakSet(trace.first_values)
             try:
                 if trace.abandoned:
                     raise NotReplayable(trace.abandoned)
                 recording = Recording(trace, tensors, result)
             except NotReplayable as reason:
                 self._give_up(history, str(reason))
-                return result
+                return result, None
         finally:
             trace.release()
         executor.flush(repeats=True)
 
+        rebound = [tensor for each in trace.rebound if (tensor := each()) is not None]
+        self._judge(history, recording, recording.leaks or rebindings != _trace.rebindings or bool(rebound))
         places = [at for at, each in enumerate(leaves) if isinstance(each, Tensor)]
-        self._written |= {at for index, at in enumerate(places) if not recording.only_reads(index)}
-        self._read_only = (self._read_only | set(places)) - self._written
-        rebinds = rebindings != _trace.rebindings or any(each() is not None for each in trace.rebound)
-        self._judge(history, recording, recording.leaks or rebinds)
-        return result
+        only_read = frozenset(
+            at
+            for index, (at, each) in enumerate(zip(places, tensors, strict=True))
+            if recording.only_reads(index)
+            and each._cell not in trace.addressed
+            and not any(each is other for other in rebound)
+        )
+        return result, Usage(only_read, written, _trace.rebindings)
 
     def _judge(self, history: _History, recording: Recording, leaks: bool) -> None:
         history.leaks = history.leaks + 1 if leaks else 0  # a first call may well set things up
@@ -169,15 +194,16 @@ class _Compiled:
                 history.mismatches = 0
             history.latest[found] = recording
 
-    def _give_up(self, history: _History | None, reason: str) -> Any:
-        if history is not None:
-            history.is_eager = True
-            history.confirmed.clear()
-            history.latest.clear()
+    def _give_up(self, history: _History, reason: str, stacklevel: int = 4) -> None:
+        history.is_eager = True
+        history.confirmed.clear()
+        history.latest.clear()
         if not self._has_warned:
             self._has_warned = True
             name = getattr(self._function, "__name__", type(self._function).__name__)
-            warnings.warn(f"compile: {name} runs eagerly, because it {reason}.", RuntimeWarning, stacklevel=4)
+            warnings.warn(
+                f"compile: {name} runs eagerly, because it {reason}.", RuntimeWarning, stacklevel=stacklevel
+            )
 
 
 def replayed_if_possible(function: _Function, executor: Executor) -> _Function:

@@ -17,7 +17,7 @@ from ._graph import layout as layouts
 from ._graph.device import device as Device
 from ._graph.layout import Size
 from ._ops.arguments import wrap_dim
-from ._trace import note_rebinding
+from ._trace import note_addressing, note_rebinding
 
 if TYPE_CHECKING:
     from ._tensor import Tensor
@@ -108,6 +108,7 @@ class Handle(_core.TensorState):
 
     def storage_offset(self) -> int:
         """How many elements into its storage the tensor starts."""
+        note_addressing(self._cell)
         return self._offset
 
     def dim_order(self) -> tuple[int, ...]:

@@ -138,7 +138,7 @@ class Recording:
     def only_reads(self, argument: int) -> bool:
         place = self._aliasing[argument]
         handles = [each for each in self._results if type(each) is _Handle]
-        return all(place != each[0] for each in (*self._stores, *handles))
+        return argument not in self._graded and all(place != each[0] for each in (*self._stores, *handles))
 
     def found_grads(self) -> Hashable:
         """Which gradients were there already. Calls that differ in that may each have their own graph."""

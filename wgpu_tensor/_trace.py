@@ -26,8 +26,14 @@ def note_rebinding(tensor: Tensor | None = None) -> None:
     global rebindings
     if tensor is None or tensor._cell in captured:
         rebindings += 1
-    elif (trace := MODE.get().trace) and trace.is_from_outside(tensor._cell):
+    if tensor is not None and (trace := MODE.get().trace) and trace.is_from_outside(tensor._cell):
         trace.rebound.append(ref(tensor))
+
+
+def note_addressing(cell: Cell) -> None:
+    """For what depends on where a tensor lies in its storage, so that no copy can stand in for it."""
+    if trace := MODE.get().trace:
+        trace.addressed.add(cell)
 
 
 def note_new_history(cell: Cell, trace: Trace | None) -> None:
@@ -52,6 +58,7 @@ class Trace:
         self.first_grads: dict[int, tuple[Tensor, Tensor | None]] = {}  # by id, for each `.grad` touched
         self.consulted: WeakSet[Cell] = WeakSet()  # captured, if only for a shape, a history or a hook
         self.rebound: list[ref[Tensor]] = []  # harmless if they die with the call, as `x.detach()` does
+        self.addressed: WeakSet[Cell] = WeakSet()
         self.supplied: list[Supplied] = []
         self.abandoned: str | None = None
 

@@ -51,7 +51,7 @@ def _rows_of(blocks: Tensor, format: BlockFormat) -> Tensor:
         )
     rows = blocks.reshape(math.prod(blocks.shape[:-1]), blocks.shape[-1])
     alignment = math.gcd(format.bytes, 4)
-    is_aligned = rows.storage_offset() % alignment == rows.stride(0) % alignment == 0
+    is_aligned = rows._offset % alignment == rows.stride(0) % alignment == 0
     return rows if is_aligned and rows.stride(1) == 1 else rows.flatten().clone().view(rows.shape)
 
 

@@ -10,6 +10,7 @@ from .._core import allocate, apply, overwrite, run_eagerly, wrap
 from .._graph import layout as layouts
 from .._graph.layout import Layout, Selection, contiguous_format, memory_format
 from .._graph.primitives import SELECT
+from .._trace import note_addressing
 from .arguments import integers, new_shape
 from .creation import Options, empty
 from .selecting import fill_region
@@ -33,6 +34,7 @@ def as_strided(
     input: Tensor, size: Sequence[int], stride: Sequence[int], storage_offset: int | None = None
 ) -> Tensor:
     """The view whose element `index` lies at `storage_offset + sum(index * stride)` in the storage."""
+    note_addressing(input._cell)
     layout, offset = _layout(size, stride), input._offset if storage_offset is None else storage_offset
     if not layout.numel:
         return input.flatten()[:0].view(layout.shape)
@@ -56,6 +58,7 @@ def as_strided_scatter(
     """A copy with `as_strided(size, stride, storage_offset)` replaced by `src`."""
     if not input._layout.dense:
         raise NotImplementedError("as_strided_scatter needs a tensor that has no gaps. clone() it first.")
+    note_addressing(input._cell)
     result = input.clone()
     offset = 0 if storage_offset is None else storage_offset - input._offset
     fill_region("as_strided_scatter", as_strided(result, size, stride, offset), src)

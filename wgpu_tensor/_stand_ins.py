@@ -1,0 +1,71 @@
+"""Each slice of a dataset has its own offset, so `compile` passes copies, which share one recording."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+from weakref import WeakSet
+
+from ._core import overwrite, wrap
+from ._graph.layout import CACHED_LAYOUTS, Layout, layout_of, storage_order
+from ._graph.node import Cell
+from ._tensor import Tensor
+
+
+class Usage(NamedTuple):
+    """What one call did with the real slices. It tells where a copy would go unnoticed in the next."""
+
+    only_read: frozenset[int]  # places among the arguments
+    written: WeakSet[Cell]
+    rebindings: int
+
+    def replaceable(self, leaves: Sequence[Any]) -> dict[int, Tensor]:
+        parts = {at: leaves[at] for at in self.only_read if is_part(leaves[at])}
+        return {at: each for at, each in parts.items() if each._cell not in self.written}
+
+
+@lru_cache(CACHED_LAYOUTS)
+def _narrowed(layout: Layout) -> Layout | None:
+    """With small gaps where it had gaps, which decide whether `reshape` copies. None if it overlaps."""
+    strides = [0] * layout.ndim
+    old_end = new_end = 1
+    for dim in reversed(storage_order(layout)):
+        size, stride = layout.shape[dim], layout.strides[dim]
+        if size == 1:
+            strides[dim] = new_end
+        elif stride >= old_end:
+            strides[dim] = new_end if stride == old_end else 2 * new_end
+            old_end, new_end = stride * size, strides[dim] * size
+        elif stride:
+            return None
+    return layout_of(layout.shape, tuple(strides))
+
+
+def is_part(value: Any) -> bool:
+    return (
+        isinstance(value, Tensor)
+        and value.numel() not in (0, value._cell.node.size)
+        and not value.requires_grad
+        and _narrowed(value._layout) is not None
+    )
+
+
+def unplaced_outline(tensor: Tensor) -> Hashable:
+    """What a tensor has in common with its stand-in."""
+    layout = _narrowed(tensor._layout) or tensor._layout
+    return layout.shape, layout.strides, tensor.dtype, tensor._executor
+
+
+def stand_in(part: Tensor) -> Tensor:
+    layout = _narrowed(part._layout)
+    assert layout is not None
+    if layout.dense:
+        return part.clone()
+    copy = wrap(part.new_empty(layout.span)._cell, layout, 0, part.dtype, part._executor)
+    overwrite(_without_repeats(copy), _without_repeats(part))
+    return copy
+
+
+def _without_repeats(tensor: Tensor) -> Tensor:
+    return tensor[tuple(slice(None if stride else 1) for stride in tensor.stride())]
