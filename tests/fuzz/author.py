@@ -91,7 +91,7 @@ class Author:
         for statement in self.statements:
             self.oracle.run(statement, Referee())
 
-    def _try(self, statement, may_raise=True):
+    def _try(self, statement, may_raise=True, dtype=None):
         referee, before = Referee(), set(self.oracle.names)
         error = self.oracle.run(statement, referee).error
         if error is None:
@@ -99,6 +99,7 @@ class Author:
             is_kept = all(each is not None for each in made) and all(
                 map(_is_sensible, self._tensors().values())
             )
+            is_kept = is_kept and (dtype is None or made[0].dtype == dtype)
         else:
             is_shared = isinstance(error, REFUSALS) and not _NOT_SHARED.search(str(error))
             may_raise &= all(each.numel() for each in self._tensors().values())  # see `judge._may_refuse`
@@ -147,11 +148,15 @@ class Author:
             holes = self._holes(a, _="")
             holes.body = self._expression().format_map(holes)
             shares_ties = holes.body.endswith((".max()", ".min()"))  # but not under PyTorch's `vmap`
-            if shares_ties or not self._try(f"{self._new()} = {holes.body}", may_raise=False):
+            plain = self._new()
+            if shares_ties or not self._try(f"{plain} = {holes.body}", may_raise=False):
                 return
             holes.loss = f"(lambda y: (y * y.flip(-1)).sum().float())({holes.body})"
             call = self.rng.choice(statements.TRANSFORMS).format_map(holes)
-            self._try(f"{holes.new} = {call}.clone(memory_format=torch.contiguous_format)", may_raise=False)
+            # In some ops, PyTorch's `vmap` promotes a batch of scalars as it would a vector.
+            dtype = self.oracle.names[plain].dtype if call.startswith("torch.func.vmap(lambda") else None
+            statement = f"{holes.new} = {call}.clone(memory_format=torch.contiguous_format)"
+            self._try(statement, may_raise=False, dtype=dtype)
 
     def write(self):
         a = self._focus(lambda each: not (each.requires_grad and each.is_leaf) or self.rng.random() < 0.2)

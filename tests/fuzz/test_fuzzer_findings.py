@@ -230,3 +230,12 @@ def test_complex_zero_to_the_power_of_zero_is_one(lib):
 def test_both_modes_follow_the_input_of_clamp_at_its_bound(device, jacobian, side):
     slopes = jacobian(lambda x, bound: x.clamp(**{side: bound}), argnums=(0, 1))
     assert [each.item() for each in slopes(wgpu_tensor.ones(()), wgpu_tensor.ones(()))] == [1, 0]
+
+
+@pytest.mark.parametrize("formula", ["lib.addcmul(y, x, x)", "x.clamp(min=y)", "lib.where(x > 0, x, y)"])
+def test_vmap_promotes_a_batch_of_scalars_as_each_alone(device, formula):
+    def of_sample(lib):
+        return lambda x: eval(formula, {"lib": lib, "x": x, "y": lib.ones(())})
+
+    batched = wgpu_tensor.func.vmap(of_sample(wgpu_tensor))(wgpu_tensor.ones(3).half())
+    assert str(batched.dtype) == str(of_sample(torch)(torch.ones(()).half()).dtype)
