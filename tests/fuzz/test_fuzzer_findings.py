@@ -239,3 +239,9 @@ def test_vmap_promotes_a_batch_of_scalars_as_each_alone(device, formula):
 
     batched = wgpu_tensor.func.vmap(of_sample(wgpu_tensor))(wgpu_tensor.ones(3).half())
     assert str(batched.dtype) == str(of_sample(torch)(torch.ones(()).half()).dtype)
+
+
+@like_torch
+def test_a_weight_with_no_dims_takes_part_in_lerps_promotion(lib):
+    weight, one = lib.tensor(0.25), lib.ones(()).half()
+    return one.lerp(one * 3, weight), one.expand(2).lerp(one * 3, weight)

@@ -311,7 +311,8 @@ def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Any = 1) 
 
 def lerp(input: Tensor, end: Tensor, weight: Operand) -> Tensor:
     """Elementwise: input + weight * (end - input). A weight of 1 gives `end` exactly."""
-    of, (start, stop) = all_tensors(input, end)
+    promotes = [weight] if is_tensor(weight) and not weight.ndim else []
+    of, (start, stop, *_) = all_tensors(input, end, *promotes)
     if of._category in BITS:
         raise unsupported("lerp", of)
     weight, distance = as_operand(weight), stop - start
