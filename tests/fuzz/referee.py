@@ -140,6 +140,8 @@ class Call:
             raise Undecidable("convolves nothing, for which PyTorch's shapes follow no rule")
         if self.name == "index" and self._reaches_past_nothing():
             raise Undecidable("has an index out of range, which PyTorch overlooks in an empty tensor")
+        if self.name in ("cummax", "cummin") and self._args[0].requires_grad and not self._args[0].numel():
+            raise Undecidable("scans nothing, for which PyTorch gives the input itself as its gradient")
         if self._is_forward_mode_at_a_bound():
             raise Undecidable("meets its bound, where PyTorch's forward mode and backward disagree")
         target = self.target

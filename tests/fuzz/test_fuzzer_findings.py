@@ -245,3 +245,10 @@ def test_vmap_promotes_a_batch_of_scalars_as_each_alone(device, formula):
 def test_a_weight_with_no_dims_takes_part_in_lerps_promotion(lib):
     weight, one = lib.tensor(0.25), lib.ones(()).half()
     return one.lerp(one * 3, weight), one.expand(2).lerp(one * 3, weight)
+
+
+@pytest.mark.parametrize("scan", [wgpu_tensor.cummax, wgpu_tensor.cummin])
+def test_the_gradient_of_an_empty_running_extreme_has_no_history(device, scan):
+    x = wgpu_tensor.ones(2, 0, 3, requires_grad=True)
+    (gradient,) = wgpu_tensor.autograd.grad(scan(x, 1).values.sum(), x)
+    assert (gradient.shape, gradient.requires_grad) == (x.shape, False)
