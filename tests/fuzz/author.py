@@ -92,7 +92,8 @@ class Author:
             self.oracle.run(statement, Referee())
 
     def _try(self, statement, may_raise=True, dtype=None):
-        referee, before = Referee(), set(self.oracle.names)
+        referee = Referee()
+        before = {*self.oracle.names, "__warningregistry__"}  # which Python adds at the first warning
         error = self.oracle.run(statement, referee).error
         if error is None:
             made = [each for name, each in self.oracle.names.items() if name not in before]
