@@ -43,6 +43,10 @@ fn negated_where_f32(condition: bool, x: f32) -> f32 {
 // Gives a finite x below 2^127 back unchanged, but no compiler can reassociate a sum across it.
 fn fenced_f32(x: f32) -> f32 { return min(x, 0x1p127f); }
 
+// These give x back, by way of a zero that the compiler cannot see. They differ so that it cannot equate them.
+fn veiled_left_f32(x: f32, zero: u32) -> f32 { return bitcast<f32>(bitcast<u32>(x) | zero); }
+fn veiled_right_f32(x: f32, zero: u32) -> f32 { return bitcast<f32>(bitcast<u32>(x) ^ zero); }
+
 // x * 2^power for a positive normal x, overflowing to infinity and underflowing to zero.
 fn scaled_f32(x: f32, power: i32) -> f32 {
     let bits = bitcast<u32>(x);

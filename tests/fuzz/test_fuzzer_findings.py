@@ -2,6 +2,7 @@
 
 import warnings
 
+import numpy as np
 import pytest
 import torch
 from core.oracle import Case, cases, each_case, exactly, indices, like_torch, noise, of
@@ -252,3 +253,28 @@ def test_the_gradient_of_an_empty_running_extreme_has_no_history(device, scan):
     x = wgpu_tensor.ones(2, 0, 3, requires_grad=True)
     (gradient,) = wgpu_tensor.autograd.grad(scan(x, 1).values.sum(), x)
     assert (gradient.shape, gradient.requires_grad) == (x.shape, False)
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "(y > 0) * x",
+        "x * y.isnan()",
+        "(x * (y > 0).int()).view(6, 6).sum(1)",
+        "x / ((y > 0) ^ (y > 0))",
+        "x // ((y > 0) ^ (y > 0)).float()",
+        "x + -x",
+        "x + y - y",
+        "x * y - y * x",
+        "x * (1 - y) + x * y",
+        "x * x.reciprocal()",
+        "x.lerp(y, (y > 0).float())",
+        "x + 2.0**40 - 2.0**40",
+    ],
+)
+def test_drivers_do_no_algebra_across_fused_ops(device, formula):
+    def result(lib):
+        x = lib.tensor([torch.nan, torch.inf, -torch.inf, 0, 1, -2])
+        return eval(formula, {"x": x.repeat_interleave(6).clone(), "y": x.repeat(6)}).numpy()
+
+    np.testing.assert_array_equal(result(wgpu_tensor), result(torch))

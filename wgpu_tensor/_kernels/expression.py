@@ -20,6 +20,7 @@ from .ir import Constant, Group, Value, View, Window
 Lanes: TypeAlias = tuple[str, ...]  # one WGSL expression for each element
 
 _SMALL_COUNT = (1 << 21) - 4  # see `small_quotient`; the last quad may overshoot
+_ALGEBRA = ("add", "sub", "mul", "div", "floor_divide")
 _NARROW = {
     dtypes.float16: "narrow_f16",
     dtypes.bfloat16: "narrow_bf16",
@@ -176,10 +177,8 @@ class Body:
             return self._rounded(operands[0], value.dtype)
         if primitive is COPY:
             return self._converted(operands[0], given, value.dtype)
-        if given._kind == "f32" and primitive.name in ("sub", "div") and operands[0] == operands[1]:
-            # Drivers fold `x - x` to zero, even at infinity, unless they cannot tell that it is x.
-            zero = self.interface.parameter("zero", 0)
-            operands[1] = tuple(f"bitcast<f32>(bitcast<u32>({lane}) ^ {zero})" for lane in operands[1])
+        if primitive.name in _ALGEBRA and given._kind in ("f32", "c64"):
+            operands = self._veiled(value, operands, given._kind)
         if can_fault(value):
             self.interface.bind_faults()
             assert primitive.check is not None
@@ -191,6 +190,17 @@ class Body:
             self.lines += [f"check({truth}, {primitive.check.value}u);" for truth in truths]
         calls = (f"{primitive.name}_{given._kind}({', '.join(each)})" for each in zip(*operands, strict=True))
         return self._rounded(tuple(map(self.let, calls)), value.dtype)
+
+    def _veiled(self, value: Value, operands: list[Lanes], kind: str) -> list[Lanes]:
+        """Hides where operands came from, or drivers fold `x - x`, `x + y - y` and `mask * x`, NaN or not."""
+        veiled, is_repeated = [], operands[0] == operands[1]
+        for side, operand, lanes in zip(("left", "right"), value.operands, operands, strict=True):
+            is_fused = isinstance(operand, View) and operand.value in self._group.members
+            if is_fused or is_repeated:
+                zero = self.interface.parameter("zero", 0)
+                lanes = tuple(f"veiled_{side}_{kind}({lane}, {zero})" for lane in lanes)
+            veiled.append(lanes)
+        return veiled
 
     def _operand(self, operand: View | Constant, index: Index, given: dtype) -> Lanes:
         if isinstance(operand, View):
