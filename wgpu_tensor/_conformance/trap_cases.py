@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from .case import FLOATS, INTEGERS, Case
+from .case import COMPLEX, FLOATS, INTEGERS, Case
 from .variants import WINDOWS
 
 _BOTH_KINDS = ("gpu", "swiftshader")
@@ -16,6 +16,7 @@ def _fast_math() -> Iterator[Case]:
         ("ne", "itself", "(lambda x: x != x)(hard())"),
         ("sub", "itself", "(lambda x: x - x)(hard())"),
         ("mul", "by-zero", "hard() * 0.0"),
+        ("mul", "by-mask", "(lambda x, y: (y > 0) * x)(*pairs())"),
         ("clamp", "nan", "hard().clamp(0, 1)"),
         ("relu", "nan", "hard().relu()"),
         ("isnan", "fused", "(lambda x, y: (x * y).isnan())(*pairs())"),
@@ -25,6 +26,8 @@ def _fast_math() -> Iterator[Case]:
         ("copy", "fused-bfloat16", "hard().bfloat16().float()"),
     ]:
         yield from Case(op, situation, code).over(FLOATS)
+    cancels = Case("add", "own-negation", "(lambda x: x + -x)(hard())")
+    yield from cancels.over((*FLOATS, *COMPLEX), quick_dtypes=COMPLEX)
     yield Case("sin", "rotary", "between(1e3, 1e6).sin()", 16)
     yield Case("cos", "near-zeros", "given(np.arange(1, 999) * np.pi / 2).cos()", 16)
     yield Case("pow", "negative-base", "between(-9, -1) ** indices(7, 1001)", 16)
