@@ -287,9 +287,14 @@
       features: [...adapter.features],
       languageFeatures: [...(navigator.gpu.wgslLanguageFeatures ?? [])],
       limits,
-      async open(maxBufferSize, maxStorageBufferBindingSize, maxStorageBuffersPerShaderStage, ...features) {
+      async open(bufferBytes, bindingBytes, storageBuffers, workgroupBytes, ...features) {
         const requiredFeatures = features.filter((name) => adapter.features.has(name));
-        const requiredLimits = { maxBufferSize, maxStorageBufferBindingSize, maxStorageBuffersPerShaderStage };
+        const requiredLimits = {
+          maxBufferSize: bufferBytes,
+          maxStorageBufferBindingSize: bindingBytes,
+          maxStorageBuffersPerShaderStage: storageBuffers,
+          maxComputeWorkgroupStorageSize: workgroupBytes,
+        };
         return new Backend(await adapter.requestDevice({ requiredLimits, requiredFeatures }));
       },
     };

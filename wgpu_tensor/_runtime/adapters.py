@@ -42,6 +42,14 @@ def baseline_requested() -> bool:
     return is_switched_on("WGPU_TENSOR_BASELINE")
 
 
+def checks_requested() -> str:
+    """What becomes of a stray index in one of our own kernels: nothing, clamping, or an error."""
+    checks = os.environ.get("WGPU_TENSOR_CHECKS", "").strip().lower() or "off"
+    if checks not in ("off", "on", "audit"):
+        raise ValueError(f"WGPU_TENSOR_CHECKS={checks!r} is none of: off, on, audit.")
+    return checks
+
+
 @cache
 def all_adapters() -> tuple[Adapter, ...]:
     """The adapters of this machine, best first. OpenGL breaks WGSL's integer rules, so it must be named."""
@@ -108,5 +116,6 @@ def limits_to_request(adapter: Adapter) -> Limits:
         buffer_bytes=usable(adapter.limits.buffer_bytes),
         binding_bytes=usable(adapter.limits.binding_bytes),
         storage_buffers=min(adapter.limits.storage_buffers, _MOST_STORAGE_BUFFERS),
+        workgroup_bytes=adapter.limits.workgroup_bytes,
         features=adapter.limits.features & {TIMESTAMPS, SUBGROUPS, FLOAT16, PACKED_DOTS},
     )

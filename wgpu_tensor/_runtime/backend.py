@@ -30,6 +30,7 @@ class Limits:
     buffer_bytes: int = 256 << 20
     binding_bytes: int = 128 << 20
     storage_buffers: int = 8
+    workgroup_bytes: int = 16 << 10
     features: frozenset[str] = frozenset()  # the optional ones in use
 
 
@@ -56,6 +57,7 @@ class Adapter:
     limits: Limits
     features: frozenset[str]
     open: Callable[[Limits], Backend]
+    maker: str = ""  # of the chip, as browsers spell it. On the desktop `vendor` may name the driver.
 
     def __str__(self) -> str:
         return f"{self.name} ({self.backend}, {self.kind})"
@@ -110,10 +112,11 @@ class Backend(Protocol):
 
     def write(self, buffer: Handle, offset: int, data: memoryview) -> None: ...
 
-    def create_pipeline(self, source: str, writable: tuple[bool, ...]) -> Handle:
+    def create_pipeline(self, source: str, writable: tuple[bool, ...], trusted: bool = False) -> Handle:
         """Compiles `main`, or raises ShaderError.
 
         Binding 0 is a uniform buffer, and a storage buffer follows for each item of `writable`.
+        Code that is `trusted` may be compiled with no bounds checks.
         """
 
     def check_pipeline(self, pipeline: Handle) -> None:

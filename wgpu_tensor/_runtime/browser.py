@@ -86,16 +86,18 @@ async def discover(choose_limits: ChooseLimits) -> list[Adapter]:
             buffer_bytes=int(found.limits.maxBufferSize),
             binding_bytes=int(found.limits.maxStorageBufferBindingSize),
             storage_buffers=found.limits.maxStorageBuffersPerShaderStage,
+            workgroup_bytes=found.limits.maxComputeWorkgroupStorageSize,
             features=frozenset([*found.features, *found.languageFeatures]),
         ),
         features=frozenset(found.features),
         open=open_backend,
+        maker=found.vendor,
     )
     if found.fallback or any(word in f"{name} {adapter.driver}".lower() for word in _SOFTWARE_NAMES):
         adapter = replace(adapter, kind="software")
     granted = choose_limits(adapter)
     try:
-        sizes = granted.buffer_bytes, granted.binding_bytes, granted.storage_buffers
+        sizes = granted.buffer_bytes, granted.binding_bytes, granted.storage_buffers, granted.workgroup_bytes
         device = await found.open(*sizes, *granted.features)
     except JsException as error:
         raise RuntimeError(f"The browser could not open {adapter}: {error.message}") from None
@@ -161,7 +163,7 @@ class BrowserBackend:
         """Writes a JavaScript ArrayBuffer, without copying it into Python's heap."""
         self._script.writeJs(buffer.index, offset, data)
 
-    def create_pipeline(self, source: str, writable: tuple[bool, ...]) -> Handle:
+    def create_pipeline(self, source: str, writable: tuple[bool, ...], trusted: bool = False) -> Handle:
         pipeline = self._new_handle()
         access = "".join("w" if flag else "r" for flag in writable)
         self._script.createPipeline(pipeline.index, with_directives(source), access)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from .adapters import limits_to_request
+from .adapters import checks_requested, limits_to_request
 from .backend import Adapter, Command, Dispatch, Handle, PendingRead, Range, ShaderError
 from .faults import FaultWord
 from .pool import Buffer, BufferPool
@@ -38,7 +38,13 @@ class Gpu:
     def __init__(self, adapter: Adapter) -> None:
         self.adapter = adapter
         self.limits = limits_to_request(adapter)
-        self.backend = adapter.open(self.limits)
+        self.checks = checks_requested()
+        granted = self.limits
+        if self.checks == "audit":  # which binds the fault word in every kernel
+            buffers = min(granted.storage_buffers + 1, adapter.limits.storage_buffers)
+            granted = replace(granted, storage_buffers=buffers)
+            self.limits = replace(granted, storage_buffers=buffers - 1)
+        self.backend = adapter.open(granted)
         self.lock = threading.RLock()
         self.pool = BufferPool(self.backend, self.limits.buffer_bytes)
         self.stats = Stats()
@@ -52,9 +58,9 @@ class Gpu:
         self.backend.check()
         self.backend.catch_up(_SUBMITS_AHEAD)
 
-    def _compile(self, source: str, writable: tuple[bool, ...]) -> Handle:
+    def _compile(self, source: str, writable: tuple[bool, ...], trusted: bool = False) -> Handle:
         try:
-            pipeline = self.backend.create_pipeline(source, writable)
+            pipeline = self.backend.create_pipeline(source, writable, trusted)
         except ShaderError as error:
             listing = "\n".join(f"{n:4} {line}" for n, line in enumerate(source.splitlines(), 1))
             raise ShaderError(f"{error}\n{listing}") from None

@@ -27,10 +27,22 @@ from .backend import (
     Range,
     ShaderError,
 )
+from .native_modules import create_trusted_module
 from .native_queue import Queue, Read, check_process, refuse_forks
 from .native_types import look_up_types_directly
 
 _KINDS = {"DiscreteGPU": "discrete", "IntegratedGPU": "integrated", "CPU": "software"}
+_MAKERS = {  # by Vulkan's and DXGI's vendor ID
+    0x1002: "amd",
+    0x1010: "img-tec",
+    0x106B: "apple",
+    0x10DE: "nvidia",
+    0x13B5: "arm",
+    0x14E4: "broadcom",
+    0x1AE0: "google",
+    0x5143: "qualcomm",
+    0x8086: "intel",
+}
 _STORAGE = wgpu.BufferUsage.STORAGE | wgpu.BufferUsage.COPY_SRC | wgpu.BufferUsage.COPY_DST
 _UNIFORM = wgpu.BufferUsage.UNIFORM | wgpu.BufferUsage.COPY_DST
 _FEATURE_NAMES = {TIMESTAMPS: "timestamp-query", SUBGROUPS: "subgroup", FLOAT16: "shader-f16"}
@@ -63,10 +75,12 @@ def _describe(adapter: Any) -> Adapter:
             buffer_bytes=limits["max-buffer-size"],
             binding_bytes=limits["max-storage-buffer-binding-size"],
             storage_buffers=limits["max-storage-buffers-per-shader-stage"],
+            workgroup_bytes=limits["max-compute-workgroup-storage-size"],
             features=frozenset([*granted, PACKED_DOTS]),
         ),
         features=frozenset(adapter.features),
         open=partial(NativeBackend, adapter),
+        maker=_MAKERS.get(info["vendor_id"], ""),
     )
 
 
@@ -94,7 +108,7 @@ class NativeBackend:
                 "max-compute-workgroup-size-x": 256,
                 "max-compute-workgroup-size-y": 256,
                 "max-compute-workgroup-size-z": 64,
-                "max-compute-workgroup-storage-size": 16384,
+                "max-compute-workgroup-storage-size": limits.workgroup_bytes,
                 "max-compute-workgroups-per-dimension": 65535,
                 "min-storage-buffer-offset-alignment": 256,
                 "min-uniform-buffer-offset-alignment": 256,
@@ -121,11 +135,15 @@ class NativeBackend:
     def write(self, buffer: Handle, offset: int, data: memoryview) -> None:
         self._queue.write(buffer, offset, data)
 
-    def create_pipeline(self, source: str, writable: tuple[bool, ...]) -> Handle:
+    def create_pipeline(self, source: str, writable: tuple[bool, ...], trusted: bool = False) -> Handle:
         self.check()
         group_layout, pipeline_layout = self._layouts_for(writable)
         try:
-            stage = {"module": self._device.create_shader_module(code=source), "entry_point": "main"}
+            if trusted:
+                module = create_trusted_module(self._device, source)
+            else:
+                module = self._device.create_shader_module(code=source)
+            stage = {"module": module, "entry_point": "main"}
             native = self._device.create_compute_pipeline(layout=pipeline_layout, compute=stage)
         except wgpu.GPUError as error:
             self.submit(())  # raises if the cause is a lost device

@@ -58,6 +58,8 @@ class Queue:
         self._device = device
         self._largest_bytes = largest_bytes
         self._timeout = _timeout_from_environment()
+        # A driver with no GPU behind it runs nothing. It serves to read machine code, and to time the host.
+        self._checks_receipts = os.environ.get("WGPU_TENSOR_RECEIPTS") != "0"
         self._loss: str | None = None
         self._overdue: Read | None = None
         self._idle_staging: list[Any] = []
@@ -217,6 +219,10 @@ class Read:
         del self._mapped, self._staging
         queue._finished = max(queue._finished, self._submitted)
         receipt = data[self._size :]
-        if receipt and int.from_bytes(receipt, "little") != self._passes % (1 << 32):
+        if (
+            queue._checks_receipts
+            and receipt
+            and int.from_bytes(receipt, "little") != self._passes % (1 << 32)
+        ):
             queue._lose("it dropped some of its work, as when the system stops a kernel that runs too long")
         return data[: self._size]
