@@ -1,15 +1,75 @@
-// Attention for a few queries. A workgroup takes one query and one piece of the keys. By turns, each
-// thread scores a key, and then sums a quad of the output over those keys. Hidden keys are never read,
-// so the unused part of a cache costs little.
-// Dispatch: one workgroup for each piece of each query.
-// Result:   the output; or with SPLIT, for attention_merge.wgsl, each piece's unscaled output quads and
-//           then a quad that starts with its maximum and its sum.
+// Attention for a few queries, where reading the keys and values is the whole cost. So QUERIES that share
+// them, as a group of heads does, read them once, and hidden ones are not read at all. A team of LANES
+// threads takes four keys at a time, with the features across its lanes. Each team holds its own running
+// maximum, sum and output, and they are joined at the end.
+// Dispatch: one workgroup for each task (attention_tasks.wgsl) of QUERIES rows.
 // Assumes:  VALUE_QUADS <= THREADS.
-// Prelude:  see attention_operands.wgsl; const THREADS, KEY_QUADS, VALUE_QUADS, SPLIT;
-//           params.groups, pieces, piece.
+// Prelude:  see attention_operands.wgsl; const THREADS, LANES, QUERIES; KEY_TURNS, VALUE_TURNS: a lane's
+//           quads of a head; OUTPUTS = QUERIES * VALUE_TURNS; params.groups.
 
-var<workgroup> q: array<vec4<f32>, KEY_QUADS>;
-var<workgroup> scores: array<f32, THREADS>;
+const TEAMS = THREADS / LANES;
+const KEY_WIDTH = LANES * KEY_TURNS;
+
+var<workgroup> queries: array<vec4<f32>, QUERIES * KEY_WIDTH>;
+var<workgroup> shares: array<vec4<f32>, THREADS * max(QUERIES, VALUE_TURNS)>;
+var<workgroup> summaries: array<vec2<f32>, TEAMS>;
+
+// Rows past a family's last repeat it.
+fn head_of(task: Task, row: u32) -> Head {
+    return find_head((task.family * params.family_rows + min(task.first + row, params.family_rows - 1u)) / params.queries);
+}
+
+fn query_of(task: Task, row: u32) -> u32 { return min(task.first + row, params.family_rows - 1u) % params.queries; }
+
+// Leaves this lane's part of each score in `shares`.
+fn share_products(head: Head, key: u32, thread: u32) {
+    var products: array<vec4<f32>, QUERIES>;
+    for (var turn = 0u; turn < KEY_TURNS; turn++) { // unroll
+        let quad = thread % LANES + LANES * turn;
+        let keys = transpose(mat4x4(
+            key_quad(head, key, quad), key_quad(head, key + 1u, quad), key_quad(head, key + 2u, quad), key_quad(head, key + 3u, quad),
+        ));
+        for (var row = 0u; row < QUERIES; row++) { // unroll
+            products[row] = add_row_product(products[row], queries[row * KEY_WIDTH + quad], keys);
+        }
+    }
+    for (var row = 0u; row < QUERIES; row++) { // unroll
+        shares[row * THREADS + thread] = products[row];
+    }
+}
+
+fn team_products(row: u32, team: u32) -> vec4<f32> {
+    var products = vec4(0.0);
+    for (var lane = 0u; lane < LANES; lane++) { // unroll
+        products += shares[row * THREADS + team * LANES + lane];
+    }
+    return products;
+}
+
+// Zeros for unseen keys, since an unused slot of a cache may hold anything.
+fn value_block(head: Head, key: u32, quad: u32, unseen: vec4<bool>) -> mat4x4<f32> {
+    var block: mat4x4<f32>;
+    for (var i = 0u; i < 4u; i++) { // unroll
+        block[i] = select(value_quad(head, key + i, quad), vec4(0.0), unseen[i]);
+    }
+    return block;
+}
+
+// Joins what the teams left in `shares` and `summaries`.
+fn store_joined(task: Task, row: u32, quad: u32) {
+    var highest = LOWEST_F32;
+    for (var team = 0u; team < TEAMS; team++) {
+        highest = max(highest, summaries[team].x);
+    }
+    var total = 0.0;
+    var output = vec4(0.0);
+    for (var team = 0u; team < TEAMS; team++) {
+        let weight = decay(vec4(summaries[team].x - highest)).x;
+        total += weight * summaries[team].y;
+        output += weight * shares[(quad / LANES) * THREADS + team * LANES + quad % LANES];
+    }
+    store_output(task, task.first + row, quad, output, highest, total);
+}
 
 @compute @workgroup_size(THREADS)
 fn main(
@@ -17,60 +77,71 @@ fn main(
     @builtin(num_workgroups) grid: vec3<u32>,
     @builtin(local_invocation_index) thread: u32,
 ) {
-    let index = flat_group(group, grid);
-    if index >= params.groups {
+    if flat_group(group, grid) >= params.groups {
         return;
     }
-    let row = index / params.pieces;
-    let head = find_head(row / params.queries);
-    let query = row % params.queries;
-    let start = (index % params.pieces) * params.piece;
-    let end = min(start + params.piece, select(params.keys, min(params.keys, query + 1u), CAUSAL));
+    let task = find_task(flat_group(group, grid), QUERIES);
+    let team = (thread / LANES) & (TEAMS - 1u);
+    let end = min(task.end, causal_keys(0u, params.queries).y);
 
-    for (var d = thread; d < KEY_QUADS; d += THREADS) {
-        q[d] = query_quad(head, query, d);
+    var heads: array<Head, QUERIES>;
+    var places: array<u32, QUERIES>;
+    var summary: array<vec2<f32>, QUERIES>; // maximum, sum
+    for (var row = 0u; row < QUERIES; row++) { // unroll
+        heads[row] = head_of(task, row);
+        places[row] = query_of(task, row);
+        summary[row] = vec2(LOWEST_F32, 0.0);
+        if thread < KEY_WIDTH { queries[row * KEY_WIDTH + thread] = query_quad(heads[row], places[row], thread); }
     }
-    var highest = LOWEST_F32;
-    var total = 0.0;
-    var output = vec4(0.0);
+    var outputs: array<vec4<f32>, OUTPUTS>;
 
-    for (var first = start; first < end; first += THREADS) {
+    for (var first = task.start; first < end; first += 4u * TEAMS) {
+        let key = first + 4u * team;
+        var sights: array<Sight, QUERIES>;
+        var unseen = vec4(true);
+        for (var row = 0u; row < QUERIES; row++) { // unroll
+            sights[row] = sight(heads[row], places[row], key);
+            unseen &= sights[row].hidden;
+        }
         workgroupBarrier();
-        var score = score_bias(head, query, first + thread);
-        if !is_hidden(score) {
-            var products = vec4(0.0);
-            for (var d = 0u; d < KEY_QUADS; d++) { // unroll
-                products = fma(q[d], key_quad(head, first + thread, d), products);
-            }
-            score += quad_sum(products);
+        if !all(unseen) {
+            share_products(heads[0], key, thread);
         }
-        scores[thread] = score;
         workgroupBarrier();
-
-        let count = select(0u, min(THREADS, end - first), thread < VALUE_QUADS);
-        for (var i = 0u; i < count; i++) {
-            if !is_hidden(scores[i]) {
-                let raised = max(highest, scores[i]);
-                let shrink = exp_f32(highest - raised);
-                let weight = exp_f32(scores[i] - raised);
-                highest = raised;
-                total = total * shrink + weight;
-                output = output * shrink + weight * value_quad(head, first + i, thread);
+        if !all(unseen) {
+            var weights: array<vec4<f32>, QUERIES>;
+            var shrinks: array<f32, QUERIES>;
+            for (var row = 0u; row < QUERIES; row++) { // unroll
+                let scores = biased_scores(team_products(row, team), sights[row]);
+                let highest = max(summary[row].x, quad_max(scores));
+                shrinks[row] = decay(vec4(summary[row].x - highest)).x;
+                weights[row] = weights_of(scores, vec4(highest), sights[row].hidden);
+                summary[row] = vec2(highest, fma(summary[row].y, shrinks[row], quad_sum(weights[row])));
+            }
+            for (var turn = 0u; turn < VALUE_TURNS; turn++) { // unroll
+                let values = value_block(heads[0], key, thread % LANES + LANES * turn, unseen);
+                for (var row = 0u; row < QUERIES; row++) { // unroll
+                    let at = row * VALUE_TURNS + turn;
+                    outputs[at] = add_row_product(outputs[at] * shrinks[row], weights[row], values);
+                }
             }
         }
     }
 
-    if thread >= VALUE_QUADS {
-        return;
-    }
-    if SPLIT {
-        let first = 4u * index * (VALUE_QUADS + 1u);
-        store(first + 4u * thread, 4u, output);
-        if thread == 0u {
-            store(first + 4u * VALUE_QUADS, 4u, vec4(highest, total, 0.0, 0.0));
+    // The first row is stored and the rest move up, so that the epilogue is inlined once.
+    for (var row = 0u; row < QUERIES; row++) {
+        workgroupBarrier();
+        for (var turn = 0u; turn < VALUE_TURNS; turn++) { // unroll
+            shares[turn * THREADS + thread] = outputs[turn];
         }
-    } else {
-        let share = select(1.0 / total, 0.0, eq_f32(total, 0.0));
-        store(row * VALUE_SIZE + 4u * thread, VALUE_SIZE - 4u * thread, output * share);
+        if thread % LANES == 0u { summaries[team] = summary[0]; }
+        workgroupBarrier();
+        if thread < VALUE_QUADS { store_joined(task, row, thread); }
+        for (var i = 0u; i < OUTPUTS; i++) { // unroll
+            outputs[i] = outputs[(i + VALUE_TURNS) % OUTPUTS];
+        }
+        for (var i = 0u; i < QUERIES; i++) { // unroll
+            summary[i] = summary[(i + 1u) % QUERIES];
+        }
     }
 }

@@ -1,6 +1,6 @@
-// Joins the pieces that attention_decode.wgsl left, weighing each by its maximum.
+// Joins the pieces that a forward kernel left (attention_tasks.wgsl), weighing each by its maximum.
 // Dispatch: one thread for each quad of the output.
-// Prelude:  const THREADS, VALUE_SIZE, VALUE_QUADS; fn load, store; params.rows, pieces.
+// Prelude:  const THREADS, VALUE_SIZE, VALUE_QUADS; fn load, store; params.first_row, rows, pieces.
 
 @compute @workgroup_size(THREADS)
 fn main(
@@ -21,12 +21,11 @@ fn main(
         let first = 4u * (row * params.pieces + piece) * (VALUE_QUADS + 1u);
         let summary = load(first + 4u * VALUE_QUADS, 4u);
         let raised = max(highest, summary.x);
-        let shrink = exp_f32(highest - raised);
-        let weight = exp_f32(summary.x - raised);
+        let shrink = decay(vec4(highest - raised)).x;
+        let weight = decay(vec4(summary.x - raised)).x;
         highest = raised;
         total = total * shrink + weight * summary.y;
         output = output * shrink + weight * load(first + feature, 4u);
     }
-    let share = select(1.0 / total, 0.0, eq_f32(total, 0.0));
-    store(row * VALUE_SIZE + feature, VALUE_SIZE - feature, output * share);
+    store((params.first_row + row) * VALUE_SIZE + feature, VALUE_SIZE - feature, averaged(output, total));
 }

@@ -1,8 +1,11 @@
 // What the attention kernels share: reading queries, keys, values and the mask at any strides.
-// Prelude:  const KEY_SIZE, VALUE_SIZE, CAUSAL; fn load_q, load_k, load_v, q_matrix, k_matrix, v_matrix,
-//           mask_matrix, mask_bias, scale; params.queries, keys and strides.
+// Prelude:  const KEY_SIZE, VALUE_SIZE, QUADS_READ, STREAMED, CAUSAL; const OWNS_KEYS: whether queries and keys have traded
+//           places (attention_sweep.wgsl); fn load_q, load_k, load_v, q_matrix, k_matrix, v_matrix,
+//           mask_matrix, mask_bits, scale; params.queries, keys, strides, and first_key: the position of
+//           key 0 among the queries.
 
 struct Head {
+    index: u32,
     q: u32, // where each matrix starts
     k: u32,
     v: u32,
@@ -10,35 +13,78 @@ struct Head {
 }
 
 fn find_head(index: u32) -> Head {
-    return Head(q_matrix(index), k_matrix(index), v_matrix(index), mask_matrix(index));
+    return Head(index, q_matrix(index), k_matrix(index), v_matrix(index), mask_matrix(index));
 }
 
-// Features 4 * quad and the next three, with zeros past the head's size.
+// Features 4 * quad and the next three, with zeros past the head's size. A row past the last repeats it.
 
 fn query_quad(head: Head, query: u32, quad: u32) -> vec4<f32> {
-    let first = head.q + query * params.q_row_stride + 4u * quad * params.q_stride;
-    return features(load_q(first, params.q_stride, KEY_SIZE - 4u * quad), KEY_SIZE, quad) * scale();
+    let start = head.q + min(query, params.queries - 1u) * params.q_row_stride;
+    return features(load_q(start, params.q_stride, KEY_SIZE, inside(quad, KEY_SIZE)), KEY_SIZE, quad) * scale();
 }
 
 fn key_quad(head: Head, key: u32, quad: u32) -> vec4<f32> {
-    let first = head.k + key * params.k_row_stride + 4u * quad * params.k_stride;
-    return features(load_k(first, params.k_stride, KEY_SIZE - 4u * quad), KEY_SIZE, quad);
+    let start = head.k + min(key, params.keys - 1u) * params.k_row_stride;
+    return features(load_k(start, params.k_stride, KEY_SIZE, inside(quad, KEY_SIZE)), KEY_SIZE, quad);
 }
 
 fn value_quad(head: Head, key: u32, quad: u32) -> vec4<f32> {
-    let first = head.v + key * params.v_row_stride + 4u * quad * params.v_stride;
-    return load_v(first, params.v_stride, VALUE_SIZE - 4u * quad);
+    let start = head.v + min(key, params.keys - 1u) * params.v_row_stride;
+    return features(load_v(start, params.v_stride, VALUE_SIZE, inside(quad, VALUE_SIZE)), VALUE_SIZE, quad);
 }
+
+// Kernels ask for whole multiples of QUADS_READ quads, so a head of such a size needs no care.
+fn is_whole(size: u32) -> bool { return size % (4u * QUADS_READ) == 0u; }
+
+fn inside(quad: u32, size: u32) -> u32 { return select(min(quad, (size - 1u) / 4u), quad, is_whole(size)); }
 
 fn features(values: vec4<f32>, size: u32, quad: u32) -> vec4<f32> {
-    return select(vec4(0.0), values, quad_lanes(select(size - 4u * quad, 4u, size % 4u == 0u)));
+    if is_whole(size) {
+        return values;
+    }
+    return select(vec4(0.0), values, 4u * quad + vec4(0u, 1u, 2u, 3u) < vec4(size));
 }
 
-// What to add to a score: -inf where the query must not see the key, or there is no such key.
-fn score_bias(head: Head, query: u32, key: u32) -> f32 {
-    let inside = min(key, params.keys - 1u);
-    let bias = mask_bias(head.mask + query * params.mask_row_stride + inside * params.mask_stride);
-    return select(bias, -infinity_f32(), key >= params.keys || (CAUSAL && key > query));
+// What a query sees of four keys. Fast math assumes that no float is infinite, so "hidden" is a bool,
+// and a mask's -inf is only ever handled as bits.
+struct Sight {
+    hidden: vec4<bool>,
+    bias: vec4<f32>, // to add to the other scores
 }
 
-fn is_hidden(bias: f32) -> bool { return bitcast<u32>(bias) == 0xff800000u; }
+const HIDDEN_BITS = 0xff800000u;
+
+fn bool_mask_bits(seen: array<bool, 4>) -> vec4<u32> {
+    return select(vec4(HIDDEN_BITS), vec4(0u), vec4(seen[0], seen[1], seen[2], seen[3]));
+}
+
+fn float_mask_bits(bias: vec4<f32>) -> vec4<u32> { return bitcast<vec4<u32>>(bias) | vec4(unseen_zero()); }
+
+// Of the four keys from `first`, a multiple of 4; or if STREAMED, of that one key in every lane.
+// Keys past the last are hidden.
+fn sight(head: Head, query: u32, first: u32) -> Sight {
+    let start = head.mask + min(query, params.queries - 1u) * params.mask_row_stride;
+    let bits = mask_bits(start, min(first, params.keys - 1u));
+    let keys = first + select(vec4(0u, 1u, 2u, 3u), vec4(0u), STREAMED);
+    let places = keys + params.first_key;
+    let too_late = select(places > vec4(query), vec4(query) > places, OWNS_KEYS) & vec4(CAUSAL);
+    let masked = bits == vec4(HIDDEN_BITS);
+    return Sight(masked | too_late | (keys >= vec4(params.keys)), bitcast<vec4<f32>>(select(bits, vec4(0u), masked)));
+}
+
+// The first key that causality leaves to any of `count` queries, as a multiple of 4, and the one past the last.
+fn causal_keys(first: u32, count: u32) -> vec2<u32> {
+    if CAUSAL && OWNS_KEYS {
+        return vec2((max(first, params.first_key) - params.first_key) & ~3u, params.keys);
+    }
+    return vec2(0u, select(params.keys, min(params.keys, max(first + count, params.first_key) - params.first_key), CAUSAL));
+}
+
+// Hidden ones are the lowest finite float, so that they never raise a maximum.
+fn biased_scores(products: vec4<f32>, seen: Sight) -> vec4<f32> {
+    return select(products + seen.bias, vec4(LOWEST_F32), seen.hidden);
+}
+
+fn weights_of(scores: vec4<f32>, highest: vec4<f32>, hidden: vec4<bool>) -> vec4<f32> {
+    return select(decay(scores - highest), vec4(0.0), hidden);
+}

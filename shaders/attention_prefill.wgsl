@@ -1,36 +1,10 @@
-// Attention for many queries. Each thread streams the keys past one query, holding a running maximum,
-// sum and output, so the scores are never stored.
-// Dispatch: one workgroup for each THREADS queries of each head.
-// Prelude:  see attention_operands.wgsl; const THREADS, KEY_QUADS, VALUE_QUADS; params.groups;
-//           const STAGED: whether keys and values pass through workgroup memory, STEP at a time.
+// Attention for many queries, a tile of keys at a time. It holds a running maximum, sum and output, so the
+// scores are never stored. Tiles that causality or the mask hide are skipped.
+// Dispatch: one workgroup for each task (attention_tasks.wgsl) of 4 * DOWN queries of one head.
+// Prelude:  see attention_operands.wgsl and attention_tiles.wgsl; params.groups.
 
-var<workgroup> key_tile: array<vec4<f32>, select(1u, STEP * KEY_QUADS, STAGED)>;
-var<workgroup> value_tile: array<vec4<f32>, select(1u, STEP * VALUE_QUADS, STAGED)>;
-
-fn stage(head: Head, first: u32, thread: u32) {
-    workgroupBarrier();
-    for (var slot = thread; slot < STEP * KEY_QUADS; slot += THREADS) {
-        key_tile[slot] = key_quad(head, min(first + slot / KEY_QUADS, params.keys - 1u), slot % KEY_QUADS);
-    }
-    for (var slot = thread; slot < STEP * VALUE_QUADS; slot += THREADS) {
-        value_tile[slot] = value_quad(head, min(first + slot / VALUE_QUADS, params.keys - 1u), slot % VALUE_QUADS);
-    }
-    workgroupBarrier();
-}
-
-fn next_key(head: Head, key: u32, quad: u32) -> vec4<f32> {
-    if STAGED {
-        return key_tile[(key % STEP) * KEY_QUADS + quad];
-    }
-    return key_quad(head, key, quad);
-}
-
-fn next_value(head: Head, key: u32, quad: u32) -> vec4<f32> {
-    if STAGED {
-        return value_tile[(key % STEP) * VALUE_QUADS + quad];
-    }
-    return value_quad(head, key, quad);
-}
+fn own_quad(head: Head, of_values: bool, query: u32, quad: u32) -> vec4<f32> { return query_quad(head, query, quad); }
+fn summed_quad(head: Head, key: u32, quad: u32) -> vec4<f32> { return value_quad(head, key, quad); }
 
 @compute @workgroup_size(THREADS)
 fn main(
@@ -38,61 +12,36 @@ fn main(
     @builtin(num_workgroups) grid: vec3<u32>,
     @builtin(local_invocation_index) thread: u32,
 ) {
-    let index = flat_group(group, grid);
-    if index >= params.groups {
+    if flat_group(group, grid) >= params.groups {
         return;
     }
-    let blocks = ceil_div(params.queries, THREADS);
-    let head = find_head(index / blocks);
-    let first_query = (index % blocks) * THREADS;
-    let query = min(first_query + thread, params.queries - 1u);
-    let visible_keys = select(params.keys, min(params.keys, first_query + THREADS), CAUSAL);
+    let task = find_task(flat_group(group, grid), 4u * DOWN);
+    let head = find_head(task.family);
+    let end = min(task.end, causal_keys(task.first, 4u * DOWN).y);
 
-    var q: array<vec4<f32>, KEY_QUADS>;
-    for (var d = 0u; d < KEY_QUADS; d++) { // unroll
-        q[d] = query_quad(head, query, d);
-    }
-    var highest = LOWEST_F32;
-    var total = 0.0;
-    var output: array<vec4<f32>, VALUE_QUADS>;
-
-    for (var key = 0u; key < visible_keys; key++) {
-        if STAGED && key % STEP == 0u {
-            stage(head, key, thread);
+    var softmax = empty_softmax();
+    var outputs: Results;
+    for (var key = task.start; key < end; key += 4u * ACROSS) {
+        let sights = block_sights(head, task.first, key, thread);
+        if MASKED && is_masked_out(sights, thread) {
+            continue;
         }
-        var products = vec4(0.0);
-        for (var d = 0u; d < KEY_QUADS; d++) { // unroll
-            products = fma(q[d], next_key(head, key, d), products);
-        }
-        let bias = score_bias(head, query, key);
-        let hidden = is_hidden(bias);
-        let score = select(quad_sum(products) + bias, LOWEST_F32, hidden);
-        // The maximum rarely rises after the first few keys, so rescaling is rare too.
-        if score > highest {
-            let shrink = exp_f32(highest - score);
-            highest = score;
-            total *= shrink;
-            for (var d = 0u; d < VALUE_QUADS; d++) { // unroll
-                output[d] *= shrink;
+        softmax = with_tile(softmax, tile_products(head, false, task.first, key, thread), sights, thread);
+        for (var t = 0u; t < RESULT_TURNS; t++) { // unroll
+            for (var i = 0u; i < 4u; i++) { // unroll
+                outputs[t][i] *= softmax.shrink[i];
             }
         }
-        let weight = select(exp_f32(score - highest), 0.0, hidden);
-        total += weight;
-        for (var d = 0u; d < VALUE_QUADS; d++) { // unroll
-            output[d] = fma(vec4(weight), next_value(head, key, d), output[d]);
-        }
+        outputs = add_weighted(outputs, head, softmax.weights, key, thread);
     }
 
-    if first_query + thread < params.queries {
-        let share = select(1.0 / total, 0.0, eq_f32(total, 0.0));
-        let first = ((index / blocks) * params.queries + query) * VALUE_SIZE;
-        // A loop over a copy, so that the epilogue is inlined once and `output` stays in registers.
-        var finished: array<vec4<f32>, VALUE_QUADS>;
-        for (var d = 0u; d < VALUE_QUADS; d++) { // unroll
-            finished[d] = output[d] * share;
-        }
-        for (var d = 0u; d < VALUE_QUADS; d++) {
-            store(first + 4u * d, VALUE_SIZE - 4u * d, finished[d]);
-        }
+    var highest = softmax.highest;
+    var totals = final_totals(softmax, thread);
+    for (var i = 0u; i < 4u * RESULT_TURNS; i++) {
+        let row = task.first + 4u * down_of(thread) + i % 4u;
+        store_output(task, row, thread % ACROSS + ACROSS * (i / 4u), outputs[0][0], highest.x, totals.x);
+        outputs = moved_up(outputs);
+        highest = highest.yzwx;
+        totals = totals.yzwx;
     }
 }

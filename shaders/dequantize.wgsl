@@ -10,7 +10,6 @@ fn main(
 ) {
     let i = flat_group(group, grid) * THREADS + thread;
     if i < params.quads {
-        let along = i % params.row_quads;
-        store(4u * i, 4u, weight_quad(i / params.row_quads, along / 8u, along % 8u));
+        store(4u * i, 4u, weight_quad(i / params.row_quads, 4u * (i % params.row_quads), 0u));
     }
 }

@@ -1,42 +1,72 @@
-// A few rows times quantized weights. A thread takes a whole run of 32 weights from each of four columns
-// at a time, so that it reads every word and scale once.
-// Dispatch: see matmul_operands.wgsl. A team of LANES threads shares four columns, and splits their runs.
-// Assumes:  A_ALONG_K and B_ALONG_K; pieces of k are whole runs.
-// Prelude:  const ROWS (at most 4), LANES = params.lanes; see also blocks.wgsl and team.wgsl.
+// A step of gemv.wgsl over quantized weights: RUNS runs of each column. The rows meet the bare
+// codes, and the levels are applied once, to those sums:
+//     sum(x * weight) = scale * gain * (sum(x * code) - zero * sum(x)) + offset * sum(x)
+// Prelude:  see blocks.wgsl.
 
-alias Elem = vec4<f32>;
+// Of four neighbouring columns.
+struct Runs { x: Run, y: Run, z: Run, w: Run }
 
-fn fold(a: Elem, b: Elem, stage: u32) -> Elem { return a + b; }
+fn b_matrix(matrix: u32) -> u32 { return 0u; }
 
-@compute @workgroup_size(THREADS)
-fn main(
-    @builtin(workgroup_id) group: vec3<u32>,
-    @builtin(num_workgroups) grid: vec3<u32>,
-    @builtin(local_invocation_index) thread: u32,
-) {
-    if flat_group(group, grid) >= params.groups {
-        return;
-    }
-    let tile = find_tile(flat_group(group, grid), ROWS, 4u * THREADS / LANES);
-    let lane = select(thread % LANES, 0u, LANES == 1u);
-    let column = tile.column + 4u * (thread / LANES);
-    let stored = min(column + vec4(0u, 1u, 2u, 3u), vec4(params.n - 1u));
+fn column_start(tile: Tile, is_twin: bool, column: u32) -> u32 { return row_start(is_twin, column); }
 
-    var sums: array<vec4<f32>, ROWS>;
-    for (var run = tile.k_start / 32u + lane; run < tile.k_end / 32u; run += LANES) {
-        for (var quad = 0u; quad < 8u; quad++) { // unroll
-            let b = mat4x4(
-                weight_quad(stored.x, run, quad), weight_quad(stored.y, run, quad),
-                weight_quad(stored.z, run, quad), weight_quad(stored.w, run, quad),
-            );
+fn code_block(runs: Runs, half: u32, quad: u32) -> mat4x4<f32> {
+    return transpose(mat4x4(
+        codes(runs.x, half, quad), codes(runs.y, half, quad), codes(runs.z, half, quad), codes(runs.w, half, quad),
+    ));
+}
+
+fn level_quad(run: Run, half: u32) -> vec4<f32> {
+    let own = levels(run, half);
+    return vec4(own.scale, own.gain, own.zero, own.offset);
+}
+
+// The columns' scales, then their gains, zeros and offsets.
+fn level_block(runs: Runs, half: u32) -> mat4x4<f32> {
+    return transpose(mat4x4(
+        level_quad(runs.x, half), level_quad(runs.y, half), level_quad(runs.z, half), level_quad(runs.w, half),
+    ));
+}
+
+// The runs meet the rows from their quad `first`.
+fn add_run(before: Rows, tile: Tile, runs: Runs, first: u32) -> Rows {
+    var unscaled: Rows;
+    var totals: array<f32, ROWS>;
+    for (var half = 0u; half < 2u; half++) { // unroll
+        var products: Rows;
+        var half_totals: Rows;
+        for (var quad = 0u; quad < 4u; quad++) { // unroll
+            let b = code_block(runs, half, quad);
             for (var r = 0u; r < ROWS; r++) { // unroll
-                sums[r] += a_quad(tile, tile.row + r, 32u * run + 4u * quad) * b;
+                let a = load_a(a_row(tile, r), params.a_k_stride, params.k, first + (4u * half + quad));
+                products[r] = add_row_product(products[r], a, b);
+                half_totals[r] += a;
             }
         }
+        let own = level_block(runs, half);
+        for (var r = 0u; r < ROWS; r++) { // unroll
+            let total = quad_sum(half_totals[r]);
+            unscaled[r] += own[1] * (products[r] - own[2] * total);
+            totals[r] += total;
+        }
     }
-
+    let own = level_block(runs, 0u);
+    var sums = before;
     for (var r = 0u; r < ROWS; r++) { // unroll
-        let total = team_fold(sums[r], thread, lane, 1u, 0u);
-        if lane == 0u { store_quad(tile, tile.row + r, column, total); }
+        sums[r] = fma(own[0], unscaled[r], sums[r]) + own[3] * totals[r];
     }
+    return sums;
+}
+
+fn add_step(before: Rows, tile: Tile, is_twin: bool, starts: vec4<u32>, k: u32) -> Rows {
+    let runs = Runs(
+        find_run(is_twin, starts.x, k / 32u), find_run(is_twin, starts.y, k / 32u),
+        find_run(is_twin, starts.z, k / 32u), find_run(is_twin, starts.w, k / 32u),
+    );
+    var sums = before;
+    for (var i = 0u; i < RUNS; i++) { // unroll
+        let own = Runs(run_after(runs.x, i), run_after(runs.y, i), run_after(runs.z, i), run_after(runs.w, i));
+        sums = add_run(sums, tile, own, k / 4u + 8u * i);
+    }
+    return sums;
 }

@@ -4,10 +4,9 @@
 
 fn b_matrix(matrix: u32) -> u32 { return 0u; }
 
-fn b_quad(tile: Tile, k: u32, column: u32) -> vec4<f32> {
+fn b_quad(tile: Tile, k: u32, column: u32, skip: u32) -> vec4<f32> {
     if B_ALONG_K {
-        return weight_quad(min(column, params.n - 1u), k / 32u, (k / 4u) % 8u);
+        return weight_quad(min(column, params.n - 1u), k, skip);
     }
-    let inside = min(column, params.n - 4u);
-    return zero_past_k(weight_quad(min(k, params.k - 1u), inside / 32u, (inside / 4u) % 8u), tile, k, 0u);
+    return zero_past_k(weight_quad(inside_k(k), min(column, params.n - 4u), 0u), tile, k, 0u);
 }

@@ -1,5 +1,6 @@
 // What the matmul kernels share: finding a workgroup's tile, and reading A [m, k] at any strides.
-// B [k, n] is read by `b_quad`, of matmul_strided.wgsl or matmul_patches.wgsl.
+// B [k, n] is read by `b_quad`, of matmul_strided.wgsl, matmul_patches.wgsl or matmul_blocks.wgsl. Only the
+// last is asked to `skip` quads along k, which lets them share their scale.
 // Dispatch: one workgroup for each tile of each matrix of each piece of k, columns fastest.
 // Result:   [pieces, batch, m, n]; with several pieces, a second pass sums them.
 // Prelude:  const A_ALONG_K, B_ALONG_K: the direction in which a quad is read; const RAGGED_K;
@@ -36,14 +37,16 @@ fn find_tile(group: u32, rows: u32, columns: u32) -> Tile {
 // end of k it is zero, on both sides, since zero times a stray NaN is NaN.
 
 fn a_quad(tile: Tile, row: u32, k: u32) -> vec4<f32> {
-    let inside_k = select(k, min(k, (params.k - 1u) & select(~0u, ~3u, A_ALONG_K)), RAGGED_K);
-    let inside_row = min(row, (params.m - 1u) & select(~3u, ~0u, A_ALONG_K));
-    let first = tile.a + inside_row * params.a_row_stride + inside_k * params.a_k_stride;
     if A_ALONG_K {
-        return zero_past_k(load_a(first, params.a_k_stride, params.k - inside_k), tile, k, 1u);
+        return zero_past_k(load_a(a_row(tile, row), params.a_k_stride, params.k, inside_k(k) / 4u), tile, k, 1u);
     }
-    return zero_past_k(load_a(first, params.a_row_stride, params.m - inside_row), tile, k, 0u);
+    let line = tile.a + inside_k(k) * params.a_k_stride;
+    return zero_past_k(load_a(line, params.a_row_stride, params.m, min(row, params.m - 1u) / 4u), tile, k, 0u);
 }
+
+fn a_row(tile: Tile, row: u32) -> u32 { return tile.a + min(row, params.m - 1u) * params.a_row_stride; }
+
+fn inside_k(k: u32) -> u32 { return select(k, min(k, params.k - 1u), RAGGED_K); }
 
 fn zero_past_k(quad: vec4<f32>, tile: Tile, k: u32, step: u32) -> vec4<f32> {
     if !RAGGED_K {

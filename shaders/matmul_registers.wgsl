@@ -9,16 +9,9 @@
 fn b_block(tile: Tile, k: u32, column: u32) -> mat4x4<f32> {
     var block: mat4x4<f32>;
     for (var i = 0u; i < 4u; i++) { // unroll
-        block[i] = b_quad(tile, k + select(i, 0u, B_ALONG_K), column + select(0u, i, B_ALONG_K));
+        block[i] = b_quad(tile, k + select(i, 0u, B_ALONG_K), column + select(0u, i, B_ALONG_K), 0u);
     }
-    if B_ALONG_K {
-        return transpose(block);
-    }
-    return block;
-}
-
-fn add_products(sums: vec4<f32>, a: vec4<f32>, b: mat4x4<f32>) -> vec4<f32> {
-    return fma(vec4(a.w), b[3], fma(vec4(a.z), b[2], fma(vec4(a.y), b[1], fma(vec4(a.x), b[0], sums))));
+    return transposed_if(B_ALONG_K, block);
 }
 
 @compute @workgroup_size(ACROSS, DOWN)
@@ -56,7 +49,7 @@ fn main(
         for (var q = 0u; q < QUADS; q++) { // unroll
             let b = b_block(tile, k, column + 4u * ACROSS * q);
             for (var r = 0u; r < ROWS; r++) { // unroll
-                sums[r * QUADS + q] = add_products(sums[r * QUADS + q], a[r], b);
+                sums[r * QUADS + q] = add_row_product(sums[r * QUADS + q], a[r], b);
             }
         }
     }

@@ -1,40 +1,79 @@
 // Matrix product through tiles of A and B in workgroup memory, so that a GPU reads each element once
 // for a whole workgroup, with neighbouring threads reading neighbouring words.
-// Dispatch: see matmul_operands.wgsl. 16 x 16 threads make a (16 * ROWS) x 64 tile, 16 values of k at a time.
-// Prelude:  const ROWS (4 or 8); A_TURNS = ROWS / 4; alias Staged, which is f16 only if both operands are.
-//           Products and sums are f32 either way, so nothing overflows or rounds sooner.
+// Each quad is staged as it was read, along k or across it. Threads take the quads back as 4 x 4 blocks,
+// so every layout costs the same, and every access to workgroup memory is a whole vector.
+// Dispatch: see matmul_operands.wgsl. DOWN x ACROSS threads each hold ROW_QUADS x COLUMN_QUADS blocks
+//           of sums, and go DEPTH values of k at a time.
+// Prelude:  const THREADS, DOWN, ACROSS, ROW_QUADS, COLUMN_QUADS, BLOCKS (their product), DEPTH_QUADS;
+//           A_TURNS, B_TURNS * B_SPAN: the quads that a thread stages, B_SPAN of them from one column;
+//           PADDING: 1 spreads a line's writes over the memory's banks, where there is room for it.
 
-const TILE_ROWS = 16u * ROWS;
-const DEPTH = 16u;
+const DEPTH = 4u * DEPTH_QUADS;
+const A_WIDTH = DOWN * ROW_QUADS; // in quads
+const B_WIDTH = ACROSS * COLUMN_QUADS;
 
-// Both are indexed [k][row or column].
-var<workgroup> a_tile: array<Staged, DEPTH * TILE_ROWS>;
-var<workgroup> b_tile: array<Staged, DEPTH * 64u>;
+var<workgroup> a_tile: array<vec4<f32>, DEPTH * (A_WIDTH + PADDING)>;
+var<workgroup> b_tile: array<vec4<f32>, DEPTH * (B_WIDTH + PADDING)>;
 
-// The (k, row or column) at which a thread's quad starts, in a tile that is `extent` wide.
-fn quad_origin(slot: u32, extent: u32, along_k: bool) -> vec2<u32> {
+// Where quad `i` of a block lies. The block is at `depth` along k and at `side` across it, both in quads.
+fn slot(depth: u32, side: u32, i: u32, width: u32, along_k: bool) -> u32 {
+    return select(4u * depth + i, i * DEPTH_QUADS + depth, along_k) * (width + PADDING) + side;
+}
+
+struct Origin {
+    k: u32,
+    side: u32, // a row of A, or a column of B
+    slot: u32,
+}
+
+// Of the quad that comes `index`th in memory.
+fn origin(index: u32, width: u32, along_k: bool) -> Origin {
     if along_k {
-        return vec2(4u * (slot % 4u), slot / 4u);
+        let depth = index % DEPTH_QUADS;
+        let side = index / DEPTH_QUADS;
+        return Origin(4u * depth, side, slot(depth, side / 4u, side % 4u, width, true));
     }
-    return vec2(slot / (extent / 4u), 4u * (slot % (extent / 4u)));
+    let k = index / width;
+    return Origin(k, 4u * (index % width), k * (width + PADDING) + index % width);
+}
+
+// A turn moves a thread on by a constant, which spares the compiler an address for each.
+fn after_turns(first: Origin, quads: u32, width: u32, along_k: bool) -> Origin {
+    let step = origin(quads, width, along_k);
+    return Origin(first.k + step.k, first.side + step.side, first.slot + step.slot);
 }
 
 fn stage(tile: Tile, k: u32, thread: u32) {
     for (var turn = 0u; turn < A_TURNS; turn++) { // unroll
-        let at = quad_origin(thread + 256u * turn, TILE_ROWS, A_ALONG_K);
-        let quad = a_quad(tile, tile.row + at.y, k + at.x);
-        for (var i = 0u; i < 4u; i++) { // unroll
-            a_tile[at.x * TILE_ROWS + at.y + i * select(1u, TILE_ROWS, A_ALONG_K)] = Staged(quad[i]);
-        }
+        let at = after_turns(origin(thread, A_WIDTH, A_ALONG_K), THREADS * turn, A_WIDTH, A_ALONG_K);
+        a_tile[at.slot] = a_quad(tile, tile.row + at.side, k + at.k);
     }
-    let at = quad_origin(thread, 64u, B_ALONG_K);
-    let quad = b_quad(tile, k + at.x, tile.column + at.y);
-    for (var i = 0u; i < 4u; i++) { // unroll
-        b_tile[at.x * 64u + at.y + i * select(1u, 64u, B_ALONG_K)] = Staged(quad[i]);
+    for (var turn = 0u; turn < B_TURNS; turn++) { // unroll
+        let first = origin(B_SPAN * thread, B_WIDTH, B_ALONG_K);
+        let at = after_turns(first, B_SPAN * THREADS * turn, B_WIDTH, B_ALONG_K);
+        for (var skip = 0u; skip < B_SPAN; skip++) { // unroll
+            b_tile[at.slot + skip * (B_WIDTH + PADDING)] = b_quad(tile, k + at.k, tile.column + at.side, skip);
+        }
     }
 }
 
-@compute @workgroup_size(256)
+fn a_block(depth: u32, side: u32) -> mat4x4<f32> {
+    var block: mat4x4<f32>;
+    for (var i = 0u; i < 4u; i++) { // unroll
+        block[i] = a_tile[slot(depth, side, i, A_WIDTH, A_ALONG_K)];
+    }
+    return transposed_if(!A_ALONG_K, block);
+}
+
+fn b_block(depth: u32, side: u32) -> mat4x4<f32> {
+    var block: mat4x4<f32>;
+    for (var i = 0u; i < 4u; i++) { // unroll
+        block[i] = b_tile[slot(depth, side, i, B_WIDTH, B_ALONG_K)];
+    }
+    return transposed_if(B_ALONG_K, block);
+}
+
+@compute @workgroup_size(THREADS)
 fn main(
     @builtin(workgroup_id) group: vec3<u32>,
     @builtin(num_workgroups) grid: vec3<u32>,
@@ -43,24 +82,39 @@ fn main(
     if flat_group(group, grid) >= params.groups {
         return;
     }
-    let tile = find_tile(flat_group(group, grid), TILE_ROWS, 64u);
-    let row = ROWS * (thread / 16u);
-    let column = 4u * (thread % 16u);
+    let tile = find_tile(flat_group(group, grid), 4u * A_WIDTH, 4u * B_WIDTH);
+    // The mask changes nothing, but shows a compiler that no index needs a bounds check.
+    let down = (thread / ACROSS) & (DOWN - 1u);
+    let across = thread % ACROSS;
 
-    var sums: array<vec4<f32>, ROWS>;
+    var sums: array<mat4x4<f32>, BLOCKS>;
     for (var k = tile.k_start; k < tile.k_end; k += DEPTH) {
         stage(tile, k, thread);
         workgroupBarrier();
-        for (var depth = 0u; depth < 16u; depth++) { // unroll
-            let at = depth * 64u + column;
-            let b = vec4<f32>(vec4(b_tile[at], b_tile[at + 1u], b_tile[at + 2u], b_tile[at + 3u]));
-            for (var r = 0u; r < ROWS; r++) { // unroll
-                sums[r] = fma(vec4(f32(a_tile[depth * TILE_ROWS + row + r])), b, sums[r]);
+        for (var depth = 0u; depth < DEPTH_QUADS; depth++) { // unroll
+            var a: array<mat4x4<f32>, ROW_QUADS>;
+            for (var r = 0u; r < ROW_QUADS; r++) { // unroll
+                a[r] = a_block(depth, down + DOWN * r);
+            }
+            for (var c = 0u; c < COLUMN_QUADS; c++) { // unroll
+                let b = b_block(depth, across + ACROSS * c);
+                for (var r = 0u; r < ROW_QUADS; r++) { // unroll
+                    sums[r * COLUMN_QUADS + c] = add_block_product(sums[r * COLUMN_QUADS + c], a[r], b);
+                }
             }
         }
         workgroupBarrier();
     }
-    for (var r = 0u; r < ROWS; r++) { // unroll
-        store_quad(tile, tile.row + row + r, tile.column + column, sums[r]);
+
+    // The top row is stored and the rest move up. Unrolled stores would each inline the epilogue, and a
+    // variable index would move the sums out of registers.
+    for (var i = 0u; i < 4u * ROW_QUADS; i++) {
+        let row = tile.row + 4u * (down + DOWN * (i / 4u)) + i % 4u;
+        for (var c = 0u; c < COLUMN_QUADS; c++) { // unroll
+            store_quad(tile, row, tile.column + 4u * (across + ACROSS * c), sums[c][0]);
+        }
+        for (var b = 0u; b < BLOCKS; b++) { // unroll
+            sums[b] = mat4x4(sums[b][1], sums[b][2], sums[b][3], sums[(b + COLUMN_QUADS) % BLOCKS][0]);
+        }
     }
 }

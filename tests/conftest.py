@@ -8,7 +8,7 @@ import pytest
 
 from wgpu_tensor import _devices
 from wgpu_tensor._conformance.variants import SMALL_BINDING_BYTES, reconfigured
-from wgpu_tensor._kernels import tuning
+from wgpu_tensor._kernels import variants
 
 pytest.register_assert_rewrite("core.oracle")
 # PyTorch's threads spin while they wait, which starves a software driver and other workers.
@@ -42,8 +42,8 @@ def device(request):
 @pytest.fixture(params=["software", "hardware"])
 def kernel_variants(request, gpu):
     """Runs a test with the kernels meant for software drivers and with those meant for GPUs."""
-    software = replace(tuning.LAVAPIPE if gpu.tuning.cooperative else gpu.tuning, large_product=0)
-    with reconfigured(gpu, tuning.GPU if request.param == "hardware" else software):
+    software = replace(variants.LAVAPIPE if gpu.tuning.cooperative else gpu.tuning, large_product=0)
+    with reconfigured(gpu, variants.GPU if request.param == "hardware" else software):
         yield request.param
 
 

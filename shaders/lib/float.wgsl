@@ -8,12 +8,14 @@ const F32_NAN_BITS = 0x7fc00000u;
 const F32_SMALLEST_NORMAL_BITS = 0x00800000u;
 const F32_FRACTION_MASK = 0x007fffffu;
 
-// The bits pass through a parameter because a constant expression may not be infinite or NaN.
-fn f32_with_bits(bits: u32) -> f32 { return bitcast<f32>(bits); }
-fn infinity_f32() -> f32 { return f32_with_bits(F32_INFINITY_BITS); }
-fn nan_f32() -> f32 { return f32_with_bits(F32_NAN_BITS); }
+// A compiler that can see a NaN or an infinity being made, or tested for, may drop it under fast math.
+// So those bits, and the mask that tests for them, come by way of `unseen_zero`.
+fn infinity_bits() -> u32 { return F32_INFINITY_BITS | unseen_zero(); }
+fn nan_bits() -> u32 { return F32_NAN_BITS | unseen_zero(); }
+fn infinity_f32() -> f32 { return bitcast<f32>(infinity_bits()); }
+fn nan_f32() -> f32 { return bitcast<f32>(nan_bits()); }
 
-fn magnitude_bits_f32(x: f32) -> u32 { return bitcast<u32>(x) & ~F32_SIGN_BIT; }
+fn magnitude_bits_f32(x: f32) -> u32 { return bitcast<u32>(x) & (~F32_SIGN_BIT ^ unseen_zero()); }
 fn isnan_f32(x: f32) -> bool { return magnitude_bits_f32(x) > F32_INFINITY_BITS; }
 fn isinf_f32(x: f32) -> bool { return magnitude_bits_f32(x) == F32_INFINITY_BITS; }
 fn isfinite_f32(x: f32) -> bool { return magnitude_bits_f32(x) < F32_INFINITY_BITS; }
@@ -29,11 +31,11 @@ fn where_f32(condition: bool, a: f32, b: f32) -> f32 {
 }
 
 fn nan_where_f32(condition: bool, otherwise: f32) -> f32 {
-    return bitcast<f32>(select(bitcast<u32>(otherwise), F32_NAN_BITS, condition));
+    return bitcast<f32>(select(bitcast<u32>(otherwise), nan_bits(), condition));
 }
 
 fn infinity_where_f32(condition: bool, otherwise: f32) -> f32 {
-    return bitcast<f32>(select(bitcast<u32>(otherwise), F32_INFINITY_BITS, condition));
+    return bitcast<f32>(select(bitcast<u32>(otherwise), infinity_bits(), condition));
 }
 
 fn negated_where_f32(condition: bool, x: f32) -> f32 {
@@ -44,8 +46,8 @@ fn negated_where_f32(condition: bool, x: f32) -> f32 {
 fn fenced_f32(x: f32) -> f32 { return min(x, 0x1p127f); }
 
 // These give x back, by way of a zero that the compiler cannot see. They differ so that it cannot equate them.
-fn veiled_left_f32(x: f32, zero: u32) -> f32 { return bitcast<f32>(bitcast<u32>(x) | zero); }
-fn veiled_right_f32(x: f32, zero: u32) -> f32 { return bitcast<f32>(bitcast<u32>(x) ^ zero); }
+fn veiled_left_f32(x: f32) -> f32 { return bitcast<f32>(bitcast<u32>(x) | unseen_zero()); }
+fn veiled_right_f32(x: f32) -> f32 { return bitcast<f32>(bitcast<u32>(x) ^ unseen_zero()); }
 
 // x * 2^power for a positive normal x, overflowing to infinity and underflowing to zero.
 fn scaled_f32(x: f32, power: i32) -> f32 {

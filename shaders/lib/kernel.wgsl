@@ -10,6 +10,12 @@ fn ceil_div(top: u32, bottom: u32) -> u32 { return (top + bottom - 1u) / bottom;
 // Which of a quad's four lanes are among the first `count`.
 fn quad_lanes(count: u32) -> vec4<bool> { return vec4(0u, 1u, 2u, 3u) < vec4(count); }
 
+// Lane i % 4. FXC would index a vector by a dot product, which spreads a NaN from any lane.
+fn lane_of(quad: vec4<f32>, i: u32) -> f32 {
+    let pair = select(quad.xy, quad.zw, (i & 2u) != 0u);
+    return select(pair.x, pair.y, (i & 1u) != 0u);
+}
+
 fn quad_sum(quad: vec4<f32>) -> f32 { return (quad.x + quad.y) + (quad.z + quad.w); }
 
 // May drop a NaN.
@@ -26,3 +32,17 @@ fn dot4_of_bytes(a: u32, b: u32) -> i32 {
     let to_top = vec4(24u, 16u, 8u, 0u);
     return dot(bitcast<vec4<i32>>(vec4(a) << to_top) >> vec4(24u), bitcast<vec4<i32>>(vec4(b) << to_top) >> vec4(24u));
 }
+
+// exp(x) for a softmax's weights, where x is at most about zero. The built-in is within 3 + 2|x| ULP, so it is
+// loose only for terms that weigh little. The test is on the bits, which keeps a NaN and drops a -inf.
+fn decay(x: vec4<f32>) -> vec4<f32> {
+    let lowest = 0xc2ae0000u; // -87
+    let vanishes = bitcast<vec4<u32>>(x) - lowest <= vec4(0xff800000u - lowest);
+    return select(exp2(x * F32_LOG2_E), vec4(0.0), vanishes);
+}
+
+// Every kernel has its own, which reads a parameter: a zero that no compiler can see through.
+fn unseen_zero() -> u32 { return 0u; }
+
+// A weighted sum over its weights' total, or zero where nothing had any weight.
+fn averaged(sum: vec4<f32>, total: f32) -> vec4<f32> { return sum * (1.0 / where_f32(iszero_f32(total), 1.0, total)); }

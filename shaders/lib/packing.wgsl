@@ -16,9 +16,16 @@ fn encode_f16(x: f32) -> u32 {
     return magnitude | ((bitcast<u32>(x) >> 16u) & 0x8000u);
 }
 
-fn decode_f16(word: u32) -> f32 { return decode_f16_pair(word).x; }
-fn decode_f16_pair(word: u32) -> vec2<f32> { return unpack2x16float(word); }
+fn decode_f16(word: u32) -> f32 { return unpack2x16float(word).x; }
 fn narrow_f16(x: f32) -> f32 { return decode_f16(encode_f16(x)); }
+
+// `unpack2x16float` may flush subnormals, which the scales of quantized weights often are. So the bits are
+// also read as a count of 2^-24. That is exact for a subnormal, and no larger than any other value.
+fn decode_f16_scale(word: u32) -> f32 {
+    let unit = bitcast<f32>(((word << 16u) & F32_SIGN_BIT) | 0x33800000u);
+    let subnormal = f32(bitcast<i32>(word & 0x7fffu)) * unit;
+    return bitcast<f32>(max(bitcast<u32>(decode_f16(word)), bitcast<u32>(subnormal)));
+}
 
 fn encode_bf16(x: f32) -> u32 {
     let magnitude = select(shifted_to_nearest_even(magnitude_bits_f32(x), 16u), 0x7fc0u, isnan_f32(x));

@@ -11,6 +11,7 @@ from wgpu_tensor._kernels import shader, wgsl
 from wgpu_tensor._runtime.backend import PACKED_DOTS, SUBGROUPS, Adapter, Limits
 from wgpu_tensor._runtime.gpu import Gpu
 
+DESKTOP_FILES = {"receipt", "audit", "native_halves"}  # which have tests of their own
 WHOLE_FILES = ["side_by_side", "reinterpret"]  # these are not assembled by `Shader`
 # What the library's files assume of the kernel that they are linked into.
 LIBRARY_BINDINGS = """
@@ -20,7 +21,7 @@ LIBRARY_BINDINGS = """
 
 
 def kernel_files():
-    return {path.stem for path in asset_folder("shaders").glob("*.wgsl")} - {"receipt"}  # the desktop's own
+    return {path.stem for path in asset_folder("shaders").glob("*.wgsl")} - DESKTOP_FILES
 
 
 def whole_library():
@@ -37,7 +38,7 @@ class Collector:
         self.files = set()
         self.switches = defaultdict(set)  # the values seen of each (kernel file, boolean constant)
 
-    def create_pipeline(self, source, writable):
+    def create_pipeline(self, source, writable, trusted):
         self.sources.setdefault(source, self.label)
         self.files.update(name for name in WHOLE_FILES if wgsl.read_shader(name) in source)
         return object()

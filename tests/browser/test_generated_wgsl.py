@@ -13,11 +13,12 @@ from wgpu_tensor._conformance.suite import select
 from wgpu_tensor._conformance.variants import planning_as
 from wgpu_tensor._runtime.backend import with_directives
 
-# Each gemv is chosen only for operands that lie along k, and the sweep has TRIANGULAR in place of CAUSAL.
+# Those of shared files that a kernel decides. A gemv is chosen only for operands that lie along k.
+_FORWARD = ["attention_decode", "attention_prefill", "attention_streamed"]
 FIXED_SWITCHES = {
-    *itertools.product(["gemv", "gemv_blocks"], ["A_ALONG_K", "B_ALONG_K"]),
-    ("gemv_blocks", "RAGGED_K"),
-    ("attention_sweep", "CAUSAL"),
+    *itertools.product(["gemv"], ["A_ALONG_K", "B_ALONG_K"]),
+    *itertools.product(_FORWARD, ["OWNS_KEYS"]),
+    *itertools.product([*_FORWARD, "attention_sweep", "attention_sweep_streamed"], ["STREAMED"]),
 }
 
 COMPILE = """async (sources) => {

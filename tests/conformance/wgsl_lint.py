@@ -7,6 +7,8 @@ import math
 import re
 from functools import cache
 
+from wgpu_tensor._kernels.wgsl import _library
+
 MOST_WORKGROUP_BYTES = 16384
 MOST_INVOCATIONS = 256
 MOST_STORAGE_BUFFERS = 8
@@ -14,7 +16,11 @@ MOST_CHARACTERS = 150_000  # FXC takes tens of seconds on a larger shader
 
 _UNTRUSTED = "pow|a?sinh?|a?cosh?|a?tanh?|atan2|log2?|exp2?|ldexp|frexp|modf|quantizeToF16|pack2x16float"
 # Uses whose error is too small to show, as their comments explain.
-_TRUSTED_USES = {("erf_f32", "exp2"), ("rough_weights", "exp2")}
+_TRUSTED_USES = {("erf_f32", "exp2"), ("rough_weights", "exp2"), ("decay", "exp2")}
+# Fast math drops a NaN or an infinity that it can see. Only these may hold such bits, to test for them or to
+# hide them behind `unseen_zero`.
+_NOT_FINITE_BITS = re.compile(r"F32_(?:INFINITY|NAN)_BITS|0x[7f]f[89a-f]\w{5}u")
+_MAY_HOLD_THE_BITS = {"infinity_bits", "nan_bits", "isnan_f32", "isinf_f32", "isfinite_f32", "decay"}
 _PATTERNS = {
     "a NaN test that fast math removes": r"(?<![\w.])(\w+) != \1(?![\w.(\[])",
     "a constant that is not finite": r"bitcast<f32>\(0x[7f]f[89a-f]\w{5}u\)|3\.4028235e\+?38",
@@ -52,12 +58,14 @@ def _signed_remainders(body, source):
             yield f"a remainder that may be signed: {found[0]}"
 
 
-def _vector_stores(body):
-    """FXC refuses a store to a vector or matrix at an index that is known only at run time."""
-    for name in set(re.findall(r"\bvar (\w+)(?:: | = )(?:vec\d|mat\d|Quad|load\w*\(|\w*quad\b)", body)):
-        for index in set(re.findall(rf"\b{name}\[([^]]+)\] [-+*/|&^]?= ", body)):
+def _vector_indices(body):
+    """At an index that is known only at run time, FXC refuses a store to a vector or matrix, and a read
+    takes on a NaN from any lane."""
+    vectors = r"\b(?:var|let) (\w+)(?:: | = )(?:vec\d|mat\d|Quad|load\w*\(|\w*quad\b)|(\w+): vec\d<f32>"
+    for name in {first or second for first, second in re.findall(vectors, body)}:
+        for index in set(re.findall(rf"(?<![\w.]){name}\[([^]]+)\]", body)):
             if any(f"const {each} = " not in body for each in re.findall(r"\b[a-z_]\w*", index)):
-                yield f"a store to a vector at a variable index: {name}[{index}]"
+                yield f"a vector at a variable index: {name}[{index}]"
 
 
 @cache
@@ -65,7 +73,12 @@ def _in_function(name, body):
     found = [f"{what}: {hit[0]}" for what, each in _PATTERNS.items() if (hit := re.search(each, body))]
     builtins = set(re.findall(rf"(?<![\w.])({_UNTRUSTED})\(", body))
     found += [f"the built-in {each}" for each in builtins if (name, each) not in _TRUSTED_USES]
-    return [*found, *_vector_stores(body)]
+    code = re.split(r"^const ", body, flags=re.MULTILINE)[0]
+    if name and name not in _MAY_HOLD_THE_BITS and not found and (hit := _NOT_FINITE_BITS.search(code)):
+        found.append(f"bits that fast math can see are not finite: {hit[0]}")
+    if re.search(r"\b(?:infinity|nan)_f32\(", body) and name not in _library():
+        found.append("an infinity or a NaN as a kernel's own marker, which fast math need not keep")
+    return [*found, *_vector_indices(body)]
 
 
 def _number(expression, source):
@@ -111,6 +124,8 @@ def lint(source):
     found = [*_over_limits(source), *_in_function("", re.split(r"\bfn ", source)[0])]
     if "fn subgroup_fold(" not in source and re.search(r"\bsubgroup", source):
         found.append("subgroups, an optional feature, outside the variant that is chosen for them")
+    if "@compute" in source and re.search(r"fn unseen_zero\(\) -> u32 \{\s*return 0u", source):
+        found.append("an `unseen_zero` that the compiler can see")
     for name, body in _FUNCTION.findall(source):
         traps = [*_in_function(name, body), *_signed_remainders(body, source)]
         found += [f"{name}: {trap}" for trap in traps]

@@ -1,4 +1,11 @@
+from dataclasses import replace
+
 from core.oracle import Case, each_case, each_placement, like_torch, noise, of
+
+import wgpu_tensor
+from wgpu_tensor._conformance.variants import reconfigured
+from wgpu_tensor._ops import attention as ops
+from wgpu_tensor.nn import functional as F
 
 
 def attention(options, queries, keys, size=8, *, heads=(2, 2), value_size=None, dtype="float32", **more):
@@ -48,6 +55,8 @@ KERNELS = [
     attention("is_causal=True", 33, 33, 128, grad=False),
     attention("", 1, 20_000, 4, heads=(1, 1), grad=False),
     attention("", 9, 17_000, 4, heads=(1, 1), grad=False),
+    attention("", 9, 70_000, 4, heads=(1, 1), grad=False),
+    attention("is_causal=True, enable_gqa=True", 7, 9, 20, heads=(6, 2), value_size=44, grad=False),
     attention("", 20, 20, dtype="float16", grad=False),
     Case(
         "q, k, v = x.view(1, 40, 3, 2, 8).permute(2, 0, 3, 1, 4);"
@@ -112,3 +121,38 @@ def test_second_derivatives_of_the_streaming_kernel(torch):
     out = torch.nn.functional.scaled_dot_product_attention(q, k, k)
     (slope,) = torch.autograd.grad(out.square().sum(), q, create_graph=True)
     return torch.autograd.grad(slope.square().sum(), (q, k))
+
+
+@each_case(BACKWARD[1:5])
+def test_a_long_backward_pass_goes_in_stretches(case, kernel_variants, monkeypatch):
+    monkeypatch.setattr(ops, "_LONGEST_SWEEP", 32)
+    case.check()
+
+
+@each_case([attention("is_causal=True", queries, 600, heads=(2, 1), grad=False) for queries in (5, 70)])
+def test_pieces_take_turns_in_a_small_scratch_space(case, kernel_variants, gpu):
+    with reconfigured(gpu, replace(gpu.tuning, scratch_bytes=256, busy_threads=1 << 16)):
+        case.check()
+
+
+def test_decoding_ignores_whatever_the_hidden_slots_hold(kernel_variants):
+    query, cache = noise(wgpu_tensor, 6, 1, 8), noise(wgpu_tensor, 2, 300, 8, seed=1)
+    expected = F.scaled_dot_product_attention(query, cache[:, :101], cache[:, :101], enable_gqa=True)
+    cache[:, 101:] = float("nan")
+    found = F.scaled_dot_product_attention(
+        query, cache, cache, wgpu_tensor.arange(300) < 101, enable_gqa=True
+    )
+    wgpu_tensor.testing.assert_close(found, expected)
+
+
+def test_a_long_prefill_is_cut_to_the_watchdogs_budget(kernel_variants, gpu):
+    query, cache = noise(wgpu_tensor, 256, 4), noise(wgpu_tensor, 20_000, 4, seed=1)
+    expected = F.scaled_dot_product_attention(query.cpu(), cache.cpu(), cache.cpu())
+    with (
+        reconfigured(gpu, replace(gpu.tuning, dispatch_work=1 << 23)),
+        wgpu_tensor.profiler.profile() as profile,
+    ):
+        found = F.scaled_dot_product_attention(query, cache, cache).cpu()
+    wgpu_tensor.testing.assert_close(found, expected)
+    kernels = [each.kernel for each in profile.events()]
+    assert "attention_decode" not in kernels and len(kernels) >= 256 * 20_000 * 8 >> 23

@@ -16,7 +16,8 @@ VERSION_1 = Path(__file__).parents[1] / "fixtures" / "autotune_v1.json"
 def cache(gpu, tmp_path, monkeypatch):
     # Every candidate is a shader to compile, and two are enough to choose between.
     everyone = autotune._candidates
-    monkeypatch.setattr(autotune, "_candidates", lambda own: dict(list(everyone(own).items())[:2]))
+    names = "default", "staged-64x64"
+    monkeypatch.setattr(autotune, "_candidates", lambda own: {name: everyone(own)[name] for name in names})
     yield tmp_path / "folder" / "cache.json"
     torch.webgpu.autotune(False)
 
@@ -37,7 +38,7 @@ def choices(cache):
 
 def test_tries_once_and_then_remembers_for_similar_sizes(cache):
     assert dispatches_for_a_product(cache) > 4
-    assert choices(cache) in (["default"], ["staged 64"])
+    assert choices(cache) in (["default"], ["staged-64x64"])
     assert dispatches_for_a_product(cache, rows=90) == 1
 
 
@@ -62,4 +63,12 @@ def test_reads_version_1_and_ignores_damage(cache, gpu, damage):
     cache.parent.mkdir()
     cache.write_text(damage(VERSION_1.read_text().replace("ADAPTER", f"{adapter} {adapter.driver}")))
     assert (dispatches_for_a_product(cache) == 1) == (damage is str)
-    assert choices(cache) in (["default"], ["staged 64"])
+    assert choices(cache) in ([["staged 64"]] if damage is str else [["default"], ["staged-64x64"]])
+
+
+def test_every_choice_of_version_1_names_a_variant(gpu):
+    stored = ["default", "staged 64", "staged 128", "unsplit"]
+    stored += [f"registers {tile}" for tile in ("4x4", "8x4", "8x8", "16x8")]
+    assert (
+        len({autotune._variant_named(each) for each in stored} & set(autotune._candidates(gpu.tuning))) == 8
+    )

@@ -18,6 +18,7 @@ from wgpu_tensor._graph.primitives import (
     FILL,
     INT8_MATMUL,
     IOTA,
+    PADDED_PATCH_MATMUL,
     PATCH_MATMUL,
     QUANTIZED_MATMUL,
     Custom,
@@ -29,7 +30,14 @@ from wgpu_tensor._kernels.lower import KERNELS
 
 WITHOUT_OPERANDS = {EMPTY, FILL, IOTA}
 # These run only inside composites and rules, where no tape or transform sees them.
-WITHOUT_RULES = {*WITHOUT_OPERANDS, PATCH_MATMUL, ATTENTION_SWEEP, DEPTHWISE, INT8_MATMUL}
+WITHOUT_RULES = {
+    *WITHOUT_OPERANDS,
+    PATCH_MATMUL,
+    PADDED_PATCH_MATMUL,
+    ATTENTION_SWEEP,
+    DEPTHWISE,
+    INT8_MATMUL,
+}
 WITHOUT_RULES |= {CHOLESKY_PANEL, LU_PANEL, QR_PANEL, SUBSTITUTE}
 
 QUANTIZED = {DEQUANTIZE, QUANTIZED_MATMUL}  # PyTorch is no oracle for these; see test_quantized_kernels.py

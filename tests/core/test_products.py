@@ -147,7 +147,7 @@ def test_a_long_sum_keeps_its_accuracy(kernel_variants):
     np.testing.assert_allclose(product.numpy(), 20_000, rtol=2e-5)
 
 
-def test_half_tiles_round_nothing_before_the_sum(kernel_variants):
+def test_halves_round_nothing_before_the_sum(kernel_variants):
     left = torch.tensor([[300.0, -300.0, 2**-24] * 16] * 48, dtype=torch.float16)
     right = torch.tensor([[1024.0] * 48, [1024.0] * 48, [0.0] * 48] * 16, dtype=torch.float16)
     right[-1] = 1024
@@ -162,3 +162,21 @@ def test_int8_products_are_exact(m, k, n, kernel_variants):
     product = int8_product(torch.from_numpy(left)[1:], torch.from_numpy(right))
     assert product.dtype is torch.int32
     np.testing.assert_array_equal(product.numpy(), left[1:].astype(np.int32) @ right)
+
+
+@each_case(
+    [
+        Case(code, x=(rows, 68), a=(24, 68), b=(24, 68), grad=False)
+        for rows in (1, 3)
+        for code in [
+            "F.silu(F.linear(x, a)) * F.linear(x, b)",
+            "g, u = F.linear(x, a), F.linear(x, b); g, u, g - u",
+            "F.linear(x, a) * F.linear(x, b) - F.linear(x, b * 2) * F.linear(x * 2, a)",
+            "F.linear(x, a[:12]) - F.linear(x, a[12:])",
+            "g = F.linear(x, a); g - F.linear(x, b * g[0, :, None])",
+            "y = torch.zeros(len(x), 48); y[:, ::2] = F.linear(x, a) - F.linear(x, b); y",
+        ]
+    ]
+)
+def test_two_products_of_one_row_that_meet_in_an_epilogue(case, kernel_variants):
+    case.check()

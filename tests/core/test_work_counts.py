@@ -7,6 +7,8 @@ from core.oracle import Counted, noise, resident
 
 import wgpu_tensor as torch
 from wgpu_tensor import webgpu
+from wgpu_tensor._conformance.variants import reconfigured
+from wgpu_tensor._kernels.variants import GPU
 from wgpu_tensor.nn import functional as F
 
 pytestmark = pytest.mark.usefixtures("gpu")
@@ -18,6 +20,7 @@ ONE_DISPATCH = {
     "two outputs": lambda x, y: (z := x + y, z.exp()),
     "a factory": lambda x, y: x * torch.arange(64) + torch.ones(64, 64),
     "linear and epilogue": lambda x, y: F.linear(x, y, y[0]).relu() + x,
+    "gate and up": lambda x, y: F.silu(F.linear(x[:1], x, y[0])) * F.linear(x[:1], y, y[1]),
     "softmax": lambda x, y: x.softmax(1),
     "layer norm": lambda x, y: F.layer_norm(x, (64,), y[0], y[1]),
     "rms norm": lambda x, y: F.rms_norm(x, (64,), y[0]),
@@ -34,6 +37,15 @@ def test_one_dispatch(name, kernel_variants):
         webgpu.synchronize()
     del results
     assert (counted.dispatches, counted.submits, counted.bytes_downloaded) == (1, 1, 0)
+
+
+def test_a_gpu_pads_a_convolution_as_it_reads(gpu):
+    x, weight = resident(noise(torch, 2, 4, 9, 9)), resident(noise(torch, 8, 4, 3, 3))
+    with reconfigured(gpu, GPU), Counted() as counted:
+        result = F.conv2d(x, weight, padding=1).relu()
+        webgpu.synchronize()
+    del result
+    assert counted.dispatches == 1
 
 
 def test_views_and_dropped_results_cost_nothing():

@@ -11,7 +11,8 @@ from fuzz.holes import MOST_ELEMENTS, Holes, Style
 from fuzz.program import REFUSALS, Interpreter, Program
 from fuzz.referee import Referee
 
-from wgpu_tensor._conformance.variants import SMALL_BINDING_BYTES, TUNINGS
+from wgpu_tensor._conformance.variants import SMALL_BINDING_BYTES
+from wgpu_tensor._kernels.variants import VARIANTS
 
 # PyTorch's refusals that wgpu_tensor need not share; docs/coming-from-pytorch.md lists them.
 _NOT_SHARED = re.compile(
@@ -75,7 +76,7 @@ class Author:
             if len(self.statements) < length:
                 self._move(self._moves)
         self._read_all()
-        kernels = self.rng.choice(["own", "own", *TUNINGS])
+        kernels = self.rng.choice(["own"] * 4 + [*VARIANTS])
         binding_bytes = SMALL_BINDING_BYTES if self.style.is_large and self.rng.random() < 0.6 else None
         return Program(tuple(self.statements), kernels, binding_bytes)
 

@@ -13,8 +13,9 @@ from fuzz.program import REFUSALS, Interpreter
 from fuzz.referee import Referee, Undecidable
 
 import wgpu_tensor
-from wgpu_tensor._conformance.variants import SMALL_BINDING_BYTES, TUNINGS, reconfigured
+from wgpu_tensor._conformance.variants import SMALL_BINDING_BYTES, reconfigured
 from wgpu_tensor._devices import executor_for
+from wgpu_tensor._kernels.variants import VARIANTS
 
 MOST_SHAKES = 24
 MARGIN = 3  # times the furthest that shaking moved any element of the tensor
@@ -77,7 +78,7 @@ def _configured(program):
     limits = {"binding_bytes": program.binding_bytes} if program.binding_bytes else {}
     with (
         patch.object(executor, "_compute_singly", _failed_plan),
-        reconfigured(executor, TUNINGS.get(program.kernels), **limits),
+        reconfigured(executor, VARIANTS.get(program.kernels), **limits),
     ):
         yield
 

@@ -51,7 +51,7 @@ def distinct(seed, shape, dim, high):
 @dataclass(frozen=True)
 class Program:
     statements: tuple
-    kernels: str = "own"  # a name in `_conformance.variants.TUNINGS`, or the adapter's own choice
+    kernels: str = "own"  # a name in `_kernels.variants.VARIANTS`, or the adapter's own choice
     binding_bytes: int | None = None
 
     def __str__(self):
@@ -61,9 +61,10 @@ class Program:
         body = "\n".join(self.statements)
         if self.kernels == "own" and not limits:
             return "\n".join([*script, body])
-        script.insert(1, "from wgpu_tensor._conformance.variants import TUNINGS, reconfigured")
+        script.insert(1, "from wgpu_tensor._conformance.variants import reconfigured")
+        script.insert(2, "from wgpu_tensor._kernels.variants import VARIANTS")
         script.append(
-            f"with reconfigured(torch._devices.gpu_executor(), TUNINGS.get({self.kernels!r}){limits}):"
+            f"with reconfigured(torch._devices.gpu_executor(), VARIANTS.get({self.kernels!r}){limits}):"
         )
         return "\n".join([*script, textwrap.indent(body, "    ")])
 

@@ -54,7 +54,7 @@ def test_a_report_is_a_short_script(device, monkeypatch, capsys):
     plant(monkeypatch, "sum", lambda x: x * 0 + 77)
     program = Program((START, "v2 = v1 + 1", "v3 = v1.sum()", "v4 = v2 * v3", "read(v3)", "read(v4)"), "gpu")
     script = report(program, first_difference(program))
-    assert "v2" not in script and "TUNINGS" not in script
+    assert "v2" not in script and "VARIANTS" not in script
     exec(script, {})
     assert "77." in capsys.readouterr().out
 

@@ -1,12 +1,13 @@
 """Opt-in: times a few kernel variants for each large product, and remembers the best per adapter.
 
-A candidate is a `Tuning`, so all of them are kernels that the tests and the conformance suite cover.
+The candidates come from the registry of variants, so the conformance suite covers them all.
 """
 
 from __future__ import annotations
 
 import json
 import os
+import re
 import time
 import warnings
 from dataclasses import replace
@@ -18,20 +19,23 @@ import numpy as np
 from .._files import atomic_write
 from .._graph import dtypes, host, primitives
 from .._graph.host import Array
-from .._graph.node import Node
-from .._kernels import tuning as tunings
 from .._kernels.ir import Group, Value, View
 from .._kernels.lower import lower
 from .._kernels.tuning import Tuning, next_power_of_two, round_up
-from .._runtime.backend import Range, ShaderError
+from .._kernels.variants import PRODUCT_VARIANTS
+from .._runtime.backend import ShaderError
 from .._runtime.gpu import Gpu
-from .._runtime.pool import Buffer, padded
-from .build import build_plan
-from .program import serialize
+from .plan import Plan
+from .trial import Operand, Trial
 
 CACHE_VERSION = 1
 DEFAULT = "default"
-_PRODUCTS = (primitives.MATMUL, primitives.PATCH_MATMUL, primitives.QUANTIZED_MATMUL)
+_PRODUCTS = (
+    primitives.MATMUL,
+    primitives.PATCH_MATMUL,
+    primitives.PADDED_PATCH_MATMUL,
+    primitives.QUANTIZED_MATMUL,
+)
 _LEAST_WORK = 1 << 20
 _ROUNDS = 3
 _SHORTEST_ROUND = 0.005  # seconds; a lone dispatch would mostly time the wait for it
@@ -40,17 +44,12 @@ _TOLERANCE = {4: 1e-4, 2: 2e-2}  # of the largest result, by its size in bytes
 
 
 def _candidates(own: Tuning) -> dict[str, Tuning]:
-    found = {
-        DEFAULT: own,
-        "staged 64": replace(own, cooperative=True, staged_rows=4),
-        "staged 128": replace(own, cooperative=True, staged_rows=8),
-        "unsplit": replace(own, busy_threads=1),
-    }
-    threads = (1, 8) if own.register_threads[0] == 1 else tunings.GPU.register_threads
-    for rows, quads in ((4, 1), (8, 1), (8, 2), (16, 2)):
-        tile = {"register_tile": (rows, quads), "register_threads": threads}
-        found[f"registers {rows}x{4 * quads}"] = replace(own, cooperative=False, large_product=0, **tile)  # type: ignore[arg-type]
-    return found
+    return {DEFAULT: own} | {name: replace(own, **changes) for name, changes in PRODUCT_VARIANTS.items()}
+
+
+def _variant_named(stored: Any) -> str:
+    """A stored name may have a space for its dash, and leave out a tile's 64 columns."""
+    return re.sub(r"^staged-\d+$", r"\g<0>x64", str(stored).replace(" ", "-"))
 
 
 def default_cache() -> Path:
@@ -94,14 +93,14 @@ class Autotuner:
 
     def tuning_for(self, own: Tuning, group: Group) -> Tuning:
         anchor = group.anchor
-        if anchor is None or anchor.primitive not in _PRODUCTS:
+        if anchor is None or anchor.primitive not in _PRODUCTS or group.twin is not None:
             return own
         if anchor.size * anchor.operands[0].layout.shape[-1] < _LEAST_WORK:
             return own
         problem, candidates = _describe(anchor), _candidates(own)
-        if str(self._choices.get(problem)) not in candidates:
+        if _variant_named(self._choices.get(problem)) not in candidates:
             self._remember(problem, _fastest(self._gpu, group, anchor, candidates))
-        return candidates[self._choices[problem]]
+        return candidates[_variant_named(self._choices[problem])]
 
 
 def _stored_dtype(view: View) -> dtypes.dtype:
@@ -124,7 +123,10 @@ def _describe(anchor: Value) -> str:
 
 
 def _fastest(gpu: Gpu, group: Group, anchor: Value, candidates: dict[str, Tuning]) -> str:
-    trial = _Trial(gpu, anchor)
+    assert anchor.primitive is not None
+    random = np.random.default_rng(0)
+    operands = [_random_operand(view, random) for view in anchor.operands]
+    trial = Trial(gpu, anchor.primitive, anchor.attrs, anchor.dtype, anchor.shape, operands)
     seen, seconds = set(), {}
     expected: Array | None = None
     for name, tuning in candidates.items():
@@ -133,52 +135,30 @@ def _fastest(gpu: Gpu, group: Group, anchor: Value, candidates: dict[str, Tuning
             continue
         seen.add(kernels)
         try:
-            result, taken = trial.measure(tuning)
+            plan = trial.plan(tuning)
         except ShaderError:
             continue
+        result = host.decode(trial.run(plan), anchor.dtype)
         expected = result if expected is None else expected
         if np.abs(result - expected).max() <= _TOLERANCE[anchor.dtype.itemsize] * np.abs(expected).max():
-            seconds[name] = taken * (_WORTHWHILE if name == DEFAULT else 1)
+            seconds[name] = _seconds(trial, plan) * (_WORTHWHILE if name == DEFAULT else 1)
     return min(seconds, key=seconds.__getitem__) if DEFAULT in seconds else DEFAULT
 
 
-class _Trial:
-    """A product alone, on random operands that are laid out as the real ones are."""
+def _random_operand(view: View, random: np.random.Generator) -> Operand:
+    """Laid out as the real one is."""
+    offset = round_up(-view.layout.low, 4) + (not view.aligned)
+    of, size = _stored_dtype(view), offset + view.layout.high + 1
+    # Bytes below 32 make finite scales, wherever in a quantized block they fall.
+    values = random.random(size, np.float32) * (2 if of.is_floating_point else 31) - of.is_floating_point
+    return host.encode(values, of), of, view.layout, offset
 
-    def __init__(self, gpu: Gpu, anchor: Value) -> None:
-        self._gpu, self._anchor = gpu, anchor
-        self._inputs: list[Buffer] = []
-        sources, random = [], np.random.default_rng(0)
-        for view in anchor.operands:
-            offset = round_up(-view.layout.low, 4) + (not view.aligned)
-            of, size = _stored_dtype(view), offset + view.layout.high + 1
-            # Bytes below 32 make finite scales, wherever in a quantized block they fall.
-            values = (
-                random.random(size, np.float32) * (2 if of.is_floating_point else 31) - of.is_floating_point
-            )
-            self._inputs.append(gpu.pool.allocate(size * of.itemsize))
-            gpu.upload(self._inputs[-1], host.encode(values, of).view(np.uint8).data)
-            sources.append((Node.holding(self._inputs[-1], of, size), view.layout, offset))
-        product = Node(
-            anchor.primitive, tuple(sources), anchor.attrs, anchor.dtype, anchor.shape, anchor.size
-        )
-        self._result = product.pinned()
-        self._program = serialize([product], gpu.limits.binding_bytes)
 
-    def _run(self, plan: Any, times: int, size: int = 4) -> memoryview:
-        for _ in range(times):
-            (result,) = plan.run(self._inputs, self._program.integers, [])
-        # Not a download, which would clear faults that the user's next read has to report.
-        return self._gpu.backend.start_read([Range(result.handle, 0, size)]).wait()
-
-    def measure(self, tuning: Tuning) -> tuple[Array, float]:
-        """The result, and the seconds for one run."""
-        plan, of = build_plan(self._program.key, self._gpu, lambda group: tuning), self._anchor.dtype
-        data = self._run(plan, 1, padded(self._anchor.size * of.itemsize))
-        times, best = 1, np.inf
-        for _ in range(_ROUNDS):
-            start = time.perf_counter()
-            self._run(plan, times)
-            best = min(best, (time.perf_counter() - start) / times)
-            times = max(int(_SHORTEST_ROUND / best), 1)
-        return host.decode(np.frombuffer(data, of._storage, self._anchor.size), of), best
+def _seconds(trial: Trial, plan: Plan) -> float:
+    times, best = 1, np.inf
+    for _ in range(_ROUNDS):
+        start = time.perf_counter()
+        trial.run(plan, times, count=1)
+        best = min(best, (time.perf_counter() - start) / times)
+        times = max(int(_SHORTEST_ROUND / best), 1)
+    return best

@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from .._kernels.audit import audited
 from .._kernels.ir import Constant, Group, Launch, Value, View
 from .._kernels.lower import lower
 from .._kernels.merging import merged
 from .._kernels.tuning import Tuning
+from .._kernels.wgsl import with_float16
 from .._runtime.gpu import Gpu
 from .._runtime.pool import padded
 from .fusion import fuse
@@ -111,6 +113,10 @@ class _Slots:
 
 def _planned(parts: Sequence[tuple[Group, Launch]], slot_of: dict[Value, int], gpu: Gpu) -> PlannedLaunch:
     launch = merged([each for _, each in parts]) if len(parts) > 1 else parts[0][1]
+    is_ours = launch.kernel != "custom"
+    if is_ours and gpu.checks == "audit":
+        launch = audited(launch)
+    source = with_float16(launch.source) if is_ours else launch.source
     ranges = []
     for value, window, _ in launch.bindings:
         if value is None:
@@ -121,4 +127,5 @@ def _planned(parts: Sequence[tuple[Group, Launch]], slot_of: dict[Value, int], g
     written = [each.slot for each, flag in zip(ranges, writable, strict=True) if flag]
     assert sum(each.slot in written for each in ranges) == len(written), "a written buffer is bound twice"
     assert all(each.size <= gpu.limits.binding_bytes for each in ranges), "a binding is over the limit"
-    return PlannedLaunch(parts, launch, gpu.pipeline(launch.source, writable), ranges)
+    pipeline = gpu.pipeline(source, writable, is_ours and gpu.checks == "off")
+    return PlannedLaunch(parts, launch, pipeline, ranges)

@@ -2,26 +2,28 @@
 
 from __future__ import annotations
 
+import sys
 import threading
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 
 from .._graph import host
 from .._graph.device import device
+from .._graph.dtypes import float16
 from .._graph.executor import Executor
 from .._graph.host import Array
 from .._graph.layout import Layout
 from .._graph.node import Cell, Node
 from .._graph.primitives import COPY, Check
 from .._kernels.ir import Group
-from .._kernels.tuning import Tuning, tuning_for
+from .._kernels.tuning import Tuning
+from .._kernels.variants import tuning_for
 from .._runtime.adapters import is_switched_on
-from .._runtime.backend import FLOAT16, PACKED_DOTS, SUBGROUPS
 from .._runtime.gpu import Download, Gpu
 from .._runtime.interrupts import uninterrupted
 from .._runtime.pool import Buffer
@@ -29,6 +31,7 @@ from .autotune import Autotuner, default_cache
 from .build import build_plan
 from .plan import Plan
 from .program import live_nodes, serialize
+from .trial import rounds_halves_exactly
 
 _PLANS_KEPT = 256
 _SOFT_NODE_LIMIT = 512
@@ -36,8 +39,9 @@ _HARD_NODE_LIMIT = 1024
 _BYTE_LIMIT = 2 << 30
 _HOST_BYTE_WEIGHT = 8  # most pending results are never stored, but data on the host is there already
 
-# A bit of the fault word, beside those of `Check`; see shaders/lib/checks.wgsl.
+# Bits of the fault word, beside those of `Check`; see shaders/lib/checks.wgsl and shaders/audit.wgsl.
 _BAD_INDEX = 1
+_STRAY_ACCESS = 8
 
 
 class GpuExecutor(Executor):
@@ -61,19 +65,24 @@ class GpuExecutor(Executor):
         limits = self.gpu.limits
         self.window_bytes = limits.binding_bytes
         self.storage_bytes = limits.buffer_bytes
-        self.tuning = replace(
-            tuning,
-            scratch_bytes=min(tuning.scratch_bytes, limits.binding_bytes),
-            subgroups=tuning.subgroups and SUBGROUPS in limits.features,
-            half_tiles=tuning.half_tiles and FLOAT16 in limits.features,
-            packed_dots=tuning.packed_dots and PACKED_DOTS in limits.features,
-        )
+        self.tuning = tuning.within(limits)
+        self.plans_for_hardware = tuning.cooperative
         self.plan = lru_cache(_PLANS_KEPT)(
             lambda key, repeats: build_plan(key, self.gpu, self._tuning_for, repeats)
         )
 
     def _tuning_for(self, group: Group) -> Tuning:
-        return self.tuning if self.autotuner is None else self.autotuner.tuning_for(self.tuning, group)
+        tuning = self.tuning
+        if tuning.native_halves and not (
+            any(each.dtype is float16 for each in group.members) and self._rounds_halves
+        ):
+            tuning = replace(tuning, native_halves=False)
+        return tuning if self.autotuner is None else self.autotuner.tuning_for(tuning, group)
+
+    @cached_property
+    def _rounds_halves(self) -> bool:
+        # A browser cannot wait for the test in the middle of a flush.
+        return sys.platform != "emscripten" and rounds_halves_exactly(self.gpu, self.tuning)
 
     def record(self, node: Node, cell: Cell) -> None:
         with self.lock:
@@ -228,6 +237,8 @@ def _unpack(result: tuple[int, memoryview], node: Node, layout: Layout) -> Array
 def _raise_faults(faults: int) -> None:
     when = "on the GPU, in an operation of any thread since the last read-back"
     advice = "Run with WGPU_TENSOR_DEVICE=cpu to find its line."
+    if faults & _STRAY_ACCESS:
+        raise AssertionError(f"A kernel indexed past an array {when}. Please report this bug in wgpu_tensor.")
     if faults & _BAD_INDEX:
         raise IndexError(f"An index was out of bounds {when}. {advice}")
     if faults & Check.DIVISOR.value:

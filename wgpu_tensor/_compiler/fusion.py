@@ -7,7 +7,7 @@ earliest kernel that reads it, or else starts its own. A kernel runs where its l
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, IntEnum, auto
 from functools import lru_cache
@@ -17,6 +17,7 @@ from .._graph import dtypes, primitives
 from .._graph.primitives import Cost, Pointwise
 from .._kernels.expression import can_fault
 from .._kernels.ir import Group, Value, View, Window
+from .._kernels.matmul import twin_key
 
 _MOST_MEMBERS = 48
 # Every epilogue recompiles a large kernel, so matmul and attention take only short ones.
@@ -57,6 +58,7 @@ class _Outline(NamedTuple):
     held: bool
     can_fault: bool
     links: tuple[_Link, ...]
+    family: int | None  # two products of one family can be twins, as a gate and what it gates are
 
 
 @dataclass(eq=False)
@@ -65,6 +67,7 @@ class _Kernel:
     members: list[int] = field(default_factory=list)
     outputs: list[int] = field(default_factory=list)
     anchor: int | None = None
+    twin: int | None = None
     buffers_read: set[tuple[int, Window | None]] = field(default_factory=set)
     can_fault: bool = False
 
@@ -91,6 +94,7 @@ _ANCHORS = {
     primitives.NORMALIZE: (Role.ANCHOR, Reads.REPEATEDLY),
     primitives.MATMUL: (Role.HOT_ANCHOR, Reads.IN_INNER_LOOP),
     primitives.PATCH_MATMUL: (Role.HOT_ANCHOR, Reads.IN_INNER_LOOP),
+    primitives.PADDED_PATCH_MATMUL: (Role.HOT_ANCHOR, Reads.IN_INNER_LOOP),
     primitives.QUANTIZED_MATMUL: (Role.HOT_ANCHOR, Reads.IN_INNER_LOOP),
     primitives.INT8_MATMUL: (Role.HOT_ANCHOR, Reads.FROM_MEMORY),
     primitives.DEPTHWISE: (Role.ANCHOR, Reads.IN_INNER_LOOP),
@@ -105,18 +109,23 @@ _THROUGH_ANCHOR = -1
 def fuse(values: Sequence[Value], held: Sequence[bool], most_buffers: int) -> list[Group]:
     """The kernels that compute `values`, in the order they must run."""
     step_of = {value: step for step, value in enumerate(values)}
-    outlines = tuple(_outline(value, keep, step_of) for value, keep in zip(values, held, strict=True))
+    families: dict[Hashable, int | None] = {None: None}
+    outlines = tuple(
+        _outline(value, keep, step_of, families.setdefault(twin_key(value), len(families)))
+        for value, keep in zip(values, held, strict=True)
+    )
     return [
         Group(
             {values[step] for step in kernel.members},
             [values[step] for step in kernel.outputs],
             None if kernel.anchor is None else values[kernel.anchor],
+            None if kernel.twin is None else values[kernel.twin],
         )
         for kernel in _partition(outlines, most_buffers)
     ]
 
 
-def _outline(value: Value, held: bool, step_of: dict[Value, int]) -> _Outline:
+def _outline(value: Value, held: bool, step_of: dict[Value, int], family: int | None) -> _Outline:
     primitive = value.primitive
     views = [operand for operand in value.operands if isinstance(operand, View)]
     bears = Reads.ONCE
@@ -141,7 +150,8 @@ def _outline(value: Value, held: bool, step_of: dict[Value, int]) -> _Outline:
         elif view.layout.expanded:
             how = max(how, Reads.REPEATEDLY)
         links.append(_Link(step_of[view.value], name, how, view.window))
-    return _Outline(role, bears, held, can_fault(value) or primitive is primitives.SCATTER, tuple(links))
+    faults = can_fault(value) or primitive is primitives.SCATTER
+    return _Outline(role, bears, held, faults, tuple(links), family)
 
 
 def _is_free_copy(value: Value) -> bool:
@@ -180,7 +190,10 @@ def _partition(outlines: tuple[_Outline, ...], most_buffers: int) -> list[_Kerne
             kernel.buffers_read.update((link.step, link.window) for link in read)
         for kernel, path, reads in places:
             if outline.role not in (Role.ELEMENTWISE, Role.UPDATE):
-                kernel.anchor = step
+                if kernel.anchor is None:
+                    kernel.anchor = step
+                else:
+                    kernel.twin = step
                 path = (_THROUGH_ANCHOR,)
             for link in outline.links:
                 onward = path if link.view is None else (*path, link.view)
@@ -194,7 +207,7 @@ def _partition(outlines: tuple[_Outline, ...], most_buffers: int) -> list[_Kerne
         if _can_repeat(outline, readers) and all(has_room(use.kernel, step, False) for use in readers):
             join(step, readers)
             continue
-        place = _earliest_place(outline, readers)
+        place = _earliest_place(outline, readers, outlines)
         stored = outline.held or any(place and use.kernel is not place.kernel for use in readers)
         if place is None or (stored and place.path) or not has_room(place.kernel, step, stored):
             place, stored = _Use(_Kernel(step), (), Reads.ONCE), True
@@ -211,7 +224,7 @@ def _can_repeat(outline: _Outline, readers: Sequence[_Use]) -> bool:
     return is_free and not outline.held and all(use.reads <= outline.bears for use in readers)
 
 
-def _earliest_place(outline: _Outline, readers: Sequence[_Use]) -> _Use | None:
+def _earliest_place(outline: _Outline, readers: Sequence[_Use], outlines: Sequence[_Outline]) -> _Use | None:
     """Where the first kernel to read a step could compute it."""
     if not readers or outline.role in (Role.UPDATE, Role.ALONE):
         return None
@@ -222,5 +235,14 @@ def _earliest_place(outline: _Outline, readers: Sequence[_Use]) -> _Use | None:
         return None
     if outline.role is Role.ELEMENTWISE:
         return place
-    too_long = outline.role is Role.HOT_ANCHOR and len(kernel.members) > _LONGEST_HOT_EPILOGUE
-    return None if place.path or kernel.anchor is not None or too_long else place
+    longest = _LONGEST_HOT_EPILOGUE
+    if kernel.anchor is not None:
+        if (
+            kernel.twin is not None
+            or outline.family is None
+            or outline.family != outlines[kernel.anchor].family
+        ):
+            return None
+        longest *= 2
+    too_long = outline.role is Role.HOT_ANCHOR and len(kernel.members) > longest
+    return None if place.path or too_long else place

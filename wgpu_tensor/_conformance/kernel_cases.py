@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from .._graph.block_formats import FORMATS, WIDE_4, WIDE_8
+from .._kernels.variants import PRODUCT_VARIANTS, TILES
 from .case import ALL, FLOATS, NUMBERS, ORDERED, REALS, Case
 
 _VARIANTS = ("gpu", "swiftshader", "lavapipe")
@@ -79,10 +80,26 @@ def _subgroups() -> Iterator[Case]:
         yield from Case(op, "wide-rows", code, _SUM_ULPS, None).over(FLOATS, ["subgroups", "gpu"])
 
 
+def _product_variants() -> Iterator[Case]:
+    """Each layout and each kind of right side, through every tile that can be chosen."""
+    convolution = "lambda x, w: F.conv2d(x, w, padding=(1, 2))"
+    for op, situation, code in [
+        ("matmul", "any-tile", "spiked(131, 37) @ noise(133, 37).T"),
+        ("matmul", "any-tile-plain", "noise(132, 64) @ noise(64, 136)"),
+        (
+            "matmul",
+            "any-tile-transposed",
+            "noise(2, 35, 133).mT @ noise(35, 67), noise(32, 72).T @ noise(68, 32).T",
+        ),
+        ("quantized_matmul", "any-tile", "gradients(lambda x: packed_linear(x, 'Q4_K', 70), noise(19, 512))"),
+        ("conv", "any-tile", f"gradients({convolution}, noise(2, 6, 9, 11), noise(20, 6, 3, 3))"),
+    ]:
+        is_quick = (op, situation) == ("matmul", "any-tile")
+        case = Case(op, situation, code, _SUM_ULPS, None, is_quick=is_quick)
+        yield from case.over(FLOATS[: 1 + is_quick], [*PRODUCT_VARIANTS, "mobile"], quick_variants=len(TILES))
+
+
 def _products() -> Iterator[Case]:
-    yield from Case("matmul", "tiles", "noise(131, 32) @ noise(32, 68)", _SUM_ULPS, None).over(
-        FLOATS, ["tall"]
-    )
     for situation, code in {
         "one-row": "F.linear(noise(1, 64), noise(40, 64), noise(40))",
         "few-rows": "noise(3, 37) @ noise(21, 37).T",
@@ -91,22 +108,28 @@ def _products() -> Iterator[Case]:
         "tiles": "(noise(72, 32) @ noise(32, 68)).relu()",
         "ragged-tiles": "spiked(67, 19).T.contiguous().T @ noise(65, 19).T",
         "many-small": "noise(37, 3, 3) @ noise(37, 3, 3), noise(70, 9) @ noise(6, 9).T",
+        "gated": "(lambda x: F.silu(F.linear(x, noise(24, 64))) * F.linear(x, noise(24, 64)))(noise(1, 64))",
+        "small-transposed-batch": "noise(40, 8, 4).mT @ noise(40, 8, 4)",
         "one-column": "noise(2, 21, 70) @ noise(2, 70, 1)",
         "split-depth": "noise(6, 1024) @ noise(1024, 8)",
         "empty": "noise(3, 0) @ noise(0, 4), noise(0, 3) @ noise(3, 4)",
     }.items():
         yield from _row("matmul", situation, FLOATS, code)
-    halves = "spiked(67, 19) @ noise(65, 19).T, (noise(48, 16) * 2**-14) @ (noise(16, 48) * 2**12)"
-    yield Case("matmul", "half-tiles", halves, _SUM_ULPS, None, dtype="float16", variant="f16")
+    subnormal = "(noise(48, 16) * 2**-14) @ (noise(16, 48) * 2**12)"
+    yield Case("matmul", "subnormal", subnormal, _SUM_ULPS, None, dtype="float16", variant="f16")
     for situation, rows in (("int8-row", 1), ("int8-tiles", 37)):
         case = Case("matmul", situation, f"int8_product(codes({rows}, 70), codes(70, 41))")
         yield from case.over(["int8"], ["dot4", *_VARIANTS], quick_variants=2)
     yield from _row("matmul", "batched", NUMBERS, "noise(2, 9, 5) @ noise(2, 5, 7)")
     yield from _row("conv", "padded", FLOATS, "F.conv2d(noise(1, 2, 9, 9), noise(48, 2, 3, 3), padding=1)")
+    volume = (
+        "F.conv3d(spiked(30, 7).view(1, 2, 3, 5, 7), noise(6, 2, 2, 3, 2), None, (1, 2, 1), 2, (2, 1, 3))"
+    )
+    yield from Case("conv", "volume", volume, _SUM_ULPS, None, is_quick=False).over(FLOATS, _VARIANTS)
     yield from _row("conv", "1x1", FLOATS, "F.conv2d(noise(2, 8, 4, 5), noise(12, 8, 1, 1))")
     depthwise = "F.conv2d(spiked(63, 11).view(1, 7, 9, 11), noise(14, 1, 3, 3), None, 2, 2, 2, groups=7)"
     yield from Case("conv", "depthwise", depthwise, _SUM_ULPS, None).over(FLOATS)
-    strided = "lambda x, w: F.conv2d(x, w, stride=2)"
+    strided = "lambda x, w: F.conv2d(x, w, stride=2, padding=(0, 1))"
     yield from _row(
         "conv", "gradients", FLOATS, f"gradients({strided}, noise(2, 2, 6, 5), noise(3, 2, 3, 2))"
     )
@@ -120,6 +143,21 @@ def _quantized() -> Iterator[Case]:
             is_quick = (name, situation) == ("Q4_0", "one-row")
             case = Case("quantized_matmul", f"{name}-{situation}", code, _SUM_ULPS, None, is_quick=is_quick)
             yield from case.over(FLOATS[:2], _VARIANTS, quick_variants=2)
+        gated = f"(lambda x: packed_linear(x, {name!r}, 20).relu() * packed_linear(x, {name!r}, 20))"
+        for situation, code in {
+            "few-rows": f"tuple(packed_linear(x, {name!r}, 9) for x in (noise(3, 2304), noise(2, 256)))",
+            "gated": f"{gated}(noise(1, 512))",
+        }.items():
+            case = Case("quantized_matmul", f"{name}-{situation}", code, _SUM_ULPS, None, is_quick=False)
+            yield from case.over(FLOATS[:1], _VARIANTS)
+    odd_runs = "packed_linear(noise(1, 96), 'Q8_0', 16)"  # the last block ends its buffer
+    yield from _row("quantized_matmul", "odd-runs", FLOATS[:1], odd_runs)
+    for name in ("Q4_0", "Q4_K", "Q6_K"):
+        tiny = f"packed_linear(noise(1, 256), {name!r}, 9, subnormal=True)"
+        case = Case(
+            "quantized_matmul", f"{name}-subnormal-scales", tiny, _SUM_ULPS, None, is_quick=name == "Q6_K"
+        )
+        yield from case.over(FLOATS[:1], _VARIANTS)
 
 
 def _attention() -> Iterator[Case]:
@@ -128,9 +166,27 @@ def _attention() -> Iterator[Case]:
         "masked-prefill": (9, 13, 6, "indices(9, 9, 13) * indices(3, 9, 1) > 0"),
         "causal-decode": (3, 3, 8, "is_causal=True"),
         "split-decode": (1, 600, 8, "noise(1, 600)"),
+        "split-prefill": (9, 600, 8, ""),
     }.items():
         operands = ", ".join(f"noise(1, 2, {length}, {size})" for length in (queries, keys, keys))
         yield from _row("attention", situation, FLOATS, f"{_ATTEND}({operands}, {options})")
+    for situation, (queries, keys, size, heads) in {
+        "grouped-decode": (1, 70, 64, 3),
+        "wide-decode": (3, 301, 256, 8),
+        "odd-decode": (2, 37, 82, 7),
+        "wide-prefill": (70, 131, 128, 2),
+        "widest-prefill": (37, 70, 256, 1),
+        "odd-prefill": (67, 99, 82, 1),
+    }.items():
+        operands = f"noise({2 * heads}, {queries}, {size}), *noise(2, 2, {keys}, {size})"
+        visible = f"torch.arange({keys}, device=device) < {keys} // 2 + indices(9, {queries}, 1)"
+        code = f"{_ATTEND}({operands}, {visible}, enable_gqa=True)"
+        case = Case("attention", situation, code, _SUM_ULPS, None, is_quick=situation == "grouped-decode")
+        yield from case.over(FLOATS[:2], ["gpu", "discrete", "lavapipe"])
+    for size in (82, 256):
+        code = f"gradients(lambda *heads: {_ATTEND}(*heads, is_causal=True), *noise(3, 2, 70, {size}))"
+        case = Case("attention", f"head-{size}-backward", code, 2 * _SUM_ULPS, None, is_quick=False)
+        yield from case.over(FLOATS[:1], ["gpu", "discrete"])
     for situation, (size, options) in {
         "causal": (4, "is_causal=True"),
         "masked": (3, "noise(70, 70)"),
@@ -159,6 +215,7 @@ def cases() -> Iterator[Case]:
         _rows,
         _subgroups,
         _products,
+        _product_variants,
         _quantized,
         _attention,
         _factorizations,

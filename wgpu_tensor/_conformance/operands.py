@@ -117,20 +117,21 @@ class Operands:
         values = self._values(*shape, shape[-1])
         return self.given(values @ values.conj().swapaxes(-1, -2) / shape[-1] + np.eye(shape[-1]))
 
-    def _blocks(self, name: str, rows: int, columns: int) -> Tensor:
+    def _blocks(self, name: str, rows: int, columns: int, subnormal: bool = False) -> Tensor:
         format = _FORMATS[name]
         blocks = self._random.integers(0, 256, (rows, columns // format.weights, format.bytes), np.uint8)
         if format in (WIDE_4, WIDE_8):
             blocks[..., :8] = self._random.uniform(0, 8, (*blocks.shape[:2], 2)).astype("<f4").view(np.uint8)
         else:
-            blocks[..., [-1] if name == "Q6_K" else [1, 3]] &= 0x9F  # finite scales, some of them subnormal
+            # The high bytes of the scales, which are finite, and now and then or always subnormal.
+            blocks[..., [-1] if name == "Q6_K" else [1, 3]] &= 0x83 if subnormal else 0x9F
         return torch.tensor(blocks.reshape(rows, -1), device=self.device)
 
     def unpacked(self, name: str, rows: int, columns: int) -> Tensor:
         return dequantize(self._blocks(name, rows, columns), _FORMATS[name])
 
-    def packed_linear(self, x: Tensor, name: str, rows: int) -> Tensor:
-        return quantized_linear(x, self._blocks(name, rows, x.shape[-1]), _FORMATS[name])
+    def packed_linear(self, x: Tensor, name: str, rows: int, subnormal: bool = False) -> Tensor:
+        return quantized_linear(x, self._blocks(name, rows, x.shape[-1], subnormal), _FORMATS[name])
 
     def codes(self, *shape: int) -> Tensor:
         return torch.tensor(self._random.integers(-128, 128, shape, np.int8), device=self.device)

@@ -29,6 +29,7 @@ def describe_adapter() -> dict[str, Any]:
         "features": sorted(gpu.adapter.features),
         "limits": asdict(gpu.limits) | {"features": sorted(gpu.limits.features)},
         "baseline": adapters.baseline_requested(),
+        "checks": gpu.checks,
     }
 
 

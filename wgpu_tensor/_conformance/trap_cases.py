@@ -34,6 +34,23 @@ def _fast_math() -> Iterator[Case]:
     yield Case("layer_norm", "large-mean", "F.layer_norm(between(1000, 1002, 3, 96), (96,))", 4096, None)
     masked = "noise(9, 33).masked_fill(indices(2, 9, 33) > 0, -inf).softmax(1)"
     yield from Case("softmax", "masked", masked, 32).over(FLOATS, _BOTH_KINDS)
+    # The first query sees none.
+    for situation, queries in (("decode", 3), ("prefill", 9)):
+        hidden = f"(indices(2, {queries}, 1) + torch.arange(40, device=device) % 3 == 1)"
+        hidden += ".index_fill(0, indices(1, 1), True)"
+        for kind, mask in (
+            ("bool", f"~{hidden}"),
+            ("infinite", f"noise({queries}, 40).masked_fill({hidden}, -inf)"),
+        ):
+            code = (
+                f"F.scaled_dot_product_attention(noise({queries}, 4), 9 * noise(40, 4), noise(40, 4), {mask})"
+            )
+            yield from Case("attention", f"{kind}-mask-{situation}", code, 32, None).over(FLOATS, _BOTH_KINDS)
+    for op, code in {
+        "copy": "hard().half()",
+        "mul": "(lambda x, y: (x.half() * y.half() + 1) * 3)(*pairs())",
+    }.items():
+        yield Case(op, "native-float16", code, variant="f16")
 
 
 def _integers() -> Iterator[Case]:
@@ -58,6 +75,12 @@ def _long_loops() -> Iterator[Case]:
         ("attention", "long", "F.scaled_dot_product_attention(noise(1, 4), *between(0, 1, 2, 70_001, 4))"),
     ]:
         yield from Case(op, situation, code, 128, None).over(FLOATS[:1], _BOTH_KINDS, quick_variants=2)
+    prefill = "F.scaled_dot_product_attention(noise(9, 4), *between(0, 1, 2, 70_001, 4))"
+    yield from Case("attention", "long-prefill", prefill, 128, None).over(FLOATS[:1], _BOTH_KINDS)
+    backward = "gradients(F.scaled_dot_product_attention, noise(3, 4), *noise(2, 70_001, 4))"
+    yield from Case("attention", "long-backward", backward, 128, None, is_quick=False).over(
+        FLOATS[:1], _BOTH_KINDS
+    )
     contended = "noise(2).scatter_add(0, indices(2, 70_001), noise(70_001))"
     yield from Case("scatter", "contended", contended).over(INTEGERS, quick_dtypes=["int8"])
 
@@ -84,6 +107,9 @@ def _memory() -> Iterator[Case]:
     ]:
         code = f"after({step.format('spiked')}, lambda: {step.format('noise')})"
         yield Case(op, "dirty-memory", code, 32, None, variant="gpu")
+    yield Case(
+        "view", "last-quad", "noise(16)[3:] + 1, noise(8, 8)[:, 7][1:] + 1, noise(3, 8)[:, 5:].T.flatten()"
+    )
     yield Case("gather", "out-of-range", "noise(5)[indices(5, 9) + 5]", raises="IndexError")
     yield Case(
         "scatter", "out-of-range", "written(noise(5), indices(5, 9) + 2**32, 1.0)", raises="IndexError"

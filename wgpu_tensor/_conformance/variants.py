@@ -8,23 +8,10 @@ from dataclasses import replace
 from typing import Any
 
 from .._compiler.executor import GpuExecutor
-from .._kernels import tuning
 from .._kernels.tuning import Tuning
+from .._kernels.variants import VARIANTS
 
 SMALL_BINDING_BYTES = 4096
-TUNINGS = {
-    "gpu": replace(tuning.GPU, subgroups=False, half_tiles=False, packed_dots=False),
-    # These are the same as "gpu" on a device without the feature.
-    "subgroups": tuning.GPU,
-    "f16": tuning.GPU,
-    "dot4": tuning.GPU,
-    "tall": replace(tuning.GPU, staged_rows=8),
-    # Small products then take the largest tile too.
-    "swiftshader": replace(tuning.SWIFTSHADER, large_product=0),
-    "lavapipe": replace(tuning.LAVAPIPE, large_product=0),
-    # With so few threads to a workgroup, a small tensor needs more than 65,535 of them.
-    "narrow": replace(tuning.LAVAPIPE, threads=1, busy_threads=1 << 20),
-}
 WINDOWS = "windows"  # the adapter's own kernels, on tensors too large for one binding
 
 
@@ -49,4 +36,4 @@ def reconfigured(
 
 def planning_as(executor: GpuExecutor, variant: str) -> AbstractContextManager[GpuExecutor]:
     limits = {"binding_bytes": SMALL_BINDING_BYTES} if variant == WINDOWS else {}
-    return reconfigured(executor, TUNINGS.get(variant), **limits)
+    return reconfigured(executor, VARIANTS.get(variant), **limits)

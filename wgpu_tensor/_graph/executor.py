@@ -20,6 +20,7 @@ class Executor(ABC):
     # A kernel can reach this many bytes of one tensor, and a tensor can hold that many.
     window_bytes: int
     storage_bytes: int
+    plans_for_hardware = False  # where traffic to memory costs more than the arithmetic that avoids it
     lock: AbstractContextManager[Any]  # makes several operations one, as other threads see them
     # Held from looking up a cell's node until what is made of it is recorded, so that no other thread's
     # write comes between. A device that computes at once, and writes in place, needs none.

@@ -204,6 +204,22 @@ class PatchMatmul(Primitive):
         return Signature(contiguous(shape), shape, [expanded(left, batch + left.shape[-2:]), right], attrs)
 
 
+class Patches(NamedTuple):
+    """The right side of a `PatchMatmul`, as a selection from an image that may reach past its edges."""
+
+    selection: layouts.Selection
+    k_dims: int
+
+
+class PaddedPatchMatmul(PatchMatmul):
+    """A matrix times the patches of an image, which is zero outside. attrs: `Patches`."""
+
+    def signature(self, operands: Operands, attrs: Any) -> Signature:
+        left, image = operands
+        product = super().signature((left, contiguous(attrs.selection.shape)), attrs.k_dims)
+        return product._replace(sources=[product.sources[0], image], attrs=attrs)
+
+
 class Sliding(NamedTuple):
     """How a kernel slides over an image. Each field is for (rows, columns)."""
 
@@ -267,11 +283,12 @@ class Int8Matmul(Primitive):
 
 
 class Sweep(NamedTuple):
-    """One pass of attention's backward; see shaders/attention_sweep.wgsl."""
+    """One pass of attention's backward; see shaders/attention_backward.wgsl."""
 
     makes: Literal["totals", "values", "slopes"]
     owns_keys: bool
     causal: bool
+    first: int  # the position of the first row that it streams
 
 
 class AttentionSweep(Primitive):
@@ -332,6 +349,7 @@ QUANTIZED_MATMUL = QuantizedMatmul("quantized_matmul")
 
 # These run only inside composites and rules, below the tape and the transforms, and so have no rules.
 PATCH_MATMUL = PatchMatmul("patch_matmul")
+PADDED_PATCH_MATMUL = PaddedPatchMatmul("padded_patch_matmul")
 DEPTHWISE = Depthwise("depthwise")
 INT8_MATMUL = Int8Matmul("int8_matmul")
 ATTENTION_SWEEP = AttentionSweep("attention_sweep")

@@ -36,7 +36,9 @@ def lower(group: Group, tuning: Tuning) -> list[Launch]:
         else:
             bind(name, Binding(operand.value, None, False))
     bind("result", Binding(result, None, True))
-    lines.append(f"struct Params {{ {', '.join(fields)} }}")
+    launch.words.append(0)
+    lines.append(f"struct Params {{ {', '.join(fields)}, unseen_zero: u32 }}")
+    lines.append("fn unseen_zero() -> u32 { return params.unseen_zero; }")
     lines.append("@group(0) @binding(0) var<uniform> params: Params;")
     if result.attrs is None:
         lines.append(wgsl.read_shader("elementwise"))

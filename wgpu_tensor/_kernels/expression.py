@@ -33,10 +33,11 @@ _NARROW = {
 class Index(NamedTuple):
     lanes: Lanes
     is_quad: bool = False  # whether these are four neighbours from a multiple of 4, which load as one
+    number: str = ""  # of that quad, where it is known without a division
 
     @classmethod
-    def quad(cls, first: str) -> Index:
-        return cls((first, f"({first} + 1u)", f"({first} + 2u)", f"({first} + 3u)"), True)
+    def quad(cls, first: str, number: str = "") -> Index:
+        return cls((first, f"({first} + 1u)", f"({first} + 2u)", f"({first} + 3u)"), True, number)
 
 
 @lru_cache(CACHED_LAYOUTS)
@@ -124,10 +125,14 @@ class Body:
 
         if index.is_quad:
             merged = _merged(view.layout)
-            if keeps_quads(merged, ragged_end=True):
+            # Only an aligned last quad is sure to end within its buffer's padding.
+            if keeps_quads(merged, ragged_end=view.aligned):
                 return Index(Index.quad(position(index.lanes[0])).lanes, view.aligned)
             if merged.ndim and merged.shape[-1] % 4 == 0 and merged.strides[-1] == 0:
                 return Index((position(index.lanes[0]),) * 4)
+            if merged.numel % 4:
+                last = self.interface.parameter(("last", merged.numel), merged.numel - 1)
+                index = Index(tuple(f"min({lane}, {last})" for lane in index.lanes))
         return Index(tuple(map(position, index.lanes)))
 
     def position(self, indices: View, index: Index) -> Lanes:
@@ -155,7 +160,7 @@ class Body:
             bits = [f"{slot.name}[{lane}]" for lane in index.lanes]
         elif index.is_quad and not slot.by_vector:
             slot.by_quad = True
-            raw = self.let(f"{slot.name}[{index.lanes[0]} >> 2u]")
+            raw = self.let(f"{slot.name}[{index.number or index.lanes[0] + ' >> 2u'}]")
             bits = [_lane_bits(raw, lane, itemsize) for lane in range(4)]
         else:
             slot.by_word = True
@@ -197,8 +202,7 @@ class Body:
         for side, operand, lanes in zip(("left", "right"), value.operands, operands, strict=True):
             is_fused = isinstance(operand, View) and operand.value in self._group.members
             if is_fused or is_repeated:
-                zero = self.interface.parameter("zero", 0)
-                lanes = tuple(f"veiled_{side}_{kind}({lane}, {zero})" for lane in lanes)
+                lanes = tuple(f"veiled_{side}_{kind}({lane})" for lane in lanes)
             veiled.append(lanes)
         return veiled
 

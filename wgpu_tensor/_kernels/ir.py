@@ -67,6 +67,7 @@ class Group:
     members: set[Value]
     outputs: list[Value]  # the members to store; the first is the last to be computed
     anchor: Value | None = None  # the one member, if any, that needs a kernel of its own
+    twin: Value | None = None  # a second product of the anchor's left operand, for the same kernel
 
 
 class Binding(NamedTuple):

@@ -21,6 +21,7 @@ from . import (
     order,
     reduce,
     rows,
+    wgsl,
 )
 from .ir import Group, Launch
 from .tuning import Tuning, ceil_div
@@ -36,6 +37,7 @@ KERNELS: dict[Primitive | None, Callable[[Group, Tuning], list[Launch]]] = {
     primitives.NORMALIZE: rows.lower,
     primitives.MATMUL: matmul.lower,
     primitives.PATCH_MATMUL: matmul.lower,
+    primitives.PADDED_PATCH_MATMUL: matmul.lower,
     primitives.QUANTIZED_MATMUL: matmul.lower,
     primitives.INT8_MATMUL: int8.lower,
     primitives.DEPTHWISE: depthwise.lower,
@@ -51,7 +53,13 @@ def lower(group: Group, tuning: Tuning) -> list[Launch]:
     if group.anchor is not None and isinstance(group.anchor.primitive, Custom):
         return custom.lower(group, tuning)
     family = elementwise.lower if group.anchor is None else KERNELS[group.anchor.primitive]
-    return [piece for launch in family(group, tuning) for piece in _pieces(launch, tuning.dispatch_work)]
+    launches = [_linked(launch, tuning) for launch in family(group, tuning)]
+    return [piece for launch in launches for piece in _pieces(launch, tuning.dispatch_work)]
+
+
+def _linked(launch: Launch, tuning: Tuning) -> Launch:
+    own_rounding = "\n" + wgsl.read_shader("native_halves") if tuning.native_halves else ""
+    return replace(launch, source=wgsl.link(launch.source + own_rounding))
 
 
 def _pieces(launch: Launch, most_work: int) -> list[Launch]:

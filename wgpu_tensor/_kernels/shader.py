@@ -30,12 +30,12 @@ class Shader:
         self._files = files
         self._constants: dict[str, int] = {}
         self._prelude: list[str] = []
-        self._directives = ""
         # Always the first parameter, so that a long launch can be cut into several.
         first = self.interface.field("first_group", 0)
         self.function(
             "flat_group(group: vec3<u32>, grid: vec3<u32>) -> u32", f"{first} + group.x + group.y * grid.x"
         )
+        self.function("unseen_zero() -> u32", self.interface.field("zero", 0))
 
     def include(self, file: str) -> None:
         self._files += (file,)
@@ -53,8 +53,6 @@ class Shader:
 
     def alias(self, name: str, type: str) -> None:
         self._prelude.append(f"alias {name} = {type};")
-        if type == "f16":
-            self._directives = "enable f16; "  # on line 1, to keep the kernel file's line numbers
 
     def body(self) -> Body:
         return Body(self.interface, self._group)
@@ -75,17 +73,22 @@ class Shader:
     def load(self, view: View, whole_quads: bool) -> None:
         """Reads quads of a view by its own row-major index."""
         body = self.body()
-        index = Index.quad("i") if whole_quads else _clamped_lanes(body, "i", "1u")
+        index = Index.quad("i") if whole_quads else _clamped_lanes(body)
         self._quad_function("load(i: u32, count: u32)", view, body.read(view, index), body)
 
-    def load_strided(self, name: str, view: View, along: int) -> None:
-        """Reads quads along one of a view's dims, by distance in memory from its first element."""
+    def load_line(self, name: str, view: View, along: int) -> None:
+        """Reads one quad of a line along one of a view's dims. `start` is a distance in memory."""
         body = self.body()
-        first = body.let(self.with_offset(view, "i"))
-        whole_quads = _whole_quads_along(view, along % view.layout.ndim)
-        index = Index.quad(first) if whole_quads else _clamped_lanes(body, first, "step")
+        start = body.let(self.with_offset(view, "start"))
+        if _whole_quads_along(view, along % view.layout.ndim):
+            # In this form, a constant part of `quad` ends up in the load instruction.
+            number = body.let(f"{start} / 4u + quad")
+            index = Index.quad(body.let(f"4u * {number}"), number)
+        else:
+            places = (f"{start} + min(4u * quad + {lane}u, length - 1u) * step" for lane in range(4))
+            index = Index(tuple(map(body.let, places)))
         lanes = body.value(view.value, index, view.window)
-        self._quad_function(f"{name}(i: u32, step: u32, count: u32)", view, lanes, body)
+        self._quad_function(f"{name}(start: u32, step: u32, length: u32, quad: u32)", view, lanes, body)
 
     def with_offset(self, view: View, distance: str) -> str:
         return distance if view.offset is None else f"{self.interface.offset(view.offset)} + {distance}"
@@ -98,10 +101,11 @@ class Shader:
         """Finds each matrix of a batch."""
         self.distances(name, batch_part(layout))
 
-    def distances(self, name: str, layout: Layout) -> None:
-        """How far in memory each of a layout's elements lies from its first."""
+    def distances(self, name: str, layout: Layout, start: int = 0) -> None:
+        """How far in memory each of a layout's elements lies from its first, which lies at `start`."""
         body = self.body()
-        self.function(f"{name}(i: u32) -> u32", body.step(layout, "i"), body)
+        first = f" + {self.interface.field(f'{name}_start', start)}" if start else ""
+        self.function(f"{name}(i: u32) -> u32", body.step(layout, "i") + first, body)
 
     def load_at(self, name: str, view: View) -> None:
         """Reads one element of a view, by distance in memory from its first."""
@@ -122,7 +126,11 @@ class Shader:
             self.store_one(scratch)
             body = self.body()
             body.lines.append("var lanes = quad;")
-            body.lines.append("for (var k = 0u; k < min(count, 4u); k++) { store_one(i + k, lanes[k]); }")
+            # The lanes move up, since FXC picks a lane by a dot product, which spreads a NaN to the others.
+            body.lines.append("for (var k = 0u; k < min(count, 4u); k++) {")
+            body.lines.append("    store_one(i + k, lanes[0]);")
+            body.lines.append("    lanes[0] = lanes[1]; lanes[1] = lanes[2]; lanes[2] = lanes[3];")
+            body.lines.append("}")
         self.function(head, body=body)
 
     def _anchor_kind(self) -> str:
@@ -136,16 +144,21 @@ class Shader:
         else:
             assert self._group.anchor is not None
             body.assume(self._group.anchor, index, lanes)
+            if self._group.twin is not None:  # see gemv.wgsl
+                twins = (
+                    [f"twin_quad[{lane}]" for lane in range(4)]
+                    if index.is_quad
+                    else ["lane_of(twin_quad, i)"]
+                )
+                body.assume(self._group.twin, index, tuple(twins))
             stores.store_outputs(body, self._group, index)
         return body
 
     def launch(self, workgroups: int, work: int, can_share: bool = False) -> Launch:
         kernel = _kernel_text(self._files, tuple(self._constants.items()))
-        source = "\n".join([self._directives + kernel, *self.interface.declarations(), *self._prelude])
+        source = "\n".join([kernel, *self.interface.declarations(), *self._prelude])
         bindings, words = list(self.interface.slots), self.interface.words
-        return Launch(
-            self._files[0], wgsl.link(source), grid_of(workgroups), work, bindings, words, can_share
-        )
+        return Launch(self._files[0], source, grid_of(workgroups), work, bindings, words, can_share)
 
 
 def grid_of(workgroups: int) -> tuple[int, int, int]:
@@ -161,9 +174,8 @@ def _kernel_text(files: tuple[str, ...], constants: tuple[tuple[str, int], ...])
     return "\n".join(texts)
 
 
-def _clamped_lanes(body: Body, first: str, step: str) -> Index:
-    others = (body.let(f"{first} + min({lane}u, count - 1u) * {step}") for lane in (1, 2, 3))
-    return Index((first, *others))
+def _clamped_lanes(body: Body) -> Index:
+    return Index(("i", *(body.let(f"i + min({lane}u, count - 1u)") for lane in (1, 2, 3))))
 
 
 def _whole_quads_along(view: View, along: int) -> bool:

@@ -1,13 +1,27 @@
-"""Which kernel variants suit which class of adapter."""
+"""The choices by which kernels fit an adapter. `variants.py` has each adapter's."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
-from .._runtime.backend import Adapter
+from .._runtime.backend import FLOAT16, PACKED_DOTS, SUBGROUPS, Limits
 
 # Older lavapipe silently ends a thread's loops after 65,535 turns in all.
 MOST_TURNS = 8192
+
+
+class Tile(NamedTuple):
+    """The results of a product that one workgroup makes, and that each of its threads does."""
+
+    rows: int
+    columns: int
+    thread_rows: int
+    thread_columns: int
+
+    @property
+    def threads(self) -> int:
+        return self.rows * self.columns // (self.thread_rows * self.thread_columns)
 
 
 @dataclass(frozen=True)
@@ -20,48 +34,27 @@ class Tuning:
     one_pass_length: int  # the longest reduction that is not worth a second pass
     register_tile: tuple[int, int]  # a matmul thread's rows, and quads of columns
     register_threads: tuple[int, int]  # down, across
-    attention_threads: int
-    # Each of these three is used only where the device has it.
+    tiles: tuple[Tile, ...] = ()  # those that a product may stage in workgroup memory
+    # Each of these four is used only as far as the device has it.
+    workgroup_bytes: int = 32 << 10  # more would leave room for too few workgroups at once
     subgroups: bool = False  # to fold a row
-    half_tiles: bool = False  # float16 operands stay so in workgroup memory, and only their sums are float32
     packed_dots: bool = False  # an instruction for four int8 products
-    staged_rows: int | None = None  # for each thread of the staged matmul; None goes by the product's size
+    native_halves: bool = False  # the GPU's own rounding to float16, if it passes a test
     large_product: int = 1 << 26  # with fewer multiplications, the largest tile is not worth compiling
     scratch_bytes: int = 16 << 20  # the most that splitting a job may spend on partial results
     # Operations in one dispatch: a few tenths of a second on the slowest integrated GPUs. Windows resets
     # a GPU that is busy for two seconds, and macOS can stop it sooner.
     dispatch_work: int = 1 << 34
 
-
-GPU = Tuning(
-    threads=256,
-    busy_threads=1 << 16,
-    cooperative=True,
-    one_pass_length=1 << 16,
-    register_tile=(4, 1),
-    register_threads=(8, 8),
-    attention_threads=64,
-    subgroups=True,
-    half_tiles=True,
-    packed_dots=True,
-)
-DISCRETE_GPU = replace(GPU, dispatch_work=1 << 37)  # a shorter dispatch would not fill the largest ones
-LAVAPIPE = Tuning(
-    threads=64,
-    busy_threads=128,
-    cooperative=False,
-    one_pass_length=1 << 20,
-    register_tile=(16, 2),
-    register_threads=(1, 8),
-    attention_threads=16,
-)
-SWIFTSHADER = replace(LAVAPIPE, register_tile=(8, 2))
-
-
-def tuning_for(adapter: Adapter) -> Tuning:
-    if adapter.kind != "software":
-        return DISCRETE_GPU if adapter.kind == "discrete" else GPU
-    return SWIFTSHADER if "swiftshader" in adapter.name.lower() else LAVAPIPE
+    def within(self, limits: Limits) -> Tuning:
+        return replace(
+            self,
+            scratch_bytes=min(self.scratch_bytes, limits.binding_bytes),
+            workgroup_bytes=min(self.workgroup_bytes, limits.workgroup_bytes),
+            subgroups=self.subgroups and SUBGROUPS in limits.features,
+            packed_dots=self.packed_dots and PACKED_DOTS in limits.features,
+            native_halves=self.native_halves and FLOAT16 in limits.features,
+        )
 
 
 def ceil_div(top: int, bottom: int) -> int:

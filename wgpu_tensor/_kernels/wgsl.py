@@ -50,6 +50,11 @@ def link(source: str) -> str:
     return "\n".join([source, *(library[name] for name in sorted(needed))])
 
 
+def with_float16(source: str) -> str:
+    """The directive shares line 1, to keep the numbers."""
+    return f"enable f16; {source}" if re.search(r"\bf16\(", source) else source
+
+
 def unroll(source: str, constants: Mapping[str, int]) -> str:
     """Expands each `for (var i = 0u; i < COUNT; i++) { // unroll`, keeping the number of lines.
 

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+import operator
+from collections.abc import Iterator, Sequence
+from functools import reduce
 from typing import TYPE_CHECKING, Any
 
 from .._autograd.rules import Rule
@@ -23,7 +25,7 @@ from .random import rand_like
 if TYPE_CHECKING:
     from .._tensor import Tensor
 
-_LARGEST_HEAD = 256  # a thread holds a query and its output in registers
+_LARGEST_HEAD = 256  # a workgroup holds its queries' outputs in registers
 _LONGEST_SWEEP = 32768  # some drivers end a thread's loops early
 # With no more keys than this, the scores take about as much memory as the inputs, and are quicker kept.
 _MOST_KEPT_KEYS = 64
@@ -43,8 +45,7 @@ def _weights(query: Tensor, key: Tensor, scale: float, mask: Tensor | None, caus
 def _gradient(
     g: Tensor, operands: Sequence[Any], out: Tensor, index: int, attrs: bool, shared: dict[str, Tensor]
 ) -> Tensor:
-    longest = max(each.shape[-2] for each in operands[:2])
-    if g._executor.is_gpu and index < 3 and longest <= _LONGEST_SWEEP and not is_tracked(g, out):
+    if g._executor.is_gpu and index < 3 and not is_tracked(g, out):
         return cast(_swept_gradient(g, operands, out, index, attrs, shared), g.dtype)
     return _composite_gradient(g, operands, index, attrs)
 
@@ -56,17 +57,22 @@ def _swept_gradient(
         each.expand(*out.shape[:-2], -1, -1) for each in (*operands[:3], *operands[4:])
     )
     scale = operands[3]
+
+    def sweeps(makes: Any, owns_keys: bool, summary: Tensor) -> Iterator[Tensor]:
+        """One for each stretch of the side that is streamed."""
+        for first in range(0, (query if owns_keys else key).shape[-2], _LONGEST_SWEEP):
+            rows = ..., slice(first, first + _LONGEST_SWEEP), slice(None)
+            if owns_keys:
+                given = key, query[rows], g[rows], scale, value, summary[rows], *(m[rows].mT for m in mask)
+            else:
+                given = query, key[rows], value[rows], scale, g, summary, *(m.mT[rows].mT for m in mask)
+            yield apply(ATTENTION_SWEEP, *given, attrs=Sweep(makes, owns_keys, causal, first))
+
     if not shared:
-        totals = apply(
-            ATTENTION_SWEEP, query, key, value, scale, g, g, *mask, attrs=Sweep("totals", False, causal)
-        )
-        shared["summary"] = cat([totals, (widened(g) * widened(out)).sum(-1, True)], -1)
-    sweep = Sweep("values" if index == 2 else "slopes", index > 0, causal)
-    if index == 0:
-        return apply(ATTENTION_SWEEP, query, key, value, scale, g, shared["summary"], *mask, attrs=sweep)
-    return apply(
-        ATTENTION_SWEEP, key, query, g, scale, value, shared["summary"], *(m.mT for m in mask), attrs=sweep
-    )
+        means = (widened(g) * widened(out)).sum(-1, True)
+        totals = reduce(lambda a, b: a.logaddexp(b), sweeps("totals", False, means.expand(*g.shape[:-1], 2)))
+        shared["summary"] = cat([totals, means], -1)
+    return reduce(operator.add, sweeps("values" if index == 2 else "slopes", index > 0, shared["summary"]))
 
 
 def _composite_gradient(g: Tensor, operands: Sequence[Any], index: int, attrs: bool) -> Tensor:

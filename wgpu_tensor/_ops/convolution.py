@@ -14,7 +14,15 @@ from .._autograd.rules import Rule
 from .._core import apply, fits, on_one_device
 from .._graph import dtypes
 from .._graph.layout import Selection, Shape
-from .._graph.primitives import DEPTHWISE, PATCH_MATMUL, SELECT, Primitive, Sliding
+from .._graph.primitives import (
+    DEPTHWISE,
+    PADDED_PATCH_MATMUL,
+    PATCH_MATMUL,
+    SELECT,
+    Patches,
+    Primitive,
+    Sliding,
+)
 from . import windows
 from .arguments import integers
 from .promotion import autocasted, cast, unsupported, widened
@@ -61,20 +69,40 @@ def _shifted(source: Tensor, starts: Shape, sizes: Shape) -> Tensor:
     return result
 
 
-def _patches(x: Tensor, geometry: _Geometry) -> Tensor:
-    """A view of shape (batch, group, channel, *kernel, *output)."""
-    padded = _shifted(x, geometry.before, geometry.padded())
+def _patch_selection(x: Tensor, geometry: _Geometry) -> Selection:
+    """Of shape (batch, group, channel, *kernel, *output), from an input that is padded already."""
     channels = x.shape[1] // geometry.groups
     steps = [(0, 1), (1, channels), (1, 1), *enumerate(geometry.dilation, 2), *enumerate(geometry.stride, 2)]
     shape = (x.shape[0], geometry.groups, channels, *geometry.kernel, *geometry.output)
-    return apply(SELECT, padded, attrs=Selection(shape, (0,) * x.ndim, tuple((step,) for step in steps)))
+    return Selection(shape, (0,) * x.ndim, tuple((step,) for step in steps))
 
 
-def _times_patches(left: Tensor, patches: Tensor, summed_dims: int) -> Tensor:
+def _patches(x: Tensor, geometry: _Geometry) -> Tensor:
+    padded = _shifted(x, geometry.before, geometry.padded())
+    return apply(SELECT, padded, attrs=_patch_selection(x, geometry))
+
+
+def _times_patches(left: Tensor, x: Tensor, geometry: _Geometry, order: Sequence[int]) -> Tensor:
+    """`order` puts the dims of the patches as (*batch, *summed, *columns)."""
+    summed_dims = 1 + len(geometry.kernel)
+    plain = _patch_selection(x, geometry)
+    shape = tuple(plain.shape[dim] for dim in order)
+    results = math.prod(shape) // left.shape[-1] * left.shape[-2]
+    if _pads_in_kernel(x, geometry) and fits(left) and results * x.itemsize <= x._executor.window_bytes:
+        starts = (0, 0, *(-each for each in geometry.before))
+        selection = Selection(shape, starts, tuple(plain.steps[dim] for dim in order))
+        return apply(PADDED_PATCH_MATMUL, left, x, attrs=Patches(selection, summed_dims))
+    patches = _patches(x, geometry).permute(order)
     if left.dtype.is_floating_point:
         return apply(PATCH_MATMUL, left, patches, attrs=summed_dims)
     # That kernel computes in floats, so for other dtypes the patches are copied into a matrix.
     return left @ patches.reshape(*patches.shape[: left.ndim - 2], left.shape[-1], -1)
+
+
+def _pads_in_kernel(x: Tensor, geometry: _Geometry) -> bool:
+    sides = zip(geometry.before, geometry.padded(), x.shape[2:], strict=True)
+    has_padding = any(before > 0 or reach - before > size for before, reach, size in sides)
+    return has_padding and x._executor.plans_for_hardware and x.is_floating_point() and fits(x)
 
 
 def _as_depthwise(x: Tensor, weight: Tensor, attrs: _Geometry) -> Sliding | None:
@@ -100,24 +128,27 @@ def _forward(x: Tensor, weight: Tensor, attrs: _Geometry) -> Tensor:
             DEPTHWISE, images, weight.reshape(len(weight), -1, attrs.kernel[-1]), attrs=sliding
         ).view(shape)
     filters = weight.reshape(1, attrs.groups, weight.shape[0] // attrs.groups, -1)
-    return _times_patches(filters, _patches(x, attrs), 1 + len(attrs.kernel)).view(shape)
+    return _times_patches(filters, x, attrs, range(3 + 2 * len(attrs.kernel))).view(shape)
 
 
 def _weight_gradient(x: Tensor, g: Tensor, attrs: _Geometry) -> Tensor:
     shape = (g.shape[1], x.shape[1] // attrs.groups, *attrs.kernel)
     if not x.numel() or not g.numel():
         return x.new_zeros(shape)
-    patches, rank = _patches(x, attrs), len(attrs.kernel)
-    if len(x) > 1 and not (fits(patches) and fits(g)):
+    rank, window_bytes = len(attrs.kernel), x._executor.window_bytes
+    padded_bytes = math.prod((*x.shape[:2], *attrs.padded())) * x.itemsize
+    if len(x) > 1 and not (padded_bytes <= window_bytes and fits(x) and fits(g)):
         first, second = (_weight_gradient(*half, attrs) for half in zip(x.chunk(2), g.chunk(2), strict=True))
         return first + second
     taps, places = range(3, 3 + rank), range(3 + rank, 3 + 2 * rank)
-    if shape[:2] == (attrs.groups, 1) and 8 * patches.numel() <= x._executor.window_bytes:
+    if shape[:2] == (attrs.groups, 1) and 8 * math.prod(_patch_selection(x, attrs).shape) <= window_bytes:
         # Depthwise: each result is a long sum, which a matmul's tiles would leave to a few threads.
-        products = widened(patches) * widened(g).reshape(len(g), -1, *(1,) * (1 + rank), *attrs.output)
+        products = widened(_patches(x, attrs)) * widened(g).reshape(
+            len(g), -1, *(1,) * (1 + rank), *attrs.output
+        )
         return cast(products.sum((0, *places)), x.dtype)
     rows = g.transpose(0, 1).reshape(attrs.groups, shape[0] // attrs.groups, -1)
-    return _times_patches(rows, patches.permute(1, 0, *places, 2, *taps), 1 + rank).view(shape)
+    return _times_patches(rows, x, attrs, (1, 0, *places, 2, *taps)).view(shape)
 
 
 def _input_gradient(g: Tensor, weight: Tensor, attrs: _Geometry) -> Tensor:

@@ -1,0 +1,11 @@
+// Stands in for lib/packing.wgsl's rounding to float16, on a device whose own has passed a test.
+// Assumes:  the shader-f16 feature.
+
+// The veil and the unseen factor of one keep a compiler from folding either conversion away.
+fn narrow_f16(x: f32) -> f32 {
+    let one = f16(bitcast<f32>(0x3f800000u | unseen_zero()));
+    return f32(f16(veiled_left_f32(x)) * one);
+}
+
+// Some GPUs pack by truncating, which is exact for a value that is rounded already.
+fn encode_f16(x: f32) -> u32 { return pack2x16float(vec2(narrow_f16(x), 0.0)); }
