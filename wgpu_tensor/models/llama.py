@@ -8,8 +8,10 @@ Shapes: B sequences of T tokens, C channels, H heads of D channels each.
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Collection, Sequence
+from functools import partial
 from typing import NamedTuple, TypeAlias
 
 import wgpu_tensor as torch
@@ -70,8 +72,10 @@ class _Attention(nn.Module):
         key = positions.rotate(self._split_heads(self.k_proj(x)))
         value = self._split_heads(self.v_proj(x))
         if cache is not None:
-            key = cache[0].index_copy_(2, positions.slots, key)
-            value = cache[1].index_copy_(2, positions.slots, value)
+            key, value = (
+                stored.index_copy_(2, positions.slots, new.to(stored.dtype)).to(query.dtype)
+                for stored, new in zip(cache, (key, value), strict=True)
+            )
         mixed = F.scaled_dot_product_attention(
             query, key, value, positions.visible, is_causal=cache is None, enable_gqa=True
         )
@@ -219,7 +223,14 @@ class Llama(nn.Module):
 
     def _empty_cache(self, sequences: int, slots: int) -> list[_LayerCache]:
         shape = (sequences, self._config.num_key_value_heads, slots, self._config.head_dim)
-        return [
-            (torch.zeros(shape, device=self.device), torch.zeros(shape, device=self.device))
-            for _ in self.model.layers
-        ]
+        # A GPU spends a long context's time on reading the cache. Float32 weights ask for exactness, though.
+        is_exact = any(
+            each.dim() == 2 and each.dtype is torch.float32 for each in self.model.layers.parameters()
+        )
+        executor = executor_for(self.device)
+        is_cast_folded = 4 * math.prod(shape) <= executor.window_bytes
+        halves = executor.plans_for_hardware and is_cast_folded and not is_exact
+        zeros = partial(
+            torch.zeros, shape, dtype=torch.float16 if halves else torch.float32, device=self.device
+        )
+        return [(zeros(), zeros()) for _ in self.model.layers]
