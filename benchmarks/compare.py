@@ -11,7 +11,9 @@ is the best round. Results are checked against NumPy or PyTorch on the CPU; llam
 The networks' weights come from the Hugging Face Hub, and their ONNX exports are kept in
 ~/.cache/wgpu_tensor-benchmarks. The language group needs GGUF files, which llama.cpp's tools make:
 
-    hf download HuggingFaceTB/SmolLM2-135M-Instruct --local-dir SmolLM2
+    for file in config.json tokenizer.json tokenizer_config.json model.safetensors; do
+        hf download HuggingFaceTB/SmolLM2-135M-Instruct $file --local-dir SmolLM2
+    done
     python llama.cpp/convert_hf_to_gguf.py SmolLM2 --outtype f16 --outfile SmolLM2-F16.gguf
     llama-quantize SmolLM2-F16.gguf SmolLM2-Q4_K_M.gguf Q4_K_M
 """

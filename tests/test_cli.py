@@ -240,6 +240,8 @@ def test_a_sharded_model_runs_from_the_hubs_cache(tmp_path):
     folder = save_model(repository / "snapshots" / commit, max_shard_size="20KB")
     (repository / "refs").mkdir()
     (repository / "refs" / "main").write_text(commit)
+    (repository / ".no_exist" / commit).mkdir(parents=True)
+    (repository / ".no_exist" / commit / "chat_template.jinja").touch()
     arguments = "-m", "wgpu_tensor", *generate("someone/tiny", "--json")
     status, output, errors = python(*arguments, HF_HUB_OFFLINE="1", HF_HUB_CACHE=str(tmp_path))
     assert (status, errors) == (0, "")

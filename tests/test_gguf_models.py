@@ -313,7 +313,8 @@ def test_lora_learns_and_leaves_the_model_alone(device, folder, path, tmp_path, 
 @pytest.mark.parametrize("kind", ["Q8_0", "Q4_K_M"])
 def test_smollm2_from_llama_quantize_gives_the_tokens_of_transformers(kind, gpu, tmp_path, path):
     """Needs llama.cpp's `llama-quantize` on PATH, and `accelerate` for transformers to read the file."""
-    folder = Path(huggingface_hub.snapshot_download(SMOLLM2, allow_patterns=["*.json", "model.safetensors"]))
+    for name in ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors"):
+        folder = Path(huggingface_hub.hf_hub_download(SMOLLM2, name)).parent
     whole = save_gguf(folder, tmp_path / "whole.gguf", "F16")
     subprocess.run(["llama-quantize", whole, path, kind, "1"], check=True, capture_output=True)
     whole.unlink()

@@ -14,7 +14,7 @@ from ..formats._refusals import refuse_lfs_pointer
 from ..formats._safetensors_header import list_file, list_shards, read_index
 from ..formats._stored import StoredTensor
 from ..formats._text import read_json
-from ._extras import import_extra
+from ._hub import Snapshot
 
 CONFIG = "config.json"
 GENERATION_CONFIG = "generation_config.json"
@@ -103,43 +103,18 @@ class Folder:
 
 
 class _HubFolder(Folder):
-    """Leaves the weights until they are asked for, so that a model that cannot run costs little."""
+    """Leaves each file until it is asked for, so that a model that cannot run costs little."""
 
     def __init__(self, name: str) -> None:
         super().__init__(name)
-        self._hub = import_extra("huggingface_hub")
-        self._snapshot: str = self._download(
-            self._hub.snapshot_download,
-            f"{name} is not a folder here, and could not be fetched from the Hub",
-            progress_label=None,
-            allow_patterns=[*SMALL_FILES, _INDEX],
-        )
+        self._snapshot = Snapshot(name, CONFIG)
 
     def _path(self, name: str) -> str:
-        return os.path.join(self._snapshot, name)
+        return str(self._snapshot.folder / name)
 
     def find(self, name: str) -> ByteSource | None:
-        is_needed = name.endswith(".safetensors") and not (name == _WEIGHTS and super().find(_INDEX))
+        # Cached shards serve as well as the single file, so whether there is one need not be known.
+        is_needed = not (name == _WEIGHTS and self._snapshot.is_cached(_INDEX))
         if is_needed:
-            self._download(
-                self._hub.hf_hub_download,
-                f"{name} of {self.location} could not be fetched from the Hub",
-                progress_label=name,
-                filename=name,
-                revision=os.path.basename(self._snapshot),
-            )
+            self._snapshot.fetch(name)
         return super().find(name)
-
-    def _download(
-        self, function: Callable[..., str], failure: str, progress_label: str | None, **options: Any
-    ) -> str:
-        class Bar(import_extra("huggingface_hub.utils").tqdm):  # type: ignore[misc]
-            def __init__(self, *args: Any, **kwargs: Any) -> None:
-                super().__init__(
-                    *args, **kwargs | {"desc": progress_label, "disable": progress_label is None}
-                )
-
-        try:
-            return function(self.location, tqdm_class=Bar, **options)
-        except Exception as error:  # the Hub's client passes on those of whatever HTTP library it uses
-            raise OSError(f"{failure}: {' '.join(str(error).split())}") from error
