@@ -46,6 +46,17 @@ f"{product.flops} {last.name}"
     assert pyodide.run_script(script, without=["jspi"]) == f"{2 * 512**3} softmax"
 
 
+def test_the_benchmark_can_be_awaited(pyodide):
+    script = """
+from wgpu_tensor._benchmark import language_model, suite
+
+language_model.SMOLLM2_135M |= {"vocab_size": 512, "hidden_size": 72, "num_hidden_layers": 1}
+rows = [row async for row in suite.run(["gemv-q4_k", "decode-step"], 0.001)]
+" ".join(row["wgpu_tensor"].get("error", row["name"]) for row in rows)
+"""
+    assert pyodide.run_script(script, without=["jspi"]) == "multiply-add copy gemv-q4_k decode-step"
+
+
 def test_a_plain_page_without_jspi_must_start_first_and_await_its_reads(pyodide):
     script = """
 import wgpu_tensor as torch
