@@ -19,6 +19,7 @@ _COMMANDS = {
     "devices": (".devices", "list the GPUs and software drivers that tensors can use"),
     "generate": (".generate", "answer a prompt with a Llama or Qwen2 model"),
     "conformance": (".conformance", "check this machine's GPU against NumPy, or compare reports"),
+    "benchmark": (".benchmark", "measure this machine's GPU, and how much of it the kernels use"),
     "run": (".run", "run a PyTorch script, with this package as its torch"),
     "site": (".._site.build", "build the browser demos into a static site"),
     "serve": (".._site.serve", "serve a built site to this machine"),

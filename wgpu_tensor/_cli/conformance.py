@@ -7,7 +7,7 @@ import shutil
 import sys
 import time
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 
 from .._conformance import matrix
@@ -16,15 +16,7 @@ from .._conformance.report import make_report, read_report, to_json
 from .._conformance.suite import select, suite_name
 from .._conformance.supervisor import Supervisor
 from .._files import atomic_write, check_writable
-
-_LONGEST_TIMEOUT = 86_400
-
-
-def _seconds(text: str) -> float:
-    with suppress(ValueError):
-        if 0 < float(text) <= _LONGEST_TIMEOUT:
-            return float(text)
-    raise argparse.ArgumentTypeError(f"must be above 0 and at most {_LONGEST_TIMEOUT}, not {text}")
+from .arguments import seconds
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--report", metavar="FILE", help="write the results as JSON")
     parser.add_argument(
         "--timeout",
-        type=_seconds,
+        type=seconds,
         default=120,
         metavar="SECONDS",
         help="for each case (default: %(default)s)",
