@@ -1,16 +1,13 @@
 // Folds the middle axis of [outer, length, inner] in pieces, giving [outer, pieces, inner].
 // Dispatch: one team (team.wgsl) for each four columns of a piece. Neighbouring threads take
 //           neighbouring columns, and a team's lanes stride down them.
-// Prelude:  alias Elem, Quad; fn identity, combine, load, store; params.tasks, pieces, piece, length, inner.
+// Prelude:  alias Elem (what is folded), Quad, Results (what `store` takes); fn encode, decode (to and from
+//           Elem), identity, combine, load, store; params.tasks, pieces, piece, length, inner.
 
 // Summing in blocks keeps rounding errors from growing with the length.
 const BLOCK = 32u;
 
 fn fold(a: Elem, b: Elem, stage: u32) -> Elem { return combine(a, b); }
-
-fn combine_quads(a: Quad, b: Quad) -> Quad {
-    return Quad(combine(a[0], b[0]), combine(a[1], b[1]), combine(a[2], b[2]), combine(a[3], b[3]));
-}
 
 @compute @workgroup_size(THREADS)
 fn main(
@@ -30,20 +27,29 @@ fn main(
     let first = ((result_row / params.pieces) * params.length + start) * inner + column;
     let count = select(0u, min(params.piece, params.length - start), task < params.tasks);
 
-    let nothing = Quad(identity(), identity(), identity(), identity());
+    var nothing: Quad;
+    for (var k = 0u; k < 4u; k++) { // unroll
+        nothing[k] = identity();
+    }
     var total = nothing;
     for (var block = lane; block < count; block += lanes * BLOCK) {
         let end = min(block + lanes * BLOCK, count);
         var partial = nothing;
         for (var i = block; i < end; i += lanes) {
-            partial = combine_quads(partial, load(first + i * inner, inner - column));
+            let loaded = load(first + i * inner, inner - column);
+            for (var k = 0u; k < 4u; k++) { // unroll
+                partial[k] = combine(partial[k], encode(loaded[k]));
+            }
         }
-        total = combine_quads(total, partial);
+        for (var k = 0u; k < 4u; k++) { // unroll
+            total[k] = combine(total[k], partial[k]);
+        }
     }
+    var results: Results;
     for (var k = 0u; k < 4u; k++) { // unroll
-        total[k] = team_fold(total[k], thread, lane, teams, 0u);
+        results[k] = decode(team_fold(total[k], thread, lane, teams, 0u));
     }
     if lane == 0u && task < params.tasks {
-        store(result_row * inner + column, inner - column, total);
+        store(result_row * inner + column, inner - column, results);
     }
 }

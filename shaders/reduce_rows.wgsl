@@ -1,6 +1,7 @@
 // Folds pieces of rows: result[row, piece] combines up to params.piece elements of that row.
 // Dispatch: one team (team.wgsl) for each result; its lanes stride along the row.
-// Prelude:  alias Elem; fn identity, combine, load, store_one; params.tasks, pieces, piece, length.
+// Prelude:  alias Elem (what is folded), Quad; fn encode, decode (to and from Elem), identity, combine, load,
+//           store_one; params.tasks, pieces, piece, length.
 
 // Summing in blocks keeps rounding errors from growing with the length.
 const BLOCK = 32u;
@@ -25,8 +26,10 @@ fn main(
         let end = min(block + 4u * lanes * BLOCK, count);
         var partial = identity();
         for (var i = block; i < end; i += 4u * lanes) {
-            var quad = load(first + i, count - i);
+            let loaded = load(first + i, count - i);
+            var quad: Quad;
             for (var k = 0u; k < 4u; k++) { // unroll
+                quad[k] = encode(loaded[k]);
                 if RAGGED && i + k >= count { quad[k] = identity(); }
             }
             partial = combine(partial, combine(combine(quad[0], quad[1]), combine(quad[2], quad[3])));
@@ -35,6 +38,6 @@ fn main(
     }
     total = team_fold(total, thread, lane, 1u, 0u);
     if lane == 0u && result < params.tasks {
-        store_one(result, total);
+        store_one(result, decode(total));
     }
 }

@@ -13,7 +13,7 @@ FAULTS = {
     "guard that drops the last element": ("if first < params.size", "if first + 4u < params.size", "abs"),
     "lost carry": ("a.y + b.y + u32(low < a.x)", "a.y + b.y", "add"),
     "max that drops NaN": ("nan_where_f32(either_isnan_f32(a, b), max(a, b))", "max(a, b)", "maximum"),
-    "NaN lost in a reduction": ("nan_where_f32(either_isnan_f32(a, b), max(a, b))", "max(a, b)", "amax"),
+    "NaN lost in a reduction": ("key_of_f32(x, HIGHEST_KEY)", "key_of_f32(x, LOWEST_KEY)", "amax"),
     "unsigned remainder": ("return a - (a / b) * b;", "return i32(u32(a) % u32(b));", "remainder"),
     "grid that is not unfolded": ("group.x + group.y * grid.x", "group.x", "add"),
     "truncating float16": ("shifted_to_nearest_even(unrounded, dropped)", "(unrounded >> dropped)", "copy"),

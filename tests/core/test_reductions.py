@@ -1,4 +1,18 @@
-from core.oracle import DTYPES, INF, NAN, REALS, Case, between, cases, each_case, each_placement, exactly, of
+import pytest
+from core.oracle import (
+    DTYPES,
+    FLOATS,
+    INF,
+    NAN,
+    REALS,
+    Case,
+    between,
+    cases,
+    each_case,
+    each_placement,
+    exactly,
+    of,
+)
 
 CASES = [
     *cases(
@@ -105,3 +119,21 @@ def test_ties_nan_and_precision(case, device):
 @each_case(SIZES)
 def test_every_kernel_at_its_boundaries(case, kernel_variants):
     case.check()
+
+
+EXTREMES = [
+    [-INF] * 5,
+    [INF] * 5,
+    [-INF, -INF, -NAN, -INF, INF],
+    [INF, INF, INF, -INF, NAN],
+    [-3.0, -1e-30, -2.0, -INF, -6e4],
+    [1e-30, 6e4, -1.0, 0.0, INF],
+]
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("repeats", [1, 14_001])
+def test_extremes_of_infinities_and_nan_of_either_sign(dtype, repeats, kernel_variants):
+    rows = f"x = x.repeat(1, {repeats}); y = x.t().contiguous()"
+    code = f"{rows}; x.amax(1), x.amin(1), y.amax(0), y.amin(0)"
+    Case(code, x=exactly(EXTREMES, dtype), grad=False).check()

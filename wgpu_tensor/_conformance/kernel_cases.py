@@ -54,6 +54,10 @@ def _reductions() -> Iterator[Case]:
     yield from _row("amax", "two-passes", ORDERED, "noise(70_001).amax()", 0)
     yield from _row("amax", "nan", FLOATS, "spiked(9, 301).amax(1)", 0)
     yield from _row("amin", "nan", ORDERED, "spiked(12, 40).T.contiguous().amin(0)", 0)
+    infinite = "given([[-inf] * 9, [inf] * 9, [-inf] * 8 + [nan], [-nan] + [inf] * 8])"
+    for op in ("amax", "amin"):
+        code = f"{infinite}.{op}(1), {infinite}.T.clone(memory_format=torch.contiguous_format).{op}(0)"
+        yield from _row(op, "only-infinities", FLOATS, code, 0)
     yield from _row("argmax", "nan", REALS, "spiked(9, 70).argmax(1)", 0)
     yield from _row("cumsum", "rows", ALL, "noise(2, 300).cumsum(1)")
     yield from _row("cumsum", "columns", ("int64", "float32"), "noise(5003, 3).cumsum(0)")

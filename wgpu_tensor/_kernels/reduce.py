@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from .._graph import dtypes
 from .._graph.primitives import Reduce
+from .interface import TYPES
 from .ir import Group, Launch, Value, View
 from .shader import Shader
 from .tuning import MOST_TURNS, Tuning, ceil_div, next_power_of_two, round_up
@@ -16,13 +17,8 @@ _SCAN_PIECE = 128
 _FEWEST_TURNS = 4
 _FEWEST_SUBGROUP_LANES = 64  # a smaller workgroup would leave part of some GPUs idle
 
-_LOWEST = {
-    "f32": "-infinity_f32()",
-    "i32": "i32(-2147483648)",
-    "i64": "vec2(0u, 0x80000000u)",
-    "bool": "false",
-}
-_HIGHEST = {"f32": "infinity_f32()", "i32": "2147483647i", "i64": "vec2(~0u, 0x7fffffffu)", "bool": "true"}
+_LOWEST = {"i32": "LOWEST_KEY", "i64": "vec2(0u, 0x80000000u)", "bool": "false"}
+HIGHEST = {"i32": "HIGHEST_KEY", "i64": "vec2(~0u, 0x7fffffffu)", "bool": "true"}
 
 
 class Extent(NamedTuple):
@@ -123,9 +119,18 @@ def _define_combine(shader: Shader, combine: str, kind: str) -> None:
         number = "0i" if combine == "add" else "1i"
         identity = number if kind == "i32" else f"{kind}_from_i32({number})"
     else:
-        identity = (_LOWEST if combine == "maximum" else _HIGHEST)[kind]
+        identity = (_LOWEST if combine == "maximum" else HIGHEST)[kind]
     shader.function("identity() -> Elem", identity)
     shader.function("combine(a: Elem, b: Elem) -> Elem", f"{combine}_{kind}(a, b)")
+
+
+def _define_encoding(shader: Shader, combine: str, kind: str) -> str:
+    """Returns the kind to fold in. Extremes of floats use integer keys, since fast math has no infinity."""
+    has_keys = kind == "f32" and combine in ("maximum", "minimum")
+    shader.alias("Results", "vec4<f32>" if has_keys else "Quad")
+    shader.function(f"encode(x: {TYPES[kind]}) -> Elem", f"{combine}_key_f32(x)" if has_keys else "x")
+    shader.function(f"decode(x: Elem) -> {TYPES[kind]}", "f32_of_key(x)" if has_keys else "x")
+    return "i32" if has_keys else kind
 
 
 def _fold(
@@ -144,8 +149,9 @@ def _fold(
 
     shader = Shader(group, "reduce_rows" if extent.inner == 1 else "reduce_columns")
     is_row_sum = (extent.inner, kind, combine) == (1, "f32", "add")
-    threads = join_team(shader, lanes, kind, tuning, SUBGROUP_SUM if is_row_sum else None)
-    _define_combine(shader, combine, kind)
+    folded_kind = _define_encoding(shader, combine, kind)
+    threads = join_team(shader, lanes, folded_kind, tuning, SUBGROUP_SUM if is_row_sum else None)
+    _define_combine(shader, combine, folded_kind)
     shader.params(tasks=tasks, pieces=pieces, piece=piece, length=extent.length, inner=extent.inner)
     if extent.inner == 1:
         shader.constants(RAGGED=extent.length % 4 != 0)
