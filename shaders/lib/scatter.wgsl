@@ -1,29 +1,56 @@
 // Updates of one element that other threads may be updating too.
 // Assumes: the kernel binds `destination: array<atomic<u32>>`.
 
-// Swaps all the bits at once, so that of two racing writers one wins whole.
+// Swaps all the bits at once, so that of two racing writers one wins whole. Which one is not defined, so
+// a writer that sees the element change has lost and stops: however many meet, one write ends them all.
 fn replace_bits(word: u32, mask: u32, bits: u32) {
     var seen = atomicLoad(&destination[word]);
-    loop {
+    let original = seen & mask;
+    while (seen & mask) == original && original != bits {
         let swap = atomicCompareExchangeWeak(&destination[word], seen, (seen & ~mask) | bits);
         if swap.exchanged { break; }
         seen = swap.old_value;
     }
 }
 
-fn accumulate_f32(position: u32, value: f32) {
+// `seed` must differ from that of every other update.
+fn accumulate_f32(position: u32, value: f32, seed: u32) {
     var seen = atomicLoad(&destination[position]);
-    loop {
+    // Of n rivals one succeeds a round, so trying until it works would cost n * n attempts.
+    for (var attempt = 0u; attempt < 2u; attempt++) {
         let sum = bitcast<u32>(bitcast<f32>(seen) + value);
         let swap = atomicCompareExchangeWeak(&destination[position], seen, sum);
-        if swap.exchanged { break; }
+        if swap.exchanged { return; }
         seen = swap.old_value;
+    }
+    accumulate_by_exchange(position, value, seed);
+}
+
+// The word and what the threads hold always add up to the total. On the toss of a coin, a thread either
+// takes the word's value and leaves it vacant, or swaps its own for it, and is done if it was vacant.
+// Every swap that follows a take, by any threads, ends one of them: n rivals need about 4 * n exchanges,
+// and none waits for another.
+fn accumulate_by_exchange(position: u32, value: f32, seed: u32) {
+    const VACANT = F32_SIGN_BIT; // -0, which alone leaves every sum as it is
+    var held = bitcast<u32>(value);
+    for (var toss = scrambled(seed); held != VACANT; toss++) {
+        let takes = scrambled(toss) >= 0x80000000u;
+        let found = atomicExchange(&destination[position], select(held, VACANT, takes));
+        held = select(found, bitcast<u32>(bitcast<f32>(held) + bitcast<f32>(found)), takes);
     }
 }
 
-fn accumulate_c64(position: u32, value: vec2<f32>) {
-    accumulate_f32(2u * position, value.x);
-    accumulate_f32(2u * position + 1u, value.y);
+// One to one, and neighbouring numbers give unrelated high bits.
+fn scrambled(number: u32) -> u32 {
+    const GOLDEN = 0x9e3779b9u; // 2^32 over the golden ratio
+    let once = number * GOLDEN;
+    let twice = (once ^ (once >> 15u)) * GOLDEN;
+    return (twice ^ (twice >> 13u)) * GOLDEN;
+}
+
+fn accumulate_c64(position: u32, value: vec2<f32>, seed: u32) {
+    accumulate_f32(2u * position, value.x, seed);
+    accumulate_f32(2u * position + 1u, value.y, seed);
 }
 
 fn accumulate_i32(position: u32, value: i32) {

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from .._graph.block_formats import FORMATS, WIDE_4, WIDE_8
 from .._kernels.variants import PRODUCT_VARIANTS, TILES
-from .case import ALL, FLOATS, NUMBERS, ORDERED, REALS, Case
+from .case import ALL, COMPLEX, FLOATS, INEXACT, NUMBERS, ORDERED, REALS, Case
 
 _VARIANTS = ("gpu", "swiftshader", "lavapipe")
 _SUM_ULPS = 32
@@ -41,6 +41,11 @@ def _movement() -> Iterator[Case]:
         ("scatter", "replace", "noise(3, 5).scatter(1, shuffled(5)[:3].expand(3, 3), noise(3, 3))"),
     ]:
         yield from Case(op, situation, code).over(ALL, quick_dtypes=["uint8"])
+    # Small whole numbers add up exactly in any order, so one lost or repeated update shows.
+    crowded = "given([0] * 3).index_add(0, indices(3, 70_001), given(np.arange(70_001) % 7 - 3))"
+    yield from Case("scatter", "crowded-add", crowded).over(INEXACT, quick_dtypes=COMPLEX)
+    rivals = "(lambda at: noise(7).scatter(0, at, noise(7)[at]))(indices(6, 70_001))"
+    yield from Case("scatter", "crowded-replace", rivals).over(("float16", "uint8"), quick_dtypes=["uint8"])
 
 
 def _reductions() -> Iterator[Case]:

@@ -32,4 +32,5 @@ def lower(group: Group, tuning: Tuning) -> list[Launch]:
     stores.store_outputs(body, group, index)
     shader.function("compute(i: u32)", body=body)
     workgroups = ceil_div(size, width * tuning.threads)
-    return [shader.launch(workgroups, work=size * 4 * len(group.members), can_share=True)]
+    work = size * 4 * len(group.members) + stores.queueing_work(group.outputs[0])
+    return [shader.launch(workgroups, work, can_share=True)]

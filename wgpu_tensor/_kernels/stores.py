@@ -7,11 +7,28 @@ from .expression import Body, Index, Lanes, can_fault, keeps_quads
 from .interface import Slot
 from .ir import Group, Value
 
+# Atomics on one word run one at a time, each as long as hundreds of operations spread over the device.
+_QUEUED_UPDATE_WORK = 2048
+_RIVALS_FOR_FULL_QUEUE = 1 << 14  # with fewer, a device holds the updates of many words at once
+
 
 def element_count(result: Value) -> int:
     """How many elements a kernel computes: for an update, those of the region only."""
     updates = result.primitive is WRITE or result.primitive is SCATTER
     return result.operands[1].layout.numel if updates else result.size
+
+
+def queueing_work(result: Value) -> int:
+    """What a scatter's atomics cost at worst, when every index is the same."""
+    if result.primitive is not SCATTER or not _is_atomic(result):
+        return 0
+    rivals = min(result.operands[1].layout.shape[result.attrs[0]], _RIVALS_FOR_FULL_QUEUE)
+    return element_count(result) * _QUEUED_UPDATE_WORK * rivals // _RIVALS_FOR_FULL_QUEUE
+
+
+def _is_atomic(scatter: Value) -> bool:
+    _, add, _, _ = scatter.attrs
+    return bool(add) or scatter.dtype.itemsize < 4
 
 
 def can_store_quads(group: Group) -> bool:
@@ -80,9 +97,10 @@ def _scatter(body: Body, output: Value, index: Index) -> None:
     position = body.let(f"{start} + {local} * {interface.field('stride', region.layout.strides[dim])}")
     bits = f"to_bits_{of._name}({value})"
 
-    slot.atomic = add or of.itemsize < 4
+    slot.atomic = _is_atomic(output)
     if add:
-        statement = f"accumulate_{of._kind}({position}, {value});"
+        seed = index.lanes if of._kind in ("f32", "c64") else ()
+        statement = f"accumulate_{of._kind}({', '.join((position, value, *seed))});"
     elif slot.atomic:
         statement = f"replace_bits({', '.join(_part_of_word(body, position, bits, of.itemsize))});"
     else:
