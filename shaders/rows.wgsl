@@ -1,8 +1,12 @@
-// Hands each row of [rows, length] to a team (team.wgsl), whose lanes stride along it in quads.
-// Prelude:  params.rows, length, lanes.
-// Kernel:   fn process(row: Row).
+// What softmax.wgsl and normalize.wgsl share with the kernels that run them: rows_whole.wgsl and
+// rows_split.wgsl. A team (team.wgsl) has a span of a row, and its lanes stride along it in quads.
+// Prelude:  const RAGGED (whether a row may end inside a quad).
+// Kernel:   const EMPTY_SUMMARY, and three functions, of which the first two give a whole team one result:
+//           fn summarize(span) -> vec4<f32>, the statistics of the span;
+//           fn merge(span, own: vec4<f32>) -> vec4<f32>, the statistics of all the team's, put together;
+//           fn finish(span, summary: vec4<f32>), which stores the span, given the statistics of its row.
 
-struct Row {
+struct Span {
     first: u32,  // the flat index of its first element
     length: u32, // zero for a team past the last row, which must still reach the barriers
     start: u32,  // where this thread starts,
@@ -10,23 +14,14 @@ struct Row {
     thread: u32,
 }
 
-fn row_fold(row: Row, value: f32, stage: u32) -> f32 {
-    return team_fold(value, row.thread, row.start / 4u, 1u, stage);
+fn span_fold(span: Span, value: f32, stage: u32) -> f32 {
+    return team_fold(value, span.thread, span.start / 4u, 1u, stage);
 }
 
-// `quad`, which starts at `i` in the row, with `filler` in the lanes past the row's end.
-fn within(row: Row, i: u32, quad: vec4<f32>, filler: f32) -> vec4<f32> {
-    return select(vec4(filler), quad, quad_lanes(select(4u, row.length - i, RAGGED)));
-}
+// The quad that starts at `i` in the span.
+fn span_load(span: Span, i: u32) -> vec4<f32> { return load(span.first + i, span.length - i); }
 
-@compute @workgroup_size(THREADS)
-fn main(
-    @builtin(workgroup_id) group: vec3<u32>,
-    @builtin(num_workgroups) grid: vec3<u32>,
-    @builtin(local_invocation_index) thread: u32,
-) {
-    let lanes = params.lanes;
-    let row = flat_group(group, grid) * (THREADS / lanes) + thread / lanes;
-    let length = select(0u, params.length, row < params.rows);
-    process(Row(row * length, length, 4u * (thread & (lanes - 1u)), 4u * lanes, thread));
+// `quad`, which starts at `i` in the span, with zeros in the lanes past the span's end.
+fn within(span: Span, i: u32, quad: vec4<f32>) -> vec4<f32> {
+    return select(vec4(0.0), quad, quad_lanes(select(4u, span.length - i, RAGGED)));
 }

@@ -1,9 +1,15 @@
 // Softmax of each row, or its logarithm, reading the row twice.
-// Dispatch: see rows.wgsl.
+// Dispatch: see rows.wgsl. A summary is (maximum, sum of exp(x - maximum), unused, unused).
 // Prelude:  const LOGARITHM; fn load, store.
 
 const MAXIMUM = 0u;
 const SUM = 1u;
+
+// A finite maximum makes -inf weigh zero with no inf - inf.
+const EMPTY_SUMMARY = vec4(LOWEST_F32, 0.0, 0.0, 0.0);
+// The sum over a span with a NaN or +inf. It stays negative whatever the rest of the row adds to it, and
+// unlike a NaN it survives fast math.
+const UNDEFINED_SUM = -0x1p64f;
 
 fn fold(a: f32, b: f32, stage: u32) -> f32 { return select(a + b, max(a, b), stage == MAXIMUM); }
 
@@ -16,50 +22,61 @@ fn weights(shifted: vec4<f32>) -> vec4<f32> {
     let r = min(fma(n, vec4(-0x1.62e4p-1f), x), vec4(1.0)) - n * 1.4286068e-6;
     let curvature = vec4(exp_curvature(r.x), exp_curvature(r.y), exp_curvature(r.z), exp_curvature(r.w));
     let power = bitcast<vec4<f32>>((vec4<i32>(n) + 127) << vec4(23u));
-    return keeping_nan(shifted, (1.0 + r * (1.0 + r * curvature)) * power);
+    return (1.0 + r * (1.0 + r * curvature)) * power;
 }
 
 // For the sum alone. The built-in is within 3 + 2|x| ULP, so it is loose only for terms that weigh little.
 fn rough_weights(shifted: vec4<f32>) -> vec4<f32> {
     let powers = exp2(max(shifted, vec4(-87.0)) * F32_LOG2_E);
-    return keeping_nan(shifted, select(vec4(0.0), powers, shifted > vec4(-87.0)));
+    return select(vec4(0.0), powers, shifted > vec4(-87.0));
 }
 
-fn keeping_nan(given: vec4<f32>, result: vec4<f32>) -> vec4<f32> {
-    let bits = bitcast<vec4<u32>>(given);
-    let is_nan = (bits & vec4(~F32_SIGN_BIT)) > vec4(F32_INFINITY_BITS);
-    return bitcast<vec4<f32>>(select(bitcast<vec4<u32>>(result), bits, is_nan));
+fn has_nan_or_plus_infinity(quad: vec4<f32>) -> bool {
+    let bits = bitcast<vec4<u32>>(quad);
+    // As signed numbers, +inf and the positive NaNs come last. As unsigned ones, the negative NaNs do.
+    let is_positive_end = bitcast<vec4<i32>>(bits) >= vec4(i32(F32_INFINITY_BITS));
+    return any(is_positive_end) | any(bits > vec4(F32_SIGN_BIT | F32_INFINITY_BITS));
 }
 
-fn process(row: Row) {
-    // A finite start makes -inf weigh zero with no inf - inf. A NaN may slip past `max`, but not
-    // past the sum.
+fn summarize(span: Span) -> vec4<f32> {
     var highest = LOWEST_F32;
     var total = 0.0;
-    for (var i = row.start; i < row.length; i += row.step) {
-        let quad = load(row.first + i, row.length - i);
+    var is_undefined = false;
+    for (var i = span.start; i < span.length; i += span.step) {
+        let quad = span_load(span, i);
+        is_undefined |= has_nan_or_plus_infinity(quad);
         let raised = max(highest, quad_max(quad));
         if raised > highest {
             total *= exp_f32(highest - raised);
             highest = raised;
         }
-        total += quad_sum(within(row, i, rough_weights(quad - highest), 0.0));
+        total += quad_sum(within(span, i, rough_weights(quad - highest)));
     }
-    let row_highest = row_fold(row, highest, MAXIMUM);
-    total = row_fold(row, total * exp_f32(highest - row_highest), SUM);
-    // Nothing but -inf, or a +inf: PyTorch gives NaN, which drivers would not reliably make.
-    if eq_f32(total, 0.0) || isinf_f32(row_highest) {
-        total = nan_f32();
-    }
+    highest = where_f32(is_undefined, LOWEST_F32, highest);
+    return merge(span, vec4(highest, where_f32(is_undefined, UNDEFINED_SUM, total), 0.0, 0.0));
+}
 
+fn merge(span: Span, own: vec4<f32>) -> vec4<f32> {
+    let highest = span_fold(span, own.x, MAXIMUM);
+    let rescaled = select(own.y * exp_f32(own.x - highest), UNDEFINED_SUM, own.y < 0.0);
+    return vec4(highest, span_fold(span, rescaled, SUM), 0.0, 0.0);
+}
+
+fn finish(span: Span, summary: vec4<f32>) {
+    // A sum of zero means nothing but -inf, for which PyTorch gives NaN too.
+    let is_undefined = summary.y <= 0.0;
+    let total = select(summary.y, 1.0, is_undefined);
     let log_total = log_f32(total);
     let share = 1.0 / total;
-    for (var i = row.start; i < row.length; i += row.step) {
-        let shifted = load(row.first + i, row.length - i) - row_highest;
-        if LOGARITHM {
-            store(row.first + i, row.length - i, shifted - log_total);
-        } else {
-            store(row.first + i, row.length - i, weights(shifted) * share);
+    for (var i = span.start; i < span.length; i += span.step) {
+        let shifted = span_load(span, i) - summary.x;
+        var quad = shifted - log_total;
+        if !LOGARITHM {
+            quad = weights(shifted) * share;
         }
+        for (var k = 0u; k < 4u; k++) { // unroll
+            quad[k] = nan_where_f32(is_undefined, quad[k]);
+        }
+        store(span.first + i, span.length - i, quad);
     }
 }

@@ -73,6 +73,14 @@ def _reductions() -> Iterator[Case]:
 def _rows() -> Iterator[Case]:
     yield from _row("softmax", "nan", FLOATS, "spiked(5, 257).softmax(1)")
     yield from _row("softmax", "logarithm", FLOATS, "between(-200, 200, 200, 8).log_softmax(1)")
+    undefined = "given([[-inf] * 5, [0, 1, inf, 2, -inf], [9, -nan, 0, 1, 2], [-inf, 0, -inf, 1, -inf]])"
+    yield from _row("softmax", "undefined", FLOATS, f"{undefined}.softmax(1), {undefined}.log_softmax(1)")
+    for op, code in {
+        "softmax": "spiked(4, 16_388).softmax(1), between(-99, 99, 1, 16_385).log_softmax(1)",
+        "layer_norm": "F.layer_norm(noise(2, 16_385) + given(np.arange(16_385) / 4000), (16_385,))",
+        "rms_norm": "F.rms_norm(noise(1, 16_388), (16_388,), noise(16_388), 1e-5)",
+    }.items():
+        yield from Case(op, "two-passes", code, _SUM_ULPS, None).over(FLOATS, ["gpu", "subgroups"])
     yield from _row("layer_norm", "wide", FLOATS, "F.layer_norm(noise(3, 96), (96,), noise(96), noise(96))")
     yield from _row("rms_norm", "odd", FLOATS, "F.rms_norm(noise(200, 7), (7,), noise(7), 1e-5)")
     yield from _row(
