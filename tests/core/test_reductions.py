@@ -92,6 +92,15 @@ SIZES = [
         Case(f"x.cumsum({dim})", x=of("int32", *shape))
         for shape, dim in [((2, 128), 1), ((2, 129), 1), ((300, 5), 0), ((40_000,), 0)]
     ),
+    # And of a scan's tile, its single pass, and its longest piece.
+    *(
+        Case("x.cumsum(1)", x=of("int64", *shape, low=-(2**40), high=2**40))
+        for shape in [(300, 1), (301, 3), (70, 21), (3, 1024), (3, 1025), (2, 8192), (3, 8193), (130, 9220)]
+    ),
+    Case("x.expand(129, -1).cumsum(1, dtype=torch.int32)[::64, ::7]", x=of("int32", 132_001)),
+    *(Case("(x * 2).cumsum(1, dtype=x.dtype) + x", x=of(name, 3, 1030)) for name in ("int8", "int16")),
+    Case("x.float().t().cumsum(1), x.half().cumsum(0)", x=of("int32", 9001, 2, low=-1, high=2)),
+    Case("x.cumsum(1), x.cfloat().cumsum(1)", x=between(0, 1, 2, 10_001)),
 ]
 
 ERRORS = [

@@ -65,6 +65,8 @@ def _reductions() -> Iterator[Case]:
         yield from _row(op, "only-infinities", FLOATS, code, 0)
     yield from _row("argmax", "nan", REALS, "spiked(9, 70).argmax(1)", 0)
     yield from _row("cumsum", "rows", ALL, "noise(2, 300).cumsum(1)")
+    yield from _row("cumsum", "short-rows", ("float32", "int8"), "spiked(70, 13).cumsum(1)")
+    yield from _row("cumsum", "tiles", ("int64", *INEXACT), "noise(2, 2051).cumsum(1), noise(9001).cumsum(0)")
     yield from _row("cumsum", "columns", ("int64", "float32"), "noise(5003, 3).cumsum(0)")
     yield from _row("sort", "nan", ORDERED, "spiked(5, 150).sort(dim=1, stable=True)", 0)
     yield from _row("sort", "ties", ("int64",), "indices(9, 3001).sort(descending=True, stable=True)", 0)

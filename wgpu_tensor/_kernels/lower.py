@@ -21,6 +21,7 @@ from . import (
     order,
     reduce,
     rows,
+    scan,
     wgsl,
 )
 from .ir import Group, Launch
@@ -32,7 +33,7 @@ KERNELS: dict[Primitive | None, Callable[[Group, Tuning], list[Launch]]] = {
     primitives.PROD: reduce.lower_reduce,
     primitives.AMAX: reduce.lower_reduce,
     primitives.AMIN: reduce.lower_reduce,
-    primitives.CUMSUM: reduce.lower_cumsum,
+    primitives.CUMSUM: scan.lower,
     primitives.SOFTMAX: rows.lower,
     primitives.NORMALIZE: rows.lower,
     primitives.MATMUL: matmul.lower,

@@ -1,4 +1,4 @@
-"""Reductions and running sums, over a view seen as [outer, length, inner]."""
+"""Reductions, over a view seen as [outer, length, inner]."""
 
 from __future__ import annotations
 
@@ -12,7 +12,6 @@ from .ir import Group, Launch, Value, View
 from .shader import Shader
 from .tuning import MOST_TURNS, Tuning, ceil_div, next_power_of_two, round_up
 
-_SCAN_PIECE = 128
 # Fewer turns than this are not worth sharing out.
 _FEWEST_TURNS = 4
 _FEWEST_SUBGROUP_LANES = 64  # a smaller workgroup would leave part of some GPUs idle
@@ -87,10 +86,10 @@ def reduce(group: Group, source: View, extent: Extent, combine: str, tuning: Tun
     """Folds `source` into the group's anchor, in as many passes as its length calls for."""
     launches = []
     while (piece := _piece_length(extent, tuning)) < extent.length:
-        partials = _partials(source, extent, piece)
-        launches.append(_fold(group, source, extent, piece, combine, tuning, partials))
+        partials = partials_of(source, extent, piece)
+        launches.append(fold_pieces(group, source, extent, piece, combine, tuning, partials))
         source, extent = partials.whole(), Extent(*partials.shape)
-    return [*launches, _fold(group, source, extent, extent.length, combine, tuning)]
+    return [*launches, fold_pieces(group, source, extent, extent.length, combine, tuning)]
 
 
 def _piece_length(extent: Extent, tuning: Tuning) -> int:
@@ -109,12 +108,14 @@ def _lanes(extent: Extent, tuning: Tuning) -> int:
     return min(lanes, tuning.threads // side_by_side)
 
 
-def _partials(source: View, extent: Extent, piece: int) -> Value:
+def partials_of(source: View, extent: Extent, piece: int) -> Value:
+    """Scratch space with one result for each piece."""
     shape = extent.outer, ceil_div(extent.length, piece), extent.inner
     return Value(dtypes.accumulator(source.value.dtype), shape)
 
 
-def _define_combine(shader: Shader, combine: str, kind: str) -> None:
+def define_combine(shader: Shader, combine: str, kind: str) -> None:
+    """Gives a kernel its `identity` and `combine`."""
     if combine in ("add", "mul"):
         number = "0i" if combine == "add" else "1i"
         identity = number if kind == "i32" else f"{kind}_from_i32({number})"
@@ -133,7 +134,7 @@ def _define_encoding(shader: Shader, combine: str, kind: str) -> str:
     return "i32" if has_keys else kind
 
 
-def _fold(
+def fold_pieces(
     group: Group,
     source: View,
     extent: Extent,
@@ -142,6 +143,7 @@ def _fold(
     tuning: Tuning,
     into: Value | None = None,
 ) -> Launch:
+    """One pass, whose results go to the group's anchor unless they go `into` scratch space."""
     pieces = ceil_div(extent.length, piece)
     tasks = extent.tasks * pieces
     lanes = _lanes(Extent(extent.outer * pieces, piece, extent.inner), tuning)
@@ -151,7 +153,7 @@ def _fold(
     is_row_sum = (extent.inner, kind, combine) == (1, "f32", "add")
     folded_kind = _define_encoding(shader, combine, kind)
     threads = join_team(shader, lanes, folded_kind, tuning, SUBGROUP_SUM if is_row_sum else None)
-    _define_combine(shader, combine, folded_kind)
+    define_combine(shader, combine, folded_kind)
     shader.params(tasks=tasks, pieces=pieces, piece=piece, length=extent.length, inner=extent.inner)
     if extent.inner == 1:
         shader.constants(RAGGED=extent.length % 4 != 0)
@@ -161,35 +163,3 @@ def _fold(
         shader.load(source, whole_quads=extent.inner % 4 == 0)
         shader.store(extent.inner % 4 == 0, into)
     return shader.launch(ceil_div(tasks * lanes, threads), work=4 * math.prod(extent))
-
-
-def lower_cumsum(group: Group, tuning: Tuning) -> list[Launch]:
-    anchor = group.anchor
-    assert anchor is not None
-    (source,) = anchor.operands
-    return _scan(group, source, Extent.around(anchor.shape, anchor.attrs, anchor.attrs + 1), tuning)
-
-
-def _scan(
-    group: Group, source: View, extent: Extent, tuning: Tuning, into: Value | None = None
-) -> list[Launch]:
-    pieces = ceil_div(extent.length, _SCAN_PIECE)
-    tasks = extent.outer * pieces * extent.inner
-    kind = source.value.dtype._kind
-    launches = []
-
-    shader = Shader(group, "scan")
-    shader.elements(kind)
-    shader.constants(THREADS=tuning.threads)
-    _define_combine(shader, "add", kind)
-    shader.params(tasks=tasks, pieces=pieces, piece=_SCAN_PIECE, length=extent.length, inner=extent.inner)
-    shader.load_one("load_one", source)
-    shader.store_one(into)
-    if pieces > 1:
-        totals, carries = _partials(source, extent, _SCAN_PIECE), _partials(source, extent, _SCAN_PIECE)
-        launches.append(_fold(group, source, extent, _SCAN_PIECE, "add", tuning, totals))
-        launches += _scan(group, totals.whole(), Extent(*totals.shape), tuning, carries)
-        shader.load_one("load_carry", carries.whole())
-    else:
-        shader.function("load_carry(i: u32) -> Elem", "identity()")
-    return [*launches, shader.launch(ceil_div(tasks, tuning.threads), work=4 * math.prod(extent))]
