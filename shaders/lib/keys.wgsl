@@ -14,6 +14,9 @@ fn key_of_f32(x: f32, key_of_nan: i32) -> i32 {
 fn maximum_key_f32(x: f32) -> i32 { return key_of_f32(x, HIGHEST_KEY); }
 fn minimum_key_f32(x: f32) -> i32 { return key_of_f32(x, LOWEST_KEY); }
 
+// As a sort sees them: NaN is the greatest, and the two zeros are equal.
+fn sort_key_f32(x: f32) -> i32 { return select(key_of_f32(x, HIGHEST_KEY), 0, iszero_f32(x)); }
+
 fn f32_of_key(key: i32) -> f32 {
     let is_nan = (key == LOWEST_KEY) | (key == HIGHEST_KEY);
     return nan_where_f32(is_nan, bitcast<f32>(reflected_if_negative(key)));

@@ -53,6 +53,7 @@ STRUCTURAL = [
     "x.sum(0) * x.prod(0) + x.amax(0) * x.amin()",
     "x.cumsum(1) * torch.arange(4)",
     "x.sort(1).values",
+    "x.topk(2).values",
     "torch.conv1d(x, x[:2, :3, None].expand(2, 3, 2), stride=2, padding=1)",
     "torch.conv_transpose1d(x, x[:, None, :2], stride=2, groups=3)",
     "F.cross_entropy(x, torch.tensor([3, 0, 1]), reduction='none')",

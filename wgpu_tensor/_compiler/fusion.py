@@ -92,6 +92,7 @@ _ANCHORS = {
     primitives.CUMSUM: (Role.ANCHOR, Reads.REPEATEDLY),
     primitives.SOFTMAX: (Role.ANCHOR, Reads.REPEATEDLY),
     primitives.NORMALIZE: (Role.ANCHOR, Reads.REPEATEDLY),
+    primitives.TOP_K: (Role.ANCHOR, Reads.FROM_MEMORY),
     primitives.MATMUL: (Role.HOT_ANCHOR, Reads.IN_INNER_LOOP),
     primitives.PATCH_MATMUL: (Role.HOT_ANCHOR, Reads.IN_INNER_LOOP),
     primitives.PADDED_PATCH_MATMUL: (Role.HOT_ANCHOR, Reads.IN_INNER_LOOP),

@@ -70,6 +70,8 @@ def _reductions() -> Iterator[Case]:
     yield from _row("cumsum", "columns", ("int64", "float32"), "noise(5003, 3).cumsum(0)")
     yield from _row("sort", "nan", ORDERED, "spiked(5, 150).sort(dim=1, stable=True)", 0)
     yield from _row("sort", "ties", ("int64",), "indices(9, 3001).sort(descending=True, stable=True)", 0)
+    yield from _row("topk", "nan", ORDERED, "spiked(9, 150).topk(5)", 0)
+    yield from _row("topk", "ties", ("int64",), "(indices(900, 2, 3001) << 31).topk(50, largest=False)", 0)
 
 
 def _rows() -> Iterator[Case]:

@@ -94,8 +94,8 @@ def _attention(node: Node, query: Array, key: Array, value: Array, scale: float,
     return weights @ value / np.where(total == 0, 1, total)
 
 
-def _order(node: Node, values: Array) -> Array:
-    if not node.attrs:
+def _order(values: Array, descending: bool) -> Array:
+    if not descending:
         return np.argsort(values, kind="stable")
     return values.shape[-1] - 1 - np.argsort(values[..., ::-1], kind="stable")[..., ::-1]
 
@@ -126,6 +126,7 @@ FUNCTIONS: dict[Primitive | None, Callable[..., Any]] = {
     primitives.QUANTIZED_MATMUL: _quantized_matmul,
     primitives.DEQUANTIZE: lambda node, blocks: dequantize(blocks, node.attrs),
     primitives.ATTENTION: _attention,
-    primitives.ORDER: _order,
+    primitives.ORDER: lambda node, values: _order(values, node.attrs),
+    primitives.TOP_K: lambda node, values: _order(values, node.attrs[1])[..., : node.attrs[0]],
     **factorization.FUNCTIONS,
 }

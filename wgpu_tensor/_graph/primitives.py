@@ -194,6 +194,17 @@ class Order(AlongDim):
         return int32
 
 
+class TopK(Primitive):
+    """The first k of `Order`'s positions. attrs: (k, whether descending)."""
+
+    def signature(self, operands: Operands, attrs: tuple[int, bool]) -> Signature:
+        shape = (*operands[0].shape[:-1], attrs[0])
+        return Signature(contiguous(shape), shape, operands, attrs)
+
+    def result_dtype(self, first: dtype, last: dtype, attrs: tuple[int, bool]) -> dtype:
+        return int32
+
+
 class PatchMatmul(Primitive):
     """`(*batch, m, k) @ (*batch, *k dims, *n dims)`, giving `(*batch, m, *n dims)`. attrs: len(k dims)."""
 
@@ -340,6 +351,7 @@ SOFTMAX = AlongDim("softmax")  # along the last dim; attrs: whether to take the 
 NORMALIZE = AlongDim("normalize")  # (x, eps) along the last dim; attrs: whether to subtract the mean
 
 ORDER = Order("order")
+TOP_K = TopK("top_k")
 
 MATMUL = Batched("matmul", columns_from=1)
 ATTENTION = Batched("attention", columns_from=2)  # (query, key, value, scale[, mask]); attrs: whether causal

@@ -22,6 +22,7 @@ from . import (
     reduce,
     rows,
     scan,
+    top_k,
     wgsl,
 )
 from .ir import Group, Launch
@@ -46,6 +47,7 @@ KERNELS: dict[Primitive | None, Callable[[Group, Tuning], list[Launch]]] = {
     primitives.ATTENTION: attention.lower,
     primitives.ATTENTION_SWEEP: attention.lower_sweep,
     primitives.ORDER: order.lower,
+    primitives.TOP_K: top_k.lower,
     **factorization.KERNELS,
 }
 

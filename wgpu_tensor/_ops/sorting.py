@@ -11,7 +11,7 @@ from .arguments import wrap_dim
 from .conversion import laid_out
 from .creation import order_like
 from .join import cat
-from .ordering import stable_order
+from .ordering import leading_order, stable_order
 from .reduction import ValuesAndIndices
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ def _leading(input: Tensor, k: int, dim: int, largest: bool) -> Tensor:
     """The first `k` of the order. Of a row too long to sort, only the best of each half compete."""
     size = input.shape[dim]
     if 8 * size <= input._executor.window_bytes or size <= 4 * k:
-        return stable_order(input, dim, largest).narrow(dim, 0, k).contiguous()
+        return leading_order(input, k, dim, largest)
     low, high = input.chunk(2, dim)
     finalists = cat([_leading(low, k, dim, largest), _leading(high, k, dim, largest) + low.shape[dim]], dim)
     return finalists.gather(dim, _leading(input.gather(dim, finalists), k, dim, largest))

@@ -44,7 +44,8 @@ class Sampling:
         return scores.argmax(-1)
 
     def _least_kept(self, logits: Tensor) -> Tensor:
-        ranked = logits.sort(descending=True).values[..., : self.top_k or None]
+        vocabulary = logits.shape[-1]
+        ranked = logits.topk(min(self.top_k or vocabulary, vocabulary)).values
         if self.top_p == 1:
             return ranked[..., -1:]
         factor = min(max(1 / self.temperature, 1 / _WIDEST_FACTOR), _WIDEST_FACTOR)
