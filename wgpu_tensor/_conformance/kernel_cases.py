@@ -41,6 +41,13 @@ def _movement() -> Iterator[Case]:
         ("scatter", "replace", "noise(3, 5).scatter(1, shuffled(5)[:3].expand(3, 3), noise(3, 3))"),
     ]:
         yield from Case(op, situation, code).over(ALL, quick_dtypes=["uint8"])
+    for situation, code in {
+        "tiles": "noise(132, 128).T.contiguous()",
+        "ragged-tiles": "noise(3, 70, 83) + noise(3, 83, 70).mT",
+        "written-tiles": "written(noise(130, 135), np.s_[:, 2:], noise(133, 130).T)",
+    }.items():
+        quick = {"tiles": ["int64"], "ragged-tiles": ["uint8"]}.get(situation)
+        yield from Case("view", situation, code).over(ALL, ["gpu"], quick_dtypes=quick)
     # Small whole numbers add up exactly in any order, so one lost or repeated update shows.
     crowded = "given([0] * 3).index_add(0, indices(3, 70_001), given(np.arange(70_001) % 7 - 3))"
     yield from Case("scatter", "crowded-add", crowded).over(INEXACT, quick_dtypes=COMPLEX)

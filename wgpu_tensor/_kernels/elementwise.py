@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from .._graph.primitives import Cost, Pointwise
-from . import stores
+from . import stores, transposing
 from .expression import Index
 from .ir import Group, Launch
 from .shader import Shader
@@ -23,8 +23,11 @@ def _is_worth_quads(group: Group) -> bool:
 def lower(group: Group, tuning: Tuning) -> list[Launch]:
     size = stores.element_count(group.outputs[0])
     index = Index.quad("i") if stores.can_store_quads(group) and _is_worth_quads(group) else Index(("i",))
-    width = len(index.lanes)
+    work = size * 4 * len(group.members) + stores.queueing_work(group.outputs[0])
+    if tuning.cooperative and (tiling := transposing.tiling_for(group)):
+        return [transposing.launch(group, tiling, index, work, tuning)]
 
+    width = len(index.lanes)
     shader = Shader(group, "elementwise")
     shader.constants(THREADS=tuning.threads, WIDTH=width)
     shader.params(size=size)
@@ -32,5 +35,4 @@ def lower(group: Group, tuning: Tuning) -> list[Launch]:
     stores.store_outputs(body, group, index)
     shader.function("compute(i: u32)", body=body)
     workgroups = ceil_div(size, width * tuning.threads)
-    work = size * 4 * len(group.members) + stores.queueing_work(group.outputs[0])
     return [shader.launch(workgroups, work, can_share=True)]
