@@ -2,7 +2,7 @@
 // The FIRST stores a summary of each piece. In the second, every piece merges those of its row for itself.
 // Dispatch: one workgroup, which is one team, for each piece.
 // Assumes:  a row has at most THREADS pieces, and 4 divides params.piece.
-// Prelude:  const FIRST; fn store (of summaries, in the FIRST pass), load_summary;
+// Prelude:  const FIRST; fn store (of summaries, in the FIRST pass), load_statistic (a word of them);
 //           params.rows, length, pieces, piece.
 
 @compute @workgroup_size(THREADS)
@@ -28,7 +28,9 @@ fn main(
     } else {
         var own = EMPTY_SUMMARY;
         if thread < params.pieces {
-            own = load_summary(4u * (row * params.pieces + thread), 1u, 4u);
+            for (var k = 0u; k < 4u; k++) { // unroll
+                own[k] = load_statistic(4u * (row * params.pieces + thread) + k);
+            }
         }
         finish(span, merge(span, own));
     }

@@ -31,20 +31,15 @@ fn rough_weights(shifted: vec4<f32>) -> vec4<f32> {
     return select(vec4(0.0), powers, shifted > vec4(-87.0));
 }
 
-fn has_nan_or_plus_infinity(quad: vec4<f32>) -> bool {
-    let bits = bitcast<vec4<u32>>(quad);
-    // As signed numbers, +inf and the positive NaNs come last. As unsigned ones, the negative NaNs do.
-    let is_positive_end = bitcast<vec4<i32>>(bits) >= vec4(i32(F32_INFINITY_BITS));
-    return any(is_positive_end) | any(bits > vec4(F32_SIGN_BIT | F32_INFINITY_BITS));
-}
-
 fn summarize(span: Span) -> vec4<f32> {
     var highest = LOWEST_F32;
     var total = 0.0;
     var is_undefined = false;
     for (var i = span.start; i < span.length; i += span.step) {
         let quad = span_load(span, i);
-        is_undefined |= has_nan_or_plus_infinity(quad);
+        for (var k = 0u; k < 4u; k++) { // unroll
+            is_undefined |= isnan_f32(quad[k]) | (isinf_f32(quad[k]) & !signbit_f32(quad[k]));
+        }
         let raised = max(highest, quad_max(quad));
         if raised > highest {
             total *= exp_f32(highest - raised);

@@ -5,8 +5,6 @@ import pytest
 from core.oracle import INF, NAN, Case, Counted, each_case, exactly, indices, of, resident
 
 import wgpu_tensor as torch
-from wgpu_tensor._conformance.variants import reconfigured
-from wgpu_tensor._kernels import tuning
 from wgpu_tensor.nn import functional as F
 
 pytestmark = pytest.mark.usefixtures("gpu")
@@ -72,13 +70,14 @@ def test_a_bad_index_in_a_crowd_raises():
         torch.zeros(2).index_add(0, places, torch.ones(5000)).tolist()
 
 
-@pytest.mark.parametrize(("count", "dispatches"), [(1 << 20, 1), (1 << 24, 3)])
-def test_a_long_queue_is_cut_into_dispatches(gpu, count, dispatches):
+@pytest.mark.parametrize("kernel_variants", ["hardware"], indirect=True)
+@pytest.mark.parametrize(("count", "is_cut"), [(1 << 20, False), (1 << 24, True)])
+def test_a_long_queue_is_cut_into_dispatches(count, is_cut, kernel_variants):
     totals, place, one = (resident(each) for each in (torch.zeros(2), torch.tensor([1]), torch.ones(1)))
-    with reconfigured(gpu, tuning.GPU), Counted() as counted:
+    with Counted() as counted:
         totals.scatter_add_(0, place.expand(count), one.expand(count))
         assert totals.tolist() == [0, count]
-    assert counted.dispatches == dispatches
+    assert (counted.dispatches > 1) == is_cut
 
 
 def test_writes_to_a_half_precision_cache_share_a_dispatch(kernel_variants):

@@ -43,10 +43,10 @@ def _split(group: Group, anchor: Value, piece: int, tuning: Tuning) -> list[Laun
         shader.constants(FIRST=is_first)
         shader.params(pieces=pieces, piece=piece)
         if is_first:
-            shader.function("load_summary(i: u32, step: u32, count: u32) -> Quad", "EMPTY_SUMMARY")
+            shader.function("load_statistic(i: u32) -> f32", "0.0")
             shader.store(whole_quads=True, scratch=summaries)
         else:
-            shader.load_strided("load_summary", summaries.whole(), along=-1)
+            shader.load_one("load_statistic", summaries.whole())
             shader.store(whole_quads=length % 4 == 0)
         launches.append(shader.launch(tasks, work=_WORK_PER_ELEMENT * anchor.size // 2))
     return launches
