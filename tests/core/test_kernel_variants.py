@@ -94,9 +94,11 @@ def test_only_our_own_kernels_are_trusted(checks, expected, opened, monkeypatch)
 def test_the_audit_reports_a_stray_index(right, wrong, opened, monkeypatch):
     executor = opened("audit")
 
+    a, b = (torch.ones(shape, device="cpu").to("webgpu") for shape in ((9, 40), (40, 65)))
+
     def product():
         with reconfigured(executor, variants.GPU):
-            return (torch.ones(9, 40, device="webgpu") @ torch.ones(40, 65, device="webgpu")).sum().item()
+            return (a @ b).sum().item()
 
     assert product() == 9 * 40 * 65
     launch = shader.Shader.launch

@@ -137,6 +137,8 @@ def _products() -> Iterator[Case]:
         "ragged-tiles": "spiked(67, 19).T.contiguous().T @ noise(65, 19).T",
         "many-small": "noise(37, 3, 3) @ noise(37, 3, 3), noise(70, 9) @ noise(6, 9).T",
         "gated": "(lambda x: F.silu(F.linear(x, noise(24, 64))) * F.linear(x, noise(24, 64)))(noise(1, 64))",
+        "gated-into-a-slice": "(lambda x: written(noise(1, 16), np.s_[:, ::2], F.linear(x, noise(8, 64)) "
+        "- F.linear(x, noise(8, 64))))(noise(1, 64))",
         "small-transposed-batch": "noise(40, 8, 4).mT @ noise(40, 8, 4)",
         "one-column": "noise(2, 21, 70) @ noise(2, 70, 1)",
         "split-depth": "noise(6, 1024) @ noise(1024, 8)",

@@ -16,6 +16,7 @@ _FAULTS = Binding(None, None, True)
 _FAULT_WORD = re.compile(r"var<storage, read_write> (\w+): atomic<u32>")
 _ARRAY = re.compile(r"\b(\w+)(?:: | = )array<\w+(?:<\w+>)?(?:, ([^>]*))?>")
 _INDEXING = re.compile(r"(\w*)\[|\]")
+_MAIN = re.compile(r"^(fn main\(.*?)^\}", re.MULTILINE | re.DOTALL)
 _LONGEST_VECTOR = "4u"  # what is not declared as an array is a vector, a matrix or a quad
 
 
@@ -24,12 +25,18 @@ def audited(launch: Launch) -> Launch:
     if _FAULTS not in bindings:
         bindings = [*bindings, _FAULTS]
         source += f"\n@group(0) @binding({len(bindings)}) var<storage, read_write> faults: atomic<u32>;"
+    source, mains = _MAIN.subn(_with_report, source)
+    assert mains == 1
     (faults,) = _FAULT_WORD.findall(source)
     shared = _lengths("\n".join(re.findall(r"^(?:@group|var<).*|^struct [^}]*", source, re.MULTILINE)))
     functions = re.split(r"(?=\bfn )", source)
     rewritten = "".join(_with_audits(each, shared | _lengths(each)) for each in functions)
     auditor = wgsl.read_shader("audit").replace("&faults", f"&{faults}")
     return replace(launch, source=f"{rewritten}\n{auditor}", bindings=bindings)
+
+
+def _with_report(main: re.Match[str]) -> str:
+    return main[1].replace("return;", "report_strays(); return;") + "report_strays(); }"
 
 
 def _lengths(declarations: str) -> dict[str, str]:
