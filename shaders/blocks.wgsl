@@ -36,7 +36,7 @@ fn find_run(is_twin: bool, start: u32, run: u32) -> Run {
 // Run `count` of the RUNS that start with `first`.
 fn run_after(first: Run, count: u32) -> Run {
     if BLOCK_RUNS > 1u {
-        return Run(first.is_twin, first.word, first.skew, first.side, count);
+        return Run(first.is_twin, first.word, first.skew, first.side, first.place + count);
     }
     let bytes = count * BLOCK_BYTES;
     return Run(first.is_twin, first.word + bytes / 4u, first.skew + bytes % 4u, 0u, 0u);
@@ -79,10 +79,6 @@ fn bytes_of(word: u32) -> vec4<f32> {
     return vec4<f32>(bitcast<vec4<i32>>((vec4(word) >> vec4(0u, 8u, 16u, 24u)) & vec4(0xffu)));
 }
 
-fn signed_bytes_of(word: u32) -> vec4<f32> {
-    return vec4<f32>(bitcast<vec4<i32>>(vec4(word) << vec4(24u, 16u, 8u, 0u)) >> vec4(24u));
-}
-
 fn nibbles(word: u32, high: u32) -> u32 { return (word >> (4u * high)) & 0x0f0f0f0fu; }
 
 // High nibbles are left where they are, as 16 times the code, and the gain makes up for it.
@@ -101,7 +97,11 @@ fn codes_q4_0(run: Run, half: u32, quad: u32) -> vec4<f32> { return nibbles_in_p
 fn codes_q4_1(run: Run, half: u32, quad: u32) -> vec4<f32> { return nibbles_in_place(word_at(run, 4u, quad), half); }
 fn codes_q5_0(run: Run, half: u32, quad: u32) -> vec4<f32> { return five_bit_codes(run, 2u, half, quad); }
 fn codes_q5_1(run: Run, half: u32, quad: u32) -> vec4<f32> { return five_bit_codes(run, 4u, half, quad); }
-fn codes_q8_0(run: Run, half: u32, quad: u32) -> vec4<f32> { return signed_bytes_of(word_at(run, 2u, 4u * half + quad)); }
+
+// Made unsigned, which more GPUs convert in one instruction.
+fn codes_q8_0(run: Run, half: u32, quad: u32) -> vec4<f32> {
+    return bytes_of(word_at(run, 2u, 4u * half + quad) ^ 0x80808080u);
+}
 
 fn levels_q4_0(run: Run, half: u32) -> Levels {
     return Levels(scale_at(run, 0u), nibble_gain(half), select(8.0, 128.0, half == 1u), 0.0);
@@ -110,7 +110,7 @@ fn levels_q4_0(run: Run, half: u32) -> Levels {
 fn levels_q4_1(run: Run, half: u32) -> Levels { return Levels(scale_at(run, 0u), nibble_gain(half), 0.0, scale_at(run, 2u)); }
 fn levels_q5_0(run: Run, half: u32) -> Levels { return Levels(scale_at(run, 0u), 1.0, 16.0, 0.0); }
 fn levels_q5_1(run: Run, half: u32) -> Levels { return Levels(scale_at(run, 0u), 1.0, 0.0, scale_at(run, 2u)); }
-fn levels_q8_0(run: Run, half: u32) -> Levels { return Levels(scale_at(run, 0u), 1.0, 0.0, 0.0); }
+fn levels_q8_0(run: Run, half: u32) -> Levels { return Levels(scale_at(run, 0u), 1.0, 128.0, 0.0); }
 
 // Q4_K and Q5_K start with two float16 factors, then a 6-bit scale and minimum for each run. Those of
 // the last four runs have their low bits in the third word, and their high bits above the first four's.

@@ -48,7 +48,7 @@ fn main(
     // The same count of turns for every thread, or FXC refuses the barriers below.
     for (var first = tile.k_start; first < tile.k_end; first += STEP * LANES) {
         let k = first + STEP * lane;
-        if k < tile.k_end {
+        if LANES == 1u || k < tile.k_end {
             sums = add_step(sums, tile, false, starts, k);
             if QUADS == 2u {
                 more = add_step(more, tile, TWINS, more_starts, k);

@@ -17,6 +17,7 @@ from wgpu_tensor._runtime.backend import with_directives
 _FORWARD = ["attention_decode", "attention_prefill", "attention_streamed"]
 FIXED_SWITCHES = {
     *itertools.product(["gemv"], ["A_ALONG_K", "B_ALONG_K"]),
+    *itertools.product(["matmul_small"], ["A_ALONG_K", "RAGGED_K"]),
     *itertools.product(_FORWARD, ["OWNS_KEYS"]),
     *itertools.product([*_FORWARD, "attention_sweep", "attention_sweep_streamed"], ["STREAMED"]),
 }

@@ -57,7 +57,10 @@ def test_one_row(name, device):
     check_linear(name, 1, 37, 3)
 
 
-@pytest.mark.parametrize(("name", "m", "rows", "blocks"), [("Q5_0", 3, 5, 67), ("Q8_0", 50, 53, 3)])
+@pytest.mark.parametrize(
+    ("name", "m", "rows", "blocks"),
+    [("Q5_0", 3, 5, 67), ("Q8_0", 50, 53, 3), ("Q6_K", 3, 5, 3), ("Q4_0", 1, 9, 6)],
+)
 def test_every_kernel_and_its_gradient(name, m, rows, blocks, kernel_variants):
     check_linear(name, m, rows, blocks, backward=True)
 

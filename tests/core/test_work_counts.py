@@ -20,7 +20,6 @@ ONE_DISPATCH = {
     "two outputs": lambda x, y: (z := x + y, z.exp()),
     "a factory": lambda x, y: x * torch.arange(64) + torch.ones(64, 64),
     "linear and epilogue": lambda x, y: F.linear(x, y, y[0]).relu() + x,
-    "gate and up": lambda x, y: F.silu(F.linear(x[:1], x, y[0])) * F.linear(x[:1], y, y[1]),
     "softmax": lambda x, y: x.softmax(1),
     "layer norm": lambda x, y: F.layer_norm(x, (64,), y[0], y[1]),
     "rms norm": lambda x, y: F.rms_norm(x, (64,), y[0]),
@@ -39,10 +38,17 @@ def test_one_dispatch(name, kernel_variants):
     assert (counted.dispatches, counted.submits, counted.bytes_downloaded) == (1, 1, 0)
 
 
-def test_a_gpu_pads_a_convolution_as_it_reads(gpu):
-    x, weight = resident(noise(torch, 2, 4, 9, 9)), resident(noise(torch, 8, 4, 3, 3))
+ONE_DISPATCH_ON_A_GPU = {
+    "padded convolution": lambda x, y: F.conv2d(x.view(1, 4, 32, 32), y.view(64, 4, 4, 4), padding=1).relu(),
+    "gate and up": lambda x, y: F.silu(F.linear(x[:1], x, y[0])) * F.linear(x[:1], y, y[1]),
+}
+
+
+@pytest.mark.parametrize("name", ONE_DISPATCH_ON_A_GPU)
+def test_one_dispatch_on_a_gpu(name, gpu):
+    x, y = resident(noise(torch, 64, 64)), resident(noise(torch, 64, 64, seed=1))
     with reconfigured(gpu, GPU), Counted() as counted:
-        result = F.conv2d(x, weight, padding=1).relu()
+        result = ONE_DISPATCH_ON_A_GPU[name](x, y)
         webgpu.synchronize()
     del result
     assert counted.dispatches == 1

@@ -21,13 +21,20 @@ from .stages import Stage, side_by_side
 
 
 def build_plan(
-    key: tuple[tuple[Any, ...], ...], gpu: Gpu, tuning_for: Callable[[Group], Tuning], repeats: bool = False
+    key: tuple[tuple[Any, ...], ...],
+    gpu: Gpu,
+    tuning_for: Callable[[Group], Tuning],
+    repeats: bool = False,
+    with_twins: bool = False,
 ) -> Plan:
-    """A plan that `repeats` is worth more shaders, to save dispatches."""
+    """A plan that `repeats` is worth more shaders, to save dispatches.
+
+    Two products that share a kernel as twins need more registers than a CPU has.
+    """
     steps = [Step(*step) for step in key]
     values = _values(steps)
     held = [step.held for step in steps]
-    groups = fuse(values, held, gpu.limits.storage_buffers)
+    groups = fuse(values, held, gpu.limits.storage_buffers, with_twins)
     stages = [Stage(group, lower(group, tuning_for(group))) for group in groups]
     batches = side_by_side(stages, gpu.limits.storage_buffers) if repeats else [[each] for each in stages]
 

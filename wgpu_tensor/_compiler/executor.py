@@ -68,7 +68,7 @@ class GpuExecutor(Executor):
         self.tuning = tuning.within(limits)
         self.plans_for_hardware = tuning.cooperative
         self.plan = lru_cache(_PLANS_KEPT)(
-            lambda key, repeats: build_plan(key, self.gpu, self._tuning_for, repeats)
+            lambda key, repeats: build_plan(key, self.gpu, self._tuning_for, repeats, tuning.cooperative)
         )
 
     def _tuning_for(self, group: Group) -> Tuning:

@@ -107,12 +107,14 @@ _ANCHORS = {
 _THROUGH_ANCHOR = -1
 
 
-def fuse(values: Sequence[Value], held: Sequence[bool], most_buffers: int) -> list[Group]:
+def fuse(values: Sequence[Value], held: Sequence[bool], most_buffers: int, with_twins: bool) -> list[Group]:
     """The kernels that compute `values`, in the order they must run."""
     step_of = {value: step for step, value in enumerate(values)}
     families: dict[Hashable, int | None] = {None: None}
     outlines = tuple(
-        _outline(value, keep, step_of, families.setdefault(twin_key(value), len(families)))
+        _outline(
+            value, keep, step_of, families.setdefault(twin_key(value) if with_twins else None, len(families))
+        )
         for value, keep in zip(values, held, strict=True)
     )
     return [

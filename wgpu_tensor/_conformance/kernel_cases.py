@@ -135,11 +135,11 @@ def _products() -> Iterator[Case]:
         "small-transposed": "noise(8, 12).T @ noise(16, 8).T",
         "tiles": "(noise(72, 32) @ noise(32, 68)).relu()",
         "ragged-tiles": "spiked(67, 19).T.contiguous().T @ noise(65, 19).T",
-        "many-small": "noise(37, 3, 3) @ noise(37, 3, 3), noise(70, 9) @ noise(6, 9).T",
+        "many-small": "spiked(111, 3).view(37, 3, 3) @ noise(37, 3, 3), noise(70, 9) @ noise(6, 9).T",
         "gated": "(lambda x: F.silu(F.linear(x, noise(24, 64))) * F.linear(x, noise(24, 64)))(noise(1, 64))",
         "gated-into-a-slice": "(lambda x: written(noise(1, 16), np.s_[:, ::2], F.linear(x, noise(8, 64)) "
         "- F.linear(x, noise(8, 64))))(noise(1, 64))",
-        "small-transposed-batch": "noise(40, 8, 4).mT @ noise(40, 8, 4)",
+        "small-transposed-batch": "noise(40, 8, 4).mT @ noise(40, 8, 4), noise(9, 2, 4) @ noise(9, 4, 4).mT",
         "one-column": "noise(2, 21, 70) @ noise(2, 70, 1)",
         "split-depth": "noise(6, 1024) @ noise(1024, 8)",
         "empty": "noise(3, 0) @ noise(0, 4), noise(0, 3) @ noise(3, 4)",
@@ -178,7 +178,8 @@ def _quantized() -> Iterator[Case]:
             "few-rows": f"tuple(packed_linear(x, {name!r}, 9) for x in (noise(3, 2304), noise(2, 256)))",
             "gated": f"{gated}(noise(1, 512))",
         }.items():
-            case = Case("quantized_matmul", f"{name}-{situation}", code, _SUM_ULPS, None, is_quick=False)
+            is_quick = (name, situation) == ("Q4_K", "few-rows")
+            case = Case("quantized_matmul", f"{name}-{situation}", code, _SUM_ULPS, None, is_quick=is_quick)
             yield from case.over(FLOATS[:1], _VARIANTS)
     odd_runs = "packed_linear(noise(1, 96), 'Q8_0', 16)"  # the last block ends its buffer
     yield from _row("quantized_matmul", "odd-runs", FLOATS[:1], odd_runs)

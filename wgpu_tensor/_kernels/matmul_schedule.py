@@ -10,6 +10,7 @@ from .tuning import MOST_TURNS, Tile, Tuning, ceil_div, next_power_of_two, round
 GEMV_ROWS = 4
 SHORTEST_SHARED_K = 64
 _NARROW_COLUMNS = 16
+_LARGEST_SMALL_SIDE = 4
 _SHORTEST_PIECE = 256
 _MOST_PIECES = 64
 # A running sum's error grows with its length, so a very long one is cut up for accuracy's sake too.
@@ -53,8 +54,10 @@ def choose(product: Product, tuning: Tuning) -> Schedule:
     is_narrow = n <= _NARROW_COLUMNS and batch * ceil_div(m, 4) >= 8
     if m <= GEMV_ROWS and product.b_along_k and product.b_kind != "patches":
         is_worth_teams = tuning.cooperative and (k >= SHORTEST_SHARED_K or not is_narrow)
-        if is_worth_teams or product.b_kind == "blocks" or product.has_twin:
+        if is_worth_teams or product.b_kind == "blocks":
             return _gemv(product, tuning)
+    if max(m, n, k) <= _LARGEST_SMALL_SIDE and is_narrow and product.b_kind == "strided":
+        return _small(product, tuning)
     is_small = n <= _NARROW_COLUMNS and (k < SHORTEST_SHARED_K or m <= _NARROW_COLUMNS)
     if tuning.tiles and m > GEMV_ROWS and not is_small:
         return _staged(product, min(tuning.tiles, key=lambda tile: _cost(product, tile, tuning)), tuning)
@@ -124,6 +127,14 @@ def _staged(product: Product, tile: Tile, tuning: Tuning) -> Schedule:
     return Schedule(files, constants, *tile[:2], tile.threads, depth, product.a_along_k, can_share=False)
 
 
+def _small(product: Product, tuning: Tuning) -> Schedule:
+    # On a GPU neighbouring threads take neighbouring rows. On a CPU each load is dear, so none is repeated.
+    rows = 1 if tuning.cooperative else product.m
+    constants = {"THREADS": tuning.threads, "M": product.m, "N": product.n, "K": product.k, "ROWS": rows}
+    files = ["matmul_small", "matmul_strided"]
+    return Schedule(files, constants, rows, 4, 1, 1, True, tiles_per_group=tuning.threads)
+
+
 def _in_registers(product: Product, is_narrow: bool, tuning: Tuning) -> Schedule:
     batch, m, n, k = product[:4]
     rows, quads = tuning.register_tile
@@ -134,7 +145,7 @@ def _in_registers(product: Product, is_narrow: bool, tuning: Tuning) -> Schedule
     elif n <= 4 * across or m * n < 4096:
         rows, quads = 4, 1
     elif batch * m * n * k < tuning.large_product:
-        rows, quads = min(rows, 8), 1
+        rows, quads = (rows if product.b_kind == "blocks" else min(rows, 8)), 1  # rows share the decoding
     a_along_k = product.a_along_k or rows < 4
     constants = {
         "OWN_TILES": is_narrow,
