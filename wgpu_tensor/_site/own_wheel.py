@@ -9,9 +9,12 @@ from pathlib import Path
 from .._assets import asset_folder
 from .tools import require_modules, run_module
 
+# The site has these as files of its own, so a visitor need not download them twice.
+_SERVED_BESIDE_IT = ("wgpu_tensor/_data/demos/", "wgpu_tensor/_data/web/site/")
+
 
 def make_wheel(folder: Path) -> Path:
-    """Writes the wheel into an empty folder."""
+    """Writes the wheel for a site's visitors into an empty folder."""
     root = asset_folder("web").parent
     if (root / "pyproject.toml").is_file():
         require_modules("hatchling")
@@ -19,7 +22,21 @@ def make_wheel(folder: Path) -> Path:
     else:
         _repack_installed(folder)
     (wheel,) = folder.glob("*.whl")
+    _leave_out(wheel, _SERVED_BESIDE_IT)
     return wheel
+
+
+def _leave_out(wheel: Path, folders: tuple[str, ...]) -> None:
+    with zipfile.ZipFile(wheel) as whole:
+        kept = {name: whole.read(name) for name in whole.namelist() if not name.startswith(folders)}
+        entries = {name: whole.getinfo(name) for name in kept}
+    with zipfile.ZipFile(wheel, "w") as smaller:
+        for name, data in kept.items():
+            if name.endswith(".dist-info/RECORD"):
+                data = "".join(
+                    each for each in data.decode().splitlines(True) if not each.startswith(folders)
+                ).encode()
+            smaller.writestr(entries[name], data)
 
 
 def _repack_installed(folder: Path) -> None:
