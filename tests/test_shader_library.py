@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import shader_harness
 import torch
 from shader_harness import KINDS, evaluate, kind_of
 
@@ -417,10 +418,9 @@ def test_decoding_every_pattern(name: str) -> None:
     words = low | (high << 16)
     (single,) = evaluate({f"decode_{name}": "f32"}, [words]).values()
     assert_identical(single, decoded(low, name), low)
-    if name == "f16":  # which quantized blocks hold in pairs
-        (pair,) = evaluate({"decode_f16_pair": "c64"}, [words]).values()
-        assert_identical(pair.real.copy(), decoded(low, name), low)
-        assert_identical(pair.imag.copy(), decoded(high, name), high)
+    if name == "f16":  # which quantized blocks have as scales
+        (scale,) = evaluate({"decode_f16_scale": "f32"}, [words]).values()
+        assert_identical(scale, decoded(low, name), low)
 
 
 @pytest.mark.parametrize("name", HALF_TYPES)
@@ -462,3 +462,15 @@ def test_library_holds_only_uniquely_named_functions_and_constants() -> None:
     assert [line for line in top_level if not line.startswith(("fn ", "const "))] == []
     names = [re.split(r"\W", line)[1] for line in top_level]
     assert [name for name in set(names) if names.count(name) > 1] == []
+
+
+def test_scales_survive_a_gpu_that_flushes_subnormal_halves(monkeypatch) -> None:
+    link = shader_harness.link
+    flushing = "unpack2x16float(select(word, word & 0x8000u, (word & 0x7c00u) == 0u))"
+    monkeypatch.setattr(
+        shader_harness, "link", lambda text: link(text).replace("unpack2x16float(word)", flushing)
+    )
+    words = np.concatenate([np.arange(1, 1024), 0x8000 + np.arange(1, 1024)]).astype(np.uint32)
+    plain, scale = evaluate({"decode_f16": "f32", "decode_f16_scale": "f32"}, [words]).values()
+    assert not plain.any()
+    assert_identical(scale, decoded(words, "f16"), words)

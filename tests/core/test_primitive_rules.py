@@ -174,7 +174,7 @@ def test_every_primitive_has_every_rule():
 
 
 def test_every_primitive_runs_on_both_devices_and_in_windows():
-    chosen_only_where_they_fit = {DEPTHWISE, INT8_MATMUL}
+    chosen_only_where_they_fit = {DEPTHWISE, INT8_MATMUL, PADDED_PATCH_MATMUL}
     for primitive in all_primitives() - WITHOUT_OPERANDS - chosen_only_where_they_fit:
         if isinstance(primitive, View) or primitive.composite is not None:
             continue

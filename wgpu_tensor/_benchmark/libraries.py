@@ -56,12 +56,12 @@ class PyTorch(Library):
     def launcher(self, run: Callable[..., Any]) -> Iterator[Callable[..., Any]]:
         """With TF32 off, which would keep 10 bits of each float32 factor."""
         matmul, cudnn = self.module.backends.cuda.matmul, self.module.backends.cudnn
-        before = matmul.allow_tf32, cudnn.allow_tf32
-        matmul.allow_tf32 = cudnn.allow_tf32 = False
+        before, matmul.allow_tf32 = matmul.allow_tf32, False
         try:
-            yield lambda *operands: run(self.module, *operands)
+            with cudnn.flags(enabled=True, allow_tf32=False):  # which works where its flags are frozen, too
+                yield lambda *operands: run(self.module, *operands)
         finally:
-            matmul.allow_tf32, cudnn.allow_tf32 = before
+            matmul.allow_tf32 = before
             if self.device != "cpu":  # the adapter may need the same memory next
                 getattr(self.module, self.device).empty_cache()
 

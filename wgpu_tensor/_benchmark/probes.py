@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cache
+from functools import lru_cache
 
 from .. import webgpu
 from .._assets import asset_folder
@@ -16,7 +16,7 @@ _LANES, _LINKS = 12, 1024  # as in shaders/probes/multiply_add.wgsl
 _DECAY = 1 - 2**-10  # so near 1 that a missing turn of the loop shows in the result
 
 
-@cache
+@lru_cache(2)
 def _kernel(name: str, *inputs: str) -> Kernel:
     source = (asset_folder("shaders") / "probes" / f"{name}.wgsl").read_text(encoding="utf-8")
     return webgpu.kernel(source, inputs, name=name)
