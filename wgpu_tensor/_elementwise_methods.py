@@ -23,6 +23,7 @@ from ._ops import (
     transcendental,
 )  # fmt: skip
 from ._ops.conversion import in_place
+from ._varying import DOORS, Varying
 
 if TYPE_CHECKING:
     from ._tensor import Tensor
@@ -39,6 +40,23 @@ def _operator(function: Callable[..., Tensor]) -> Callable[[Tensor, Any], Tensor
 
 def _reflected(function: Callable[..., Tensor]) -> Callable[[Tensor, Any], Tensor]:
     return _operator(lambda self, other: function(other, self))
+
+
+def _arithmetic(
+    function: Callable[..., Tensor],
+) -> tuple[Callable[[Tensor, Any], Tensor], Callable[[Tensor, Any], Tensor]]:
+    """An operator and its reflection, whose number `compile` may make a parameter of the plan."""
+
+    def taking_numbers(own: Callable[..., Tensor]) -> Callable[[Tensor, Any], Tensor]:
+        def operator(self: Tensor, other: Any) -> Any:
+            if type(other) is Varying:
+                other = other.as_operand()
+            return own(self, other) if isinstance(other, _OPERANDS) else NotImplemented
+
+        DOORS.add(operator.__code__)
+        return operator
+
+    return taking_numbers(function), taking_numbers(lambda self, other: function(other, self))
 
 
 def polygamma(self: Tensor, n: int) -> Tensor:
@@ -303,14 +321,11 @@ class ElementwiseMethods(Handle):
     subtract = sub
     subtract_ = sub_
 
-    __add__, __radd__, __iadd__ = _operator(arithmetic.add), _reflected(arithmetic.add), add_
-    __sub__, __rsub__, __isub__ = _operator(arithmetic.sub), _reflected(arithmetic.sub), sub_
-    __mul__, __rmul__, __imul__ = _operator(arithmetic.mul), _reflected(arithmetic.mul), mul_
-    __truediv__, __rtruediv__, __itruediv__ = (
-        _operator(arithmetic.true_divide),
-        _reflected(arithmetic.true_divide),
-        true_divide_,
-    )
+    __add__, __radd__ = _arithmetic(arithmetic.add)
+    __sub__, __rsub__ = _arithmetic(arithmetic.sub)
+    __mul__, __rmul__ = _arithmetic(arithmetic.mul)
+    __truediv__, __rtruediv__ = _arithmetic(arithmetic.true_divide)
+    __iadd__, __isub__, __imul__, __itruediv__ = add_, sub_, mul_, true_divide_
     __div__, __rdiv__, __idiv__ = __truediv__, __rtruediv__, __itruediv__
     __floordiv__, __rfloordiv__, __ifloordiv__ = (
         _operator(arithmetic.floor_divide),

@@ -17,7 +17,7 @@ from ._graph import layout as layouts
 from ._graph.device import device as Device
 from ._graph.layout import Size
 from ._ops.arguments import wrap_dim
-from ._trace import note_addressing, note_rebinding
+from ._trace import note_addressing
 
 if TYPE_CHECKING:
     from ._tensor import Tensor
@@ -175,7 +175,6 @@ class Handle(_core.TensorState):
             )
         if not dtypes.is_differentiable(self.dtype):
             raise RuntimeError("only Tensors of floating point and complex dtype can require gradients")
-        note_rebinding(tensor)
         if requires_grad:
             tape.make_leaf(tensor)
         else:
@@ -239,7 +238,6 @@ class Handle(_core.TensorState):
             )
         if (source._cell, source._layout, source._offset) == (self._cell, self._layout, self._offset):
             return
-        note_rebinding(self._tensor)
         self._cell, self._layout, self._offset = source._cell, source._layout, source._offset
         self.dtype, self._executor, self._base = source.dtype, source._executor, None
 
@@ -253,7 +251,6 @@ class Handle(_core.TensorState):
             raise RuntimeError(
                 "Can't detach views, or a transform's tensors, in place. Use detach() instead."
             )
-        note_rebinding(self._tensor)
         tape.set_history(self._tensor, None)
         return self
 

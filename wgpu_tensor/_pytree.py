@@ -18,17 +18,25 @@ def _children(value: Any) -> tuple[Any, Iterable[Any]] | None:
     return None
 
 
-def flatten(value: Any) -> tuple[list[Any], Tree]:
+def flatten(value: Any, is_leaf: Callable[[Any], bool] | None = None) -> tuple[list[Any], Tree]:
     leaves: list[Any] = []
-    return leaves, _take_apart(value, leaves)
+    return leaves, _take_apart(value, leaves, is_leaf)
 
 
-def _take_apart(value: Any, leaves: list[Any]) -> Tree:
-    found = _children(value)
+def containers(value: Any) -> Iterator[Any]:
+    """All that `flatten` takes apart, outermost first."""
+    if (found := _children(value)) is not None:
+        yield value
+        for child in found[1]:
+            yield from containers(child)
+
+
+def _take_apart(value: Any, leaves: list[Any], is_leaf: Callable[[Any], bool] | None) -> Tree:
+    found = None if is_leaf and is_leaf(value) else _children(value)
     if found is None:
         leaves.append(value)
         return None
-    return type(value), found[0], tuple([_take_apart(child, leaves) for child in found[1]])
+    return type(value), found[0], tuple([_take_apart(child, leaves, is_leaf) for child in found[1]])
 
 
 def unflatten(leaves: Iterable[Any], tree: Tree) -> Any:

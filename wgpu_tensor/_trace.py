@@ -1,10 +1,11 @@
-"""What `compile` observes of one call. `_compile.py` decides whether that can be replayed."""
+"""The operations of one call that `compile` is watching. `_compile/` decides whether they can be replayed."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import sys
+from types import FrameType
 from typing import TYPE_CHECKING
-from weakref import WeakSet, ref
+from weakref import WeakSet
 
 from ._compiler.executor import GpuExecutor
 from ._graph.executor import Executor
@@ -12,22 +13,12 @@ from ._graph.node import Cell, Node, Supplied
 from ._mode import MODE
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from ._tensor import Tensor
 
 _MOST_NODES = 100_000
-
-# Counts the changes that a replay could not see through a cell: `x.data = y`, a new parameter, `eval()`.
-rebindings = 0
-captured: WeakSet[Cell] = WeakSet()
-
-
-def note_rebinding(tensor: Tensor | None = None) -> None:
-    """Makes compiled functions trace again: all, or only if one of them has captured `tensor`."""
-    global rebindings
-    if tensor is None or tensor._cell in captured:
-        rebindings += 1
-    if tensor is not None and (trace := MODE.get().trace) and trace.is_from_outside(tensor._cell):
-        trace.rebound.append(ref(tensor))
+DISTURBED = "writes a tensor that another thread is using"
 
 
 def note_addressing(cell: Cell) -> None:
@@ -37,58 +28,51 @@ def note_addressing(cell: Cell) -> None:
 
 
 def note_new_history(cell: Cell, trace: Trace | None) -> None:
-    """For a write that the tape follows. A replay would neither repeat that nor see it."""
-    if trace is not None:
-        if not trace.is_from_outside(cell):
-            return
+    """For a write that the tape follows, which a replay would not repeat."""
+    if trace is not None and trace.is_from_outside(cell):
         trace.abandon("gives a tensor from outside a history")
-    if cell in captured:
-        note_rebinding()
 
 
 class Trace:
     """Keeps a call's nodes away from the device's own list, so that no flush cuts them."""
 
-    def __init__(self, executor: GpuExecutor, arguments: Iterable[Cell]) -> None:
+    def __init__(self, executor: GpuExecutor, first_entry: int, locate: Callable[[FrameType], str]) -> None:
         self.executor = executor
-        self._arguments = WeakSet(arguments)
-        self.nodes: list[Node] = []
+        self.first_entry = first_entry  # the tape's older entries are from outside
+        self.nodes: dict[Node, None] = {}
         self.constants: set[Node] = set()  # data that the call brought from Python
         self.first_values: dict[Cell, Node] = {}  # what each written cell held before
         self.first_grads: dict[int, tuple[Tensor, Tensor | None]] = {}  # by id, for each `.grad` touched
-        self.consulted: WeakSet[Cell] = WeakSet()  # captured, if only for a shape, a history or a hook
-        self.rebound: list[ref[Tensor]] = []  # harmless if they die with the call, as `x.detach()` does
         self.addressed: WeakSet[Cell] = WeakSet()
         self.supplied: list[Supplied] = []
         self.abandoned: str | None = None
+        self._locate = locate
 
     def record(self, executor: Executor, node: Node, cell: Cell) -> None:
         if executor is not self.executor:
             self.abandon(f"computes on {executor.device} as well as {self.executor.device}")
         elif len(self.nodes) >= _MOST_NODES:
             self.abandon(f"runs more than {_MOST_NODES:,} operations")
-        if self.abandoned:
-            executor.record(node, cell)
-        else:
-            cell.point_at(node)
-            self.consult(cell, *(each[0].owner() for each in node.sources if isinstance(each, tuple)))
-            self.nodes.append(node)
-
-    def consult(self, *cells: Cell | None) -> None:
-        for cell in cells:
-            if cell is not None and self.is_from_outside(cell) and cell not in self._arguments:
-                self.consulted.add(cell)
+        with self.executor.lock:
+            if len(self.executor.traces) > 1:
+                self.executor.claim(node.sources, self)
+            if self.abandoned is None:
+                self.nodes[node] = None  # first, so that an interrupt leaves no cell on a forgotten node
+                cell.point_at(node)
+                return
+        executor.record(node, cell)
 
     def is_from_outside(self, cell: Cell) -> bool:
         first = self.first_values.get(cell, cell.node)
-        return first.data is not None and first not in self.constants  # all was computed before the call
+        return first not in self.nodes and first not in self.constants
 
     def abandon(self, reason: str) -> None:
         """Lets the rest of the call run eagerly."""
-        if not self.abandoned:
-            self.abandoned = reason
-            self.release()
+        if self.abandoned is None:
+            self.release(reason + self._locate(sys._getframe()))
 
-    def release(self) -> None:
-        self.executor.adopt(self.nodes)
-        self.nodes = []
+    def release(self, reason: str = DISTURBED) -> None:
+        """Hands the nodes to the device. It also does so for a trace that an interrupt has left behind."""
+        with self.executor.lock:
+            self.abandoned = self.abandoned or reason
+            self.executor.adopt(self)

@@ -10,6 +10,7 @@ from typing import Any
 from . import _devices
 from ._compiler.autotune import Autotuner, default_cache
 from ._compiler.executor import GpuExecutor
+from ._core import run_eagerly
 from ._devices import DeviceLike
 from ._graph.device import device as _Device
 from ._runtime import adapters
@@ -102,11 +103,13 @@ def get_device_name(device: DeviceLike = None) -> str:
 
 def synchronize(device: DeviceLike = None) -> None:
     """Runs all pending work, and waits for it."""
+    run_eagerly("waits for the device")
     for executor in _devices.opened() if device is None else [_executor(device)]:
         executor.synchronize()
 
 
 def _settled_pool(device: DeviceLike) -> BufferPool:
+    run_eagerly("asks about the device's memory")
     executor = _executor(device)
     with executor.gpu.lock:
         executor.flush()
@@ -162,6 +165,7 @@ def autotune(
 
 def stats() -> dict[str, int]:
     """Running totals over all GPUs. Work that is still pending is not counted."""
+    run_eagerly("reads the device's counters")
     each = [asdict(executor.gpu.stats) for executor in _devices.opened()]
     return {name: sum(counts[name] for counts in each) for name in asdict(Stats())}
 

@@ -1,33 +1,20 @@
+import copy
+import pickle
 import warnings
+from contextlib import suppress
 
 import pytest
 from core.oracle import Counted, assert_close, noise, resident
+from fuzz.stateful import ctrl_c_at_call
+from portable.replays import Watched, python_calls
 
 import wgpu_tensor as torch
+from wgpu_tensor._mode import MODE, Mode
 
 pytestmark = [pytest.mark.usefixtures("gpu"), pytest.mark.filterwarnings("error")]
 
 # Enough calls for two in a row to record the same graph, and for several replays after that.
 CALLS = 6
-
-
-class Watched:
-    """A compiled function, and how often its Python has run."""
-
-    def __init__(self, function):
-        self.runs = 0
-
-        def counted(*args, **kwargs):
-            self.runs += 1
-            return function(*args, **kwargs)
-
-        self._compiled = torch.compile(counted)
-
-    def __call__(self, *args, **kwargs):
-        before = self.runs
-        result = self._compiled(*args, **kwargs)
-        self.replayed = self.runs == before
-        return result
 
 
 def check_against_eager(make, arguments=lambda call: (noise(torch, 3, 4, seed=call),)):
@@ -176,15 +163,6 @@ def test_captured_tensors_are_read_at_each_replay():
     assert compiled.replayed
 
 
-def test_other_captured_python_values_are_frozen():
-    settings = {"scale": 2}
-    compiled = Watched(lambda x: x * settings["scale"])
-    for _ in range(CALLS):
-        compiled(torch.ones(()))
-    settings["scale"] = 3
-    assert compiled(torch.ones(())).item() == 2
-
-
 def test_outputs_are_fresh_and_views_among_them_stay_views():
     def function(x):
         y = x + torch.tensor([1.0, 2.0])
@@ -269,12 +247,6 @@ def test_a_read_back_falls_back_with_one_warning():
     check_falls_back(lambda x: x * 2 if x.sum().item() > 0 else -x, resident(noise(torch, 3)))
 
 
-def test_an_output_that_needs_grad_falls_back_with_one_warning():
-    x = noise(torch, 3, requires_grad=True)
-    check_falls_back(lambda x: x * 2, x).sum().backward()
-    assert x.grad.tolist() == [2, 2, 2]
-
-
 def test_too_many_signatures_fall_back_with_one_warning():
     compiled = torch.compile(lambda x, number: x + number)
     with warnings.catch_warnings(record=True) as caught:
@@ -314,7 +286,8 @@ def test_seeding_inside_is_repeated(own_generator):
 def test_a_branch_that_alternates_is_never_replayed():
     turns = iter(range(100))
     compiled = torch.compile(lambda x: x + 1 if next(turns) % 2 else x * 3)
-    assert [compiled(torch.ones(())).item() for _ in range(8)] == [3, 2] * 4
+    with pytest.warns(RuntimeWarning, match="uses `turns`"):
+        assert [compiled(torch.ones(())).item() for _ in range(8)] == [3, 2] * 4
 
 
 def test_a_slice_that_only_some_calls_write_is_written():
@@ -336,3 +309,24 @@ def test_a_replayed_constant_is_a_tensor_like_any_other():
     assert [double(each).tolist() for each in (first, second, x + 5)] == [[2, 2], [2, 2], [10, 10]]
     third[0] = 7
     assert (third.tolist(), second.tolist(), make(x).tolist()) == ([7, 1], [1, 1], [1, 1])
+
+
+def test_ctrl_c_anywhere_in_a_traced_call_loses_no_tensor():
+    with python_calls() as codes:
+        torch.compile(torch.ones(4).mul_)(2)
+    for number in range(1, len(codes), 3):
+        weight = torch.ones(4)
+        step = torch.compile(lambda weight=weight: weight.mul_(2).sum())
+        with suppress(KeyboardInterrupt), ctrl_c_at_call(number):
+            step()
+        assert weight.tolist() in ([1] * 4, [2] * 4)
+        assert MODE.get() == Mode()
+
+
+def test_a_compiled_module_can_be_copied_and_pickled():
+    compiled, x = torch.compile(torch.nn.Linear(4, 2)), noise(torch, 4)
+    expected = [compiled(x) for _ in range(CALLS)][-1]
+    for twin in (copy.deepcopy(compiled), pickle.loads(pickle.dumps(compiled))):
+        assert_close(twin(x), expected)
+        torch.nn.init.zeros_(twin.weight)
+        assert_close([twin(x), compiled(x)], [twin.bias, expected])

@@ -2,6 +2,7 @@
 
 import pytest
 from core.oracle import assert_close, noise, resident
+from portable.replays import Watched
 
 import wgpu_tensor as torch
 
@@ -28,10 +29,9 @@ def check_against_eager(scenario):
 
 @each_slice
 def test_slices_at_every_offset_share_a_replay(cut):
-    runs, data = [], dataset()
-    double = torch.compile(lambda x: runs.append(None) or x * 2)
+    data, double = dataset(), Watched(lambda x: x * 2)
     assert_close([double(cut(data, at)) for at in range(CALLS)], [cut(data, at) * 2 for at in range(CALLS)])
-    assert len(runs) == 3
+    assert double.runs == 4
 
 
 @pytest.mark.parametrize("cut", list(SLICES.values())[:-1], ids=list(SLICES)[:-1])

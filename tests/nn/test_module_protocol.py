@@ -6,6 +6,7 @@ from collections import OrderedDict
 
 import pytest
 from core.oracle import Counted, assert_close, like_torch, noise
+from portable.replays import Watched
 
 import wgpu_tensor
 
@@ -360,13 +361,12 @@ def test_compiled_functions_follow_changes_to_a_module(gpu):
 
 
 def test_calls_that_change_nothing_leave_compiled_functions_alone(gpu):
-    model, x, runs = tied_model(wgpu_tensor).eval().requires_grad_(False), noise(wgpu_tensor, 4, 3), []
-    compiled = wgpu_tensor.compile(lambda x: runs.append(None) or model(x))
+    model, x = tied_model(wgpu_tensor).eval().requires_grad_(False), noise(wgpu_tensor, 4, 3)
+    compiled = Watched(lambda x: model(x))
     for _ in range(4):
         compiled(x)
-    traced = len(runs)
     with Counted() as counted:
         model.eval().to("cuda").float().load_state_dict(model.state_dict())
         wgpu_tensor.func.functional_call(model, {"first.bias": x[0]}, x)
         compiled(x)
-    assert len(runs) == traced and counted.dispatches
+    assert compiled.replayed and counted.dispatches

@@ -2,6 +2,7 @@
 
 import pytest
 from portable.comparison import assert_same
+from portable.replays import Watched
 
 import wgpu_tensor as torch
 from wgpu_tensor import func, nn, webgpu
@@ -38,7 +39,7 @@ def test_nested_transforms():
 
 
 def test_a_compiled_training_step_replays_what_numpy_computes_eagerly():
-    calls = []
+    compiled = []
 
     def train(make):
         model = nn.Sequential(nn.Linear(4, 8), nn.Tanh(), nn.Linear(8, 1)).to(make.device)
@@ -46,20 +47,19 @@ def test_a_compiled_training_step_replays_what_numpy_computes_eagerly():
         optimizer = torch.optim.Adam(model.parameters(), lr=0.01)
 
         def step(inputs, targets):
-            calls.append(make.device)
             optimizer.zero_grad()
             loss = F.mse_loss(model(inputs), targets)
             loss.backward()
             optimizer.step()
             return loss.detach()
 
-        run = torch.compile(step) if make.device == "webgpu" else step
+        compiled.append(run := Watched(step))
         return torch.stack(
             [run(make.noise(16, 4), make.noise(16, 1)) for _ in range(12)]
         ), *model.parameters()
 
     on_both_devices(train)
-    assert calls.count("webgpu") <= 4
+    assert min(each.runs for each in compiled) <= 4
 
 
 def test_a_custom_kernel_and_its_gradient():

@@ -184,3 +184,22 @@ def test_grad_mode_belongs_to_its_task(device):
         return await asyncio.gather(work(False), work(True))
 
     assert asyncio.run(both()) == [False, True]
+
+
+@pytest.mark.parametrize(
+    "use", [lambda weight: weight, lambda weight: weight + 0, torch.compile(torch.clone)]
+)
+def test_another_thread_may_use_a_tensor_that_a_trace_has_written(gpu, use):
+    weight = torch.ones(4)
+    for _ in range(4):
+        use(weight)
+    with ThreadPoolExecutor(1) as worker:
+
+        def step():
+            weight.mul_(2)
+            seen = worker.submit(lambda: use(weight).tolist()).result()
+            return seen, weight.add_(1).tolist()
+
+        with pytest.warns(RuntimeWarning):
+            compiled = torch.compile(step)
+            assert [compiled() for _ in range(3)] == [([k] * 4, [k + 1] * 4) for k in (2, 6, 14)]

@@ -5,6 +5,7 @@ import warnings
 from contextlib import nullcontext
 
 import pytest
+from portable.replays import Watched
 from training_helpers import assert_same, batch, small_model, train_step
 
 import wgpu_tensor as torch
@@ -55,10 +56,8 @@ class Run:
         self.group = self.optimizer.param_groups[0]
         self.schedule = make_schedule and make_schedule(self.optimizer)
         self.inside, self.between = inside, between
-        self.python_calls = 0
 
     def step(self, x, y):
-        self.python_calls += 1
         loss = train_step(self.model, self.optimizer, x, y)
         if self.inside:
             self.inside(self)
@@ -81,9 +80,9 @@ def check(most_python_calls=6, eager_because=None, kind=Run, **options):
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         with pytest.warns(RuntimeWarning, match=eager_because) if eager_because else nullcontext():
-            got = run.results(torch.compile(run.step))
+            got = run.results(compiled := Watched(run.step))
     assert_same(got, want)
-    assert eager_because or run.python_calls <= most_python_calls
+    assert eager_because or compiled.runs <= most_python_calls
 
 
 @pytest.mark.parametrize("name", OPTIMIZERS)
@@ -141,7 +140,7 @@ def test_a_change_between_replays(change):
 
 def test_rate_assigned_inside_runs_eagerly():
     check(
-        eager_because="assigns the optimizer's 'lr'",
+        eager_because="changes `group`",
         inside=lambda run: run.group.update(lr=run.group["lr"] / 2),
     )
 
@@ -149,7 +148,7 @@ def test_rate_assigned_inside_runs_eagerly():
 def test_a_users_optimizer_follows_its_settings_and_state():
     check(8, make_optimizer=Plain, between=lambda run, number: number == 7 and run.group.update(lr=0.01))
     check(
-        eager_because="assigns the optimizer's 'step'",
+        eager_because="changes `state`",
         make_optimizer=lambda params: Plain(params, decays=True),
     )
     check(
@@ -163,7 +162,6 @@ def test_a_users_optimizer_follows_its_settings_and_state():
 def test_checkpointed_dropout_clipping_and_autocast():
     class Elaborate(Run):
         def step(self, x, y):
-            self.python_calls += 1
             with torch.autocast("cuda", torch.bfloat16):
                 loss = (checkpoint(self.model, x) - y).square().mean()
             loss.backward()

@@ -50,6 +50,10 @@ def run_backward(
 ) -> dict[Edge, Tensor]:
     """The gradient at each of `targets`; None stands for all leaves. `accumulate` also fills `.grad`."""
     entries = _entries_to_visit([edge for edge, _ in seeds], targets)
+    if (trace := MODE.get().trace) and any(
+        each.edges and each.sequence < trace.first_entry for each in entries
+    ):
+        run_eagerly("goes backward through a graph from outside")
     waiting: dict[Edge, Tensor] = {}
     found: dict[Edge, Tensor] = {}
 

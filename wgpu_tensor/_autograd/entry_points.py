@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from .._core import TensorState, live
 from .._devices import flush_all
 from .._mode import MODE
-from .._trace import note_rebinding
 from . import tape
 from .engine import run_backward
 from .hooks import RemovableHandle, add_hook
@@ -47,8 +46,6 @@ def seed_for(output: Tensor, given: Tensor | None) -> Tensor:
 
 def _seeds(outputs: Tensors, gradients: Any) -> list[tuple[Edge, Tensor]]:
     tensors = _listed(outputs)
-    if trace := MODE.get().trace:
-        trace.consult(*(each._cell for each in tensors))
     given = [None] * len(tensors) if gradients is None else _listed(gradients)
     if len(given) != len(tensors):
         raise RuntimeError(f"got {len(tensors)} tensors and {len(given)} gradients")
@@ -110,7 +107,7 @@ def register_hook(self: Tensor, hook: Callable[[Tensor], Tensor | None]) -> Remo
     """Calls `hook` with this tensor's gradient, which its result replaces unless that is None."""
     entry, result = _edge(self, "A tensor that is to get a hook")
     entry.hooks = entry.hooks or OrderedDict()
-    return add_hook(entry.hooks, (result, hook), tensor=self)
+    return add_hook(entry.hooks, (result, hook))
 
 
 def register_post_accumulate_grad_hook(self: Tensor, hook: Callable[[Tensor], None]) -> RemovableHandle:
@@ -119,11 +116,10 @@ def register_post_accumulate_grad_hook(self: Tensor, hook: Callable[[Tensor], No
         raise RuntimeError("post accumulate grad hooks cannot be registered on non-leaf tensors")
     table: Any = self._after_accumulate or OrderedDict()
     self._after_accumulate = table
-    return add_hook(table, hook, tensor=self)
+    return add_hook(table, hook)
 
 
 def retain_grad(self: Tensor) -> None:
     """Makes `backward` fill `.grad` although this is not a leaf."""
     _edge(self, "A tensor that is to retain its gradient")
-    note_rebinding(self)
     tape.retain(tape.taped(self))

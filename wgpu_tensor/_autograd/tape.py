@@ -26,6 +26,11 @@ Gradients: TypeAlias = Sequence["Tensor | None"]
 _sequence = itertools.count()
 
 
+def next_sequence() -> int:
+    """A number that is above those of all entries so far, and below those of later ones."""
+    return next(_sequence)
+
+
 class Entry:
     """One step of the backward pass: a tensor's `grad_fn`. It is younger than the entries it leads to."""
 

@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -33,6 +33,9 @@ from .plan import Plan
 from .program import live_nodes, serialize
 from .trial import rounds_halves_exactly
 
+if TYPE_CHECKING:
+    from .._trace import Trace
+
 _PLANS_KEPT = 256
 _SOFT_NODE_LIMIT = 512
 _HARD_NODE_LIMIT = 1024
@@ -52,6 +55,7 @@ class GpuExecutor(Executor):
         super().__init__()
         self.device = device("webgpu", index)
         self._pending: list[Node] = []
+        self.traces: list[Trace] = []  # of the compiled calls that are running
         self._pending_bytes = 0
         self._last_cut: tuple[Any, ...] | None = None
         self.autotuner = Autotuner(gpu, default_cache()) if is_switched_on("WGPU_TENSOR_AUTOTUNE") else None
@@ -86,6 +90,8 @@ class GpuExecutor(Executor):
 
     def record(self, node: Node, cell: Cell) -> None:
         with self.lock:
+            if self.traces:
+                self.claim(node.sources)
             is_long = len(self._pending) >= _SOFT_NODE_LIMIT or self._pending_bytes >= _BYTE_LIMIT
             if is_long and self._pending and self._should_cut_before(node):
                 self.flush()
@@ -114,12 +120,21 @@ class GpuExecutor(Executor):
             return True
         return False
 
-    def adopt(self, nodes: Sequence[Node]) -> None:
-        """Takes over nodes that were recorded elsewhere."""
+    def adopt(self, trace: Trace) -> None:
+        """Takes over the nodes of a trace, which ends it. Doing so again, after Ctrl-C, does no harm."""
         with self.lock:
-            self._pending += nodes
-            if any(node.has_checks() for node in nodes):
+            known = set(self._pending)
+            self._pending += [node for node in trace.nodes if node not in known and node.data is None]
+            if any(node.has_checks() for node in trace.nodes):
                 self.gpu.faults.note_check()
+            trace.nodes = {}
+            self.traces = [each for each in self.traces if each is not trace]
+
+    def claim(self, sources: Sequence[Any], own: Trace | None = None) -> None:
+        """Ends any trace but `own` that one of the sources belongs to, as when another thread uses it."""
+        for trace in self.traces:
+            if trace is not own and any(type(each) is tuple and each[0] in trace.nodes for each in sources):
+                trace.release()
 
     def flush(self, repeats: bool = False) -> None:
         """`repeats` says that the same work is likely to be replayed."""
@@ -212,6 +227,7 @@ class GpuExecutor(Executor):
             node = cell.node
             if isinstance(node.data, np.ndarray):
                 return host.strided(node.data, layout, offset).copy(order="K")
+            self.claim([(node,)])
             self.flush()
             buffer, itemsize = self.buffer_of(node), node.dtype.itemsize
             return self.gpu.start_download(buffer, (offset + layout.low) * itemsize, layout.span * itemsize)

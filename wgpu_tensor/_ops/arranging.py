@@ -12,7 +12,6 @@ from .._core import TensorState
 from .._graph import dtypes
 from .._graph.layout import contiguous_format
 from .._mode import MODE, changed_mode
-from .._trace import note_rebinding
 from .arguments import existing_dim, wrap_dims
 from .conversion import in_place_form_of
 from .creation import arange
@@ -166,7 +165,6 @@ def view_in_place(
         # The gradient of a result has to be given its old shape back, even if the change is under no_grad.
         with changed_mode(level=None, grad_enabled=not self.is_leaf):
             view = function(self, *args, **kwargs)
-        note_rebinding(self)
         self._layout = view._layout
         if view._history is not None:
             tape.set_history(self, view._history)

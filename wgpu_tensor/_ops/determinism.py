@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 from .._core import apply
 from .._graph.primitives import ORDER
-from .._trace import note_rebinding
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
@@ -18,7 +17,6 @@ def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None
     """Whether scatters, and so the gradients of indexing, give the same bits on every run. They then sort."""
     global _enabled
     _enabled = bool(mode)
-    note_rebinding()
 
 
 def are_deterministic_algorithms_enabled() -> bool:

@@ -82,6 +82,7 @@ class Generator:
 
     def initial_seed(self) -> int:
         """The seed that the stream last started from."""
+        run_eagerly("reads a generator's seed")
         return self._seed
 
     def get_state(self) -> Tensor:

@@ -8,6 +8,7 @@ compiled step follows a schedule.
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeAlias
 
 from .._autograd.grad_mode import enable_grad, set_grad_enabled
@@ -23,6 +24,17 @@ from .optimizer import Optimizer, ParamsT
 Settings: TypeAlias = dict[str, Any]
 State: TypeAlias = dict[str, Any]
 
+# Whether these are zero decides which operations a step runs.
+_SWITCHES = (
+    "amsgrad",
+    "centered",
+    "differentiable",
+    "maximize",
+    "momentum",
+    "nesterov",
+    "weight_decay",
+    "decoupled_weight_decay",
+)
 _NOT_NEGATIVE = {
     "lr": "learning rate",
     "eps": "epsilon value",
@@ -77,6 +89,14 @@ class ElementwiseOptimizer(Optimizer):
     def _supplies_settings(self) -> bool:
         return type(self).step is ElementwiseOptimizer.step
 
+    def _supplied_state(self) -> dict[str, tuple[Callable[[], Any], list[Tensor]]]:
+        """For `compile`: all that a step depends on in the groups, whose numbers a replay reads again."""
+        if not self._supplies_settings():
+            return {}
+        tensors = [each for group in self.param_groups for each in (*group["params"], *group.values())]
+        summary = partial(_structure, self.param_groups)
+        return {"param_groups": (summary, [each for each in tensors if isinstance(each, Tensor)])}
+
     def _advanced_state(self, param: Tensor, *zeroed: str) -> tuple[State, StepCount]:
         """The parameter's state, with one more step counted. What it lacks of `zeroed` starts at zero."""
         state = self.state[param]
@@ -101,6 +121,18 @@ class ElementwiseOptimizer(Optimizer):
                         f"{tuple(param.shape)}. It was saved for other parameters, or another order."
                     )
         super().__setstate__(state)
+
+
+def _structure(groups: list[Settings]) -> list[Any]:
+    return [
+        (
+            id(group),
+            list(map(id, group["params"])),
+            [bool(group.get(key)) for key in _SWITCHES],
+            {key: id(value) for key, value in group.items() if isinstance(value, Tensor)},
+        )
+        for group in groups
+    ]
 
 
 def host_scalar(value: float) -> Tensor:

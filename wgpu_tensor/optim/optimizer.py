@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import functools
 import warnings
-from collections import OrderedDict
+from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any, ClassVar, TypeAlias
 
@@ -13,10 +13,7 @@ from .._autograd.grad_mode import no_grad
 from .._autograd.hooks import RemovableHandle, add_hook
 from .._core import run_eagerly
 from .._devices import flush_all
-from .._mode import MODE
 from .._tensor import Tensor
-from .._trace import note_rebinding
-from ._watched import Group, States, Watched
 
 __all__ = ["Optimizer", "ParamsT", "StateDict", "required"]
 
@@ -32,6 +29,13 @@ class _Required:
 
 # As a default, makes each group give its own value.
 required = _Required()
+
+
+class Group(dict[str, Any]):
+    """Parameters and their settings, in a dict that an optimizer made for itself."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (), None, None, iter(self.items())
 
 
 class Optimizer:
@@ -50,7 +54,7 @@ class Optimizer:
                 "one Tensor. Put it in a list."
             )
         self.defaults = defaults
-        self.state: dict[Tensor, Any] = States()
+        self.state: dict[Tensor, Any] = defaultdict(dict)
         self.param_groups: list[dict[str, Any]] = []
         given: list[Any] = list(params)
         if not given:
@@ -64,11 +68,8 @@ class Optimizer:
             cls.step = _as_step(cls.step)  # type: ignore[method-assign]
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name in ("state", "param_groups") and name in vars(self):
-            note_rebinding()
-        if name == "state" and isinstance(value, dict) and not isinstance(value, States):
-            given, value = value, States()
-            value.update(given)
+        if name == "state" and type(value) is dict:
+            value = defaultdict(dict, value)
         super().__setattr__(name, value)
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
@@ -101,7 +102,6 @@ class Optimizer:
                 raise ValueError(f"This parameter group must give {key!r}, which has no default.")
         self._check_new_group(group)
         self.param_groups.append(group)
-        note_rebinding()
 
     def _check_new_group(self, group: dict[str, Any]) -> None:
         params = group["params"]
@@ -126,16 +126,6 @@ class Optimizer:
         """Whether a replay of `step` reads the groups' numbers again."""
         return False
 
-    def _note_capture(self) -> None:
-        for watched in (self.state, *self.state.values(), *self.param_groups):
-            if isinstance(watched, Watched):
-                watched.captured = True
-        for group in self.param_groups:
-            if isinstance(group, Group):
-                group.numbers_are_supplied = self._supplies_settings()
-            else:
-                run_eagerly("steps a group that did not come from add_param_group")
-
     def state_dict(self) -> StateDict:
         """The state and the settings, with each parameter replaced by its position. Tensors are shared."""
         for hook in self._hooks("before state_dict"):
@@ -145,7 +135,7 @@ class Optimizer:
             positions.setdefault(id(param), position)
         state = {
             positions[id(key)] if isinstance(key, Tensor) else key: dict(value)
-            if isinstance(value, Watched)
+            if isinstance(value, dict)
             else value
             for key, value in self.state.items()
         }
@@ -201,7 +191,8 @@ class Optimizer:
         )
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_hook_tables"}
+        own = {name: value for name, value in vars(self).items() if name != "_hook_tables"}
+        return own | {"state": dict(own["state"])} if type(own.get("state")) is defaultdict else own
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         for name, value in state.items():
@@ -272,8 +263,6 @@ def _as_step(update: Callable[..., Any]) -> Callable[..., Any]:
         loss = update(*args, **kwargs)
         for hook in after:
             hook(optimizer, args, kwargs)
-        if MODE.get().trace is not None and hasattr(optimizer, "state"):
-            optimizer._note_capture()
         flush_all()
         return loss
 

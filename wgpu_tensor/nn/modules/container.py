@@ -9,7 +9,6 @@ from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, Va
 from typing import Any, Self
 
 from ..._tensor import Tensor
-from ..._trace import note_rebinding
 from ..parameter import Parameter
 from ._tree import outline
 from .module import Module
@@ -46,7 +45,6 @@ class _ModuleSequence(Module):
 
     def _renumber(self, members: list[Module]) -> None:
         self._modules = {str(number): member for number, member in enumerate(members)}
-        note_rebinding()
 
     def append(self, module: Module) -> Self:
         """Adds a module at the end, under its position as a name."""

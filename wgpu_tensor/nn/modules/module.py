@@ -13,7 +13,6 @@ from ..._graph import dtypes
 from ..._graph import layout as layouts
 from ..._ops.creation import as_dtype, empty_like
 from ..._tensor import Tensor
-from ..._trace import note_rebinding
 from ..parameter import Buffer, Parameter, is_lazy
 from . import _hooks, _state, _tree
 from ._hooks import Hook, HookTable
@@ -100,15 +99,12 @@ class Module:
             self._vacate(name, "_buffers")
             self.register_buffer(name, value, value.persistent)
         else:
-            if isinstance(value, Tensor) or (name == "training" and value != own.get(name)):
-                note_rebinding()
             object.__setattr__(self, name, value)
 
     def __delattr__(self, name: str) -> None:
         if not any(name in self.__dict__.get(table, ()) for table in _TABLES):
             object.__delattr__(self, name)
         self._vacate(name)
-        note_rebinding()
 
     def __dir__(self) -> list[str]:
         members = [name for table in _TABLES for name in self.__dict__.get(table, ())]
@@ -136,7 +132,6 @@ class Module:
                 f"cannot assign {type(value).__name__} to {name!r}: expected {kind.__name__} or None"
             )
         self.__dict__[table][name] = value
-        note_rebinding()
 
     def _register_new(self, table: str, name: str, value: object, kind: builtins.type) -> None:
         if isinstance(name, str) and name not in self.__dict__.get(table, ()) and hasattr(self, name):

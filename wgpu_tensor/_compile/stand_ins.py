@@ -2,23 +2,39 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
-from weakref import WeakSet
 
-from ._core import overwrite, wrap
-from ._graph.layout import CACHED_LAYOUTS, Layout, layout_of, storage_order
-from ._graph.node import Cell
-from ._tensor import Tensor
+from .._core import overwrite, wrap
+from .._graph.layout import CACHED_LAYOUTS, Layout, layout_of, storage_order
+from .._graph.node import Cell
+from .._tensor import Tensor
+from .calls import Call
+from .guard import Guard
+from .tracing import Outcome
 
 
 class Usage(NamedTuple):
     """What one call did with the real slices. It tells where a copy would go unnoticed in the next."""
 
     only_read: frozenset[int]  # places among the arguments
-    written: WeakSet[Cell]
-    rebindings: int
+    written: Collection[Cell]
+    guard: Guard | None
+
+    @classmethod
+    def of(cls, call: Call, outcome: Outcome) -> Usage:
+        assert outcome.recording is not None
+        places = [at for at, each in enumerate(call.leaves) if isinstance(each, Tensor)]
+        only_read = frozenset(
+            at
+            for index, at in enumerate(places)
+            if outcome.recording.only_reads(index) and call.leaves[at]._cell not in outcome.addressed
+        )
+        return cls(only_read, outcome.written, outcome.guard)
+
+    def holds(self, tensors: Sequence[Tensor], floats: Sequence[float]) -> bool:
+        return self.guard is None or self.guard.values(tensors, floats) is not None
 
     def replaceable(self, leaves: Sequence[Any]) -> dict[int, Tensor]:
         parts = {at: leaves[at] for at in self.only_read if is_part(leaves[at])}
