@@ -6,6 +6,7 @@ import enum
 import functools
 import gc
 import math
+import operator
 import random
 import re
 import time
@@ -175,6 +176,7 @@ EFFECTS = {
         "k = r.random() < 0.9\nreturn x * bool(k)",
         "r.random()",
     ),
+    "fresh generator": ("", "k = np.random.default_rng().random() < 2\nreturn x * bool(k)", "0"),
     "clock": ("", "time.time()\nreturn x + 1", "0"),
     "print": ("import io\nout = io.StringIO()", "print(1, file=out)\nreturn x + 1", "out.getvalue()"),
 }
@@ -207,6 +209,14 @@ def test_changes_to_what_it_was_given_are_effects():
         with torch.enable_grad(), warnings.catch_warnings(action="ignore"):
             compiled(torch.ones(2), log := [], {"k": 1})
             assert (log, torch.is_grad_enabled()) == ([1], False)
+
+
+def test_a_new_argument_at_an_old_ones_address_is_new():
+    compiled = torch.compile(lambda x, pick: x * pick([1, 2, 3]))
+    for at in range(3):
+        pick = operator.itemgetter(at)
+        assert [compiled(torch.ones(()), pick).item() for _ in range(WARM)] == [at + 1] * WARM
+        del pick
 
 
 def test_what_it_does_not_read_may_change():

@@ -14,6 +14,7 @@ from .._mode import MODE
 from .._ops.determinism import are_deterministic_algorithms_enabled
 from .._tensor import Tensor
 from .facts import value_key
+from .mentions import Origin, origin_of
 from .reasons import NotReplayable
 from .recording import outline
 
@@ -114,7 +115,8 @@ class Call:
 
 
 def _has_attributes(tensor: Tensor) -> bool:
-    return not vars(tensor).keys() <= {"_grad", "_base_seen", "_after_accumulate", "_frozen_edge"}
+    is_users = origin_of(type(tensor).__module__) is Origin.USER
+    return is_users or not vars(tensor).keys() <= {"_grad", "_base_seen", "_after_accumulate", "_frozen_edge"}
 
 
 def _contents(container: Any) -> list[Any]:

@@ -126,7 +126,7 @@ class Facts:
         return self._noted.items.add(mapping, key, mapping[key], place)
 
     def attribute(self, owner: Any, name: str, place: Place) -> Any:
-        return self._noted.attributes.add(_reference(owner), name, getattr(owner, name, MISSING), place)
+        return self._noted.attributes.add(reference(owner), name, getattr(owner, name, MISSING), place)
 
     def result(self, function: Callable[[], Any], place: Place) -> Any:
         return self._noted.results.add(function, None, function(), place)
@@ -206,13 +206,14 @@ def _is_same_value(first: Any, second: Any) -> bool:
     return key is not None and key == value_key(second)
 
 
-def _reference(owner: Any) -> Callable[[], Any]:
+def reference(owner: Any) -> Callable[[], Any]:
+    """A weak one, if the object allows that."""
     try:
         return weakref.ref(owner)
     except TypeError:
         return repeat(owner).__next__
 
 
-def _forget(reference: weakref.ref[Facts], _: object) -> None:
-    if (facts := reference()) is not None:
+def _forget(to_facts: weakref.ref[Facts], _: object) -> None:
+    if (facts := to_facts()) is not None:
         facts._columns, facts._found, facts.places = None, [], []

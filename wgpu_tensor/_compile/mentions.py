@@ -67,7 +67,6 @@ class Mentions:
         self.globals: dict[int, tuple[dict[str, Any], set[str]]] = {}
         self.imports: set[str] = set()
         self.is_reflective = False  # whether code may have made up an attribute's name
-        self.probes = False  # whether it may have asked for an attribute that was not there
         self.unmasks_floats = False  # whether it may tell a `Varying` from a float, or read its value unseen
 
     def __len__(self) -> int:
@@ -90,7 +89,6 @@ class Mentions:
             if step.opcode not in dis.hasname:
                 continue
             name = step.argval
-            self.probes |= name in _REFLECTIVE or name in ("AttributeError", "Exception")
             if name in _REFLECTIVE:
                 following = " ".join(each.opname for each in steps[at + 1 : at + 10])
                 self.is_reflective |= not (name.endswith("attr") and _BY_CONSTANT.match(following))

@@ -32,7 +32,7 @@ import numpy as np
 from .._core import TensorState
 from .._graph.dtypes import dtype
 from .._graph.layout import Layout
-from .facts import MISSING, Facts, Place, value_key
+from .facts import MISSING, Facts, Place, reference, value_key
 from .mentions import Mentions, Origin, constants_of, origin_of, unmasks_floats
 from .watching import is_pure
 
@@ -89,7 +89,10 @@ class Survey:
         self._array_bytes = 0
         self._passed_over: list[Any] = []  # reached, but not to be taken as visited
         self._namespaces: list[tuple[Any, set[str]]] = []  # each with the names that were looked up in it
-        self._unvisited = [(value, name, True) for name, value in roots]
+        # A signature knows an object by its id, which another may get once it has died.
+        self._unvisited = [
+            (self.facts.result(reference(each), Place(name)), name, True) for name, each in roots
+        ]
 
         self._unvisited += [(sys.modules[name], name, True) for name in mentions.imports & sys.modules.keys()]
         for namespace, names in mentions.globals.values():
@@ -175,8 +178,7 @@ class Survey:
         for key in [key for key in own if not hasattr(TensorState, key) and key != "_frozen_edge"]:
             if self._is_mentioned(key, own[key], Origin.USER):
                 self._item(own, key, True)
-        if self._mentions.probes:
-            self.facts.summary(partial(_own_names, own), place)
+        self.facts.names(own, place)
 
     def _function(self, function: Any, name: str) -> None:
         code, origin = function.__code__, origin_of(function.__globals__.get("__name__"))
@@ -216,7 +218,7 @@ class Survey:
             if is_method or (self._is_mentioned(key, value, origin) and not _is_bookkeeping(key, value)):
                 done.add(key)
                 self._item(namespace, key, origin is Origin.USER and not is_class)
-        if origin is Origin.USER and (is_class or self._mentions.probes):
+        if origin is Origin.USER or (origin is Origin.LIBRARY and is_class):
             self.facts.names(namespace, Place(name))
         self._namespaces.append((namespace, done))
 
@@ -352,10 +354,6 @@ def _is_in_c(kind: type) -> bool:
 def _is_bookkeeping(key: Any, value: Any) -> bool:
     """Python's own entries, such as `__builtins__` and `__loader__`, lead to everything."""
     return str(key).startswith("__") and value_key(value) is None and not inspect.isroutine(value)
-
-
-def _own_names(attributes: dict[str, Any]) -> set[str]:
-    return {key for key in attributes if not hasattr(TensorState, key)}
 
 
 def _digest(data: Any) -> Any:

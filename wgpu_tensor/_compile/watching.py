@@ -43,7 +43,7 @@ _PASS_ON = ("Module.__call__", "_CompiledModule.forward", "Compiled.__call__", "
 
 
 def is_pure(function: Any) -> bool:
-    owner, name = function.__self__, function.__name__
+    owner, name = getattr(function, "__self__", None), function.__name__
     if name in _IMPURE_NAMES:
         return False
     if owner is None or isinstance(owner, types.ModuleType):
@@ -89,7 +89,7 @@ class Watch:
         stack = self._stack
         if event == "call":
             stack.append(_REPEATED if stack[-1] == _REPEATED else self._enter(frame, stack[-1]))
-        elif event == "return":
+        elif event == "return" and len(stack) > 1:  # in a browser, another task may end meanwhile
             if stack.pop() == _AS_USER and self._numbers and stack[-1] == _TRUSTED:
                 _pin_all_in(argument)
         elif event == "c_call" and stack[-1] == _AS_USER and frame.f_code is not Watch.call.__code__:
