@@ -104,10 +104,13 @@ class _Slots:
     def _take(self, size: int, exactly: bool) -> int:
         largest = size if exactly else 2 * size
         fitting = [slot for slot in self._free if size <= self.sizes[slot] <= largest]
-        if not fitting:
+        # Any slot but an input's can still grow, or each step of a growing tensor would leave one behind.
+        outgrown = [slot for slot in self._free if self.sizes[slot] < size and slot >= len(self._inputs)]
+        if not fitting and not outgrown:
             self.sizes.append(size)
             return len(self.sizes) - 1
-        slot = min(fitting, key=self.sizes.__getitem__)
+        slot = min(fitting or outgrown, key=lambda slot: abs(self.sizes[slot] - size))
+        self.sizes[slot] = max(self.sizes[slot], size)
         self._free.remove(slot)
         return slot
 
