@@ -1,7 +1,8 @@
 """Decides which steps share a kernel.
 
 Steps are visited from last to first, so each is placed once all its readers are. A step joins the
-earliest kernel that reads it, or else starts its own. A kernel runs where its last step stood.
+earliest kernel that reads it, or else starts its own. A kernel runs where its last step stood, so
+joining one delays a step, and keeps its operands in memory meanwhile.
 """
 
 from __future__ import annotations
@@ -22,6 +23,8 @@ from .._kernels.matmul import twin_key
 _MOST_MEMBERS = 48
 # Every epilogue recompiles a large kernel, so matmul and attention take only short ones.
 _LONGEST_HOT_EPILOGUE = 8
+_LARGE_BYTES = 1 << 18  # for less, memory is not worth a dispatch
+_LONGEST_DELAY = 2  # of a step that frees memory, in large temporaries made meanwhile
 
 
 class Reads(IntEnum):
@@ -59,11 +62,14 @@ class _Outline(NamedTuple):
     can_fault: bool
     links: tuple[_Link, ...]
     family: int | None  # two products of one family can be twins, as a gate and what it gates are
+    is_large: bool  # whether storing it takes a large temporary
+    frees: bool  # whether the temporaries that it reads are larger than it, by a large one
 
 
 @dataclass(eq=False)
 class _Kernel:
     position: int
+    later_temporaries: int  # how many large ones are made from its position on
     members: list[int] = field(default_factory=list)
     outputs: list[int] = field(default_factory=list)
     anchor: int | None = None
@@ -111,12 +117,14 @@ def fuse(values: Sequence[Value], held: Sequence[bool], most_buffers: int, with_
     """The kernels that compute `values`, in the order they must run."""
     step_of = {value: step for step, value in enumerate(values)}
     families: dict[Hashable, int | None] = {None: None}
-    outlines = tuple(
-        _outline(
-            value, keep, step_of, families.setdefault(twin_key(value) if with_twins else None, len(families))
-        )
+    temporary_bytes = {
+        value: 0 if keep or value.primitive is None else value.size * value.dtype.itemsize
         for value, keep in zip(values, held, strict=True)
-    )
+    }
+    outlines = []
+    for value, keep in zip(values, held, strict=True):
+        family = families.setdefault(twin_key(value) if with_twins else None, len(families))
+        outlines.append(_outline(value, keep, step_of, family, temporary_bytes))
     return [
         Group(
             {values[step] for step in kernel.members},
@@ -124,11 +132,13 @@ def fuse(values: Sequence[Value], held: Sequence[bool], most_buffers: int, with_
             None if kernel.anchor is None else values[kernel.anchor],
             None if kernel.twin is None else values[kernel.twin],
         )
-        for kernel in _partition(outlines, most_buffers)
+        for kernel in _partition(tuple(outlines), most_buffers)
     ]
 
 
-def _outline(value: Value, held: bool, step_of: dict[Value, int], family: int | None) -> _Outline:
+def _outline(
+    value: Value, held: bool, step_of: dict[Value, int], family: int | None, temporary_bytes: dict[Value, int]
+) -> _Outline:
     primitive = value.primitive
     views = [operand for operand in value.operands if isinstance(operand, View)]
     bears = Reads.ONCE
@@ -154,7 +164,10 @@ def _outline(value: Value, held: bool, step_of: dict[Value, int], family: int | 
             how = max(how, Reads.REPEATEDLY)
         links.append(_Link(step_of[view.value], name, how, view.window))
     faults = can_fault(value) or primitive is primitives.SCATTER
-    return _Outline(role, bears, held, faults, tuple(links), family)
+    is_large = temporary_bytes[value] >= _LARGE_BYTES and role is not Role.UPDATE
+    read_bytes = sum(temporary_bytes[each] for each in {view.value for view in views})
+    frees = read_bytes - temporary_bytes[value] >= _LARGE_BYTES
+    return _Outline(role, bears, held, faults, tuple(links), family, is_large, frees)
 
 
 def _is_free_copy(value: Value) -> bool:
@@ -171,11 +184,15 @@ def _partition(outlines: tuple[_Outline, ...], most_buffers: int) -> list[_Kerne
     uses: defaultdict[int, list[_Use]] = defaultdict(list)
     overwritten_at = {each.links[0].step: at for at, each in enumerate(outlines) if each.role is Role.UPDATE}
     kernels = []
+    temporaries = 0  # the large ones among the steps placed so far
 
     def has_room(kernel: _Kernel, step: int, stored: bool) -> bool:
         outline = outlines[step]
         # A reader that slipped past an update would cost that update a copy of its whole buffer.
         if any(step < overwritten_at.get(link.step, -1) <= kernel.position for link in outline.links):
+            return False
+        # Or a loop that sums or stacks its results would keep what every turn made until the last.
+        if outline.frees and temporaries - kernel.later_temporaries >= _LONGEST_DELAY:
             return False
         read = (kernel.buffers_read - {(step, None)}) | {(link.step, link.window) for link in outline.links}
         needs_scratch = kernel.anchor is not None or outline.role is not Role.ELEMENTWISE
@@ -213,10 +230,11 @@ def _partition(outlines: tuple[_Outline, ...], most_buffers: int) -> list[_Kerne
         place = _earliest_place(outline, readers, outlines)
         stored = outline.held or any(place and use.kernel is not place.kernel for use in readers)
         if place is None or (stored and place.path) or not has_room(place.kernel, step, stored):
-            place, stored = _Use(_Kernel(step), (), Reads.ONCE), True
+            place, stored = _Use(_Kernel(step, temporaries + outline.is_large), (), Reads.ONCE), True
             kernels.append(place.kernel)
         if stored:
             place.kernel.outputs.append(step)
+            temporaries += outline.is_large and place.kernel.position == step
         join(step, [place])
     return kernels[::-1]
 
