@@ -30,7 +30,7 @@ from .._runtime.pool import Buffer
 from .autotune import Autotuner, default_cache
 from .build import build_plan
 from .plan import Plan
-from .program import live_nodes, serialize
+from .program import holds_broadcast, live_nodes, serialize
 from .trial import rounds_halves_exactly
 
 if TYPE_CHECKING:
@@ -116,6 +116,10 @@ class GpuExecutor(Executor):
         # Cutting a loop at the same op each time gives equal pieces, which share a plan.
         look = node.primitive, node.shape, node.dtype
         if look == self._last_cut or count >= _HARD_NODE_LIMIT or self._pending_bytes >= _BYTE_LIMIT:
+            # A broadcast on its way into a reduction would be expanded in memory too.
+            has_room = count < 2 * _HARD_NODE_LIMIT and self._pending_bytes < 2 * _BYTE_LIMIT
+            if has_room and holds_broadcast(self._pending):
+                return False
             self._last_cut = look
             return True
         return False

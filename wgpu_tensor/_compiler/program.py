@@ -9,10 +9,13 @@ from typing import Any, NamedTuple
 from .._graph.dtypes import Number, dtype
 from .._graph.layout import Layout, Shape
 from .._graph.node import Node, Supplied
-from .._graph.primitives import SCATTER, WRITE, Primitive
+from .._graph.primitives import SCATTER, WRITE, Pointwise, Primitive
 from .._kernels.ir import Window
 from .._runtime.backend import OFFSET_ALIGNMENT
 from .._runtime.pool import padded
+
+_LARGE_BROADCAST = 1 << 18  # elements
+_LONGEST_FORMULA = 32  # nodes from a broadcast to the end of the function that reduces it
 
 
 class Step(NamedTuple):
@@ -69,6 +72,17 @@ def live_nodes(pending: Sequence[Node]) -> dict[Node, bool]:
                 if type(source) is tuple:
                     read.add(source[0])
     return live
+
+
+def holds_broadcast(pending: Sequence[Node]) -> bool:
+    """Whether a tensor holds a recent elementwise node that is far larger than all that it comes from."""
+    spread: set[Node] = set()
+    for node in pending[-_LONGEST_FORMULA:]:
+        if node.size >= _LARGE_BROADCAST and isinstance(node.primitive, Pointwise):
+            sources = [source[0] for source in node.sources if type(source) is tuple]
+            if sources and all(each in spread or 4 * each.size <= node.size for each in sources):
+                spread.add(node)
+    return any(node.is_held() for node in spread)
 
 
 def serialize(pending: Sequence[Node], window_bytes: int) -> Program:
