@@ -9,18 +9,49 @@ from typing import TYPE_CHECKING, Any
 from .._autograd.rules import Rule, Spec
 from .._core import apply, on_one_device
 from .._graph import dtypes
+from .._graph.layout import Shape, broadcast_shapes
 from .._graph.primitives import MATMUL
 from . import windows
 from .arithmetic import complex_
 from .declare import aligned
+from .pieces import reduced_in_pieces
 from .promotion import autocasted, cast, unsupported, widened
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
 
+_FEWEST_WORTH_FOLDING = 1 << 16  # elements of a product
+
+
+def batch_folded(left: Tensor, right: Tensor, shape: Shape) -> tuple[Tensor, Tensor]:
+    """Factors whose product has the same sum to `shape`, but is not far larger than they are.
+
+    A sum of products is one product with a longer inner dim. That costs a copy of each factor.
+    """
+    if left._layout.ndim == right._layout.ndim == 2:
+        return left, right
+    batch = broadcast_shapes(left._layout.shape[:-2], right._layout.shape[:-2])
+    kept = (1,) * (len(batch) + 2 - len(shape)) + shape[:-2]
+    summed = [dim for dim, size in enumerate(batch) if size != kept[dim]]
+    (rows, inner), columns = left._layout.shape[-2:], right._layout.shape[-1]
+    is_large = math.prod(batch) * rows * columns >= _FEWEST_WORTH_FOLDING
+    if not (summed and is_large and rows * columns > inner * (rows + columns)):
+        return left, right
+    others = [dim for dim in range(len(batch)) if dim not in summed]
+    terms, last = inner * math.prod(batch[dim] for dim in summed), len(batch) + 1
+    left = left.expand(*batch, rows, inner).permute(*others, last - 1, *summed, last)
+    right = right.expand(*batch, inner, columns).permute(*others, *summed, last - 1, last)
+    return left.reshape(*kept, rows, terms), right.reshape(*kept, terms, columns)
+
+
+def product_for(operand: Spec, left: Tensor, right: Tensor) -> Tensor:
+    """`left @ right` as the gradient of an operand, which the tape goes on to sum to that one's shape."""
+    return _product(*batch_folded(left, right, operand.shape))
+
 
 def _product_like(spec: Spec, left: Tensor, right: Tensor) -> Tensor:
     """`left @ right`, column-major if the operand that it is the gradient of is, as a Linear's weight is."""
+    left, right = batch_folded(left, right, spec.shape)
     if spec.layout.strides[-2] == 1 and spec.layout.strides[-1] != 1:
         return _product(right.mT, left.mT).mT
     return _product(left, right)
@@ -50,7 +81,8 @@ def _product(left: Tensor, right: Tensor) -> Tensor:
         a, b, c, d = left.real, left.imag, right.real, right.imag
         return complex_(_product(a, c) - _product(b, d), _product(a, d) + _product(b, c))
     if not shape[-1] or (not of.is_floating_point and left._executor.is_gpu):
-        return (left.unsqueeze(-1) * right.unsqueeze(-3)).sum(-2, dtype=of)
+        factors = left.unsqueeze(-1), right.unsqueeze(-3)
+        return reduced_in_pieces(lambda a, b: (a * b).sum(-2, True, dtype=of), factors, [-2]).squeeze(-2)
     if len(shape) > 2 and right._layout.ndim == 2:  # one tall product has fuller tiles, and one gradient
         rows = left.reshape(math.prod(shape[:-1]), shape[-1])
         return apply(MATMUL, rows, right).view(*shape[:-1], right._layout.shape[1])

@@ -12,7 +12,7 @@ from .einsum import tensordot
 from .join import cat
 from .linalg.parts import identity_like, tied_to
 from .linalg.solving import inv
-from .products import bmm, dot, mm, mv, outer
+from .products import batch_folded, bmm, dot, mm, mv, outer
 from .promotion import all_tensors, autocasted, cast, scalar_for, widened
 from .scans import cumprod
 
@@ -78,6 +78,8 @@ def addr(input: Tensor, vec1: Tensor, vec2: Tensor, *, beta: Any = 1, alpha: Any
 
 def addbmm(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Any = 1, alpha: Any = 1) -> Tensor:
     """beta * input + alpha * bmm(batch1, batch2).sum(0)."""
+    if batch1.ndim == batch2.ndim == 3 and batch1.shape[::2] == batch2.shape[:2]:  # or else `bmm` raises
+        batch1, batch2 = batch_folded(batch1, batch2, (batch1.shape[1], batch2.shape[2]))
     products = bmm(batch1, batch2)
     return _added_to(autocasted(input)[0], products.sum(0, dtype=products.dtype), beta, alpha)
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..._autograd.rules import Rule
+from ..._autograd.rules import Rule, Spec
 from ..._core import apply
 from ..._graph.primitives import Primitive
+from ..products import product_for
 from .parts import broadcasts_batches
 
 if TYPE_CHECKING:
@@ -33,9 +34,9 @@ def _gradient_of_right(g: Tensor, x: Tensor, y: Tensor, attrs: Method, shared: d
 
 
 def _gradient_of_matrix(
-    g: Tensor, x: Tensor, y: Tensor, out: Tensor, attrs: Method, shared: dict[str, Tensor]
+    g: Tensor, x: Tensor, y: Tensor, out: Tensor, attrs: Method, spec: Spec, shared: dict[str, Tensor]
 ) -> Tensor:
-    gradient = -_gradient_of_right(g, x, y, attrs, shared) @ out.mH
+    gradient = product_for(spec, -_gradient_of_right(g, x, y, attrs, shared), out.mH)
     return gradient.mH if attrs.adjoint else gradient
 
 

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from ..._autograd.rules import Rule
+from ..._autograd.rules import Rule, Spec
 from ..._core import apply
 from ..._graph.factorization import SUBSTITUTE, Triangle
 from ..._graph.layout import contiguous_format
 from ..._graph.primitives import Primitive
 from ..._kernels.factorization import LARGEST_TRIANGLE
 from .. import windows
+from ..products import product_for
 from .operands import check_square, never_autocast, system
 from .parts import broadcasts_batches, column_major, spread
 
@@ -63,9 +64,9 @@ def _gradient_of_right(g: Tensor, x: Tensor, attrs: Triangle, shared: dict[str, 
 
 
 def _gradient_of_matrix(
-    g: Tensor, x: Tensor, out: Tensor, attrs: Triangle, shared: dict[str, Tensor]
+    g: Tensor, x: Tensor, out: Tensor, attrs: Triangle, spec: Spec, shared: dict[str, Tensor]
 ) -> Tensor:
-    return -_only(attrs, _gradient_of_right(g, x, attrs, shared) @ out.mH)
+    return -_only(attrs, product_for(spec, _gradient_of_right(g, x, attrs, shared), out.mH))
 
 
 def _tangent(operands: Sequence[Tensor], tangents: Sequence[Any], out: Tensor, part: Triangle) -> Tensor:
