@@ -2,11 +2,18 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from .._autograd.rules import Rule, Spec
+from .._core import apply
+from .._graph.primitives import Primitive
 from .._mode import changed_mode
 from .arguments import wrap_dim
 from .comparison import where
+from .declare import aligned
+from .pieces import reduced_in_pieces
 from .promotion import cast, in_full_precision, widened
 
 if TYPE_CHECKING:
@@ -32,6 +39,72 @@ def _euclidean(left: Tensor, right: Tensor) -> Tensor:
     return where(squares <= 0, 0, where(squares <= 0, 1, squares).sqrt())
 
 
+class Metric(NamedTuple):
+    """The p-norm of a difference, to whose elements `shift` is added."""
+
+    p: float
+    shift: float = 0
+
+    def difference(self, x: Tensor, y: Tensor) -> Tensor:
+        return x - y + self.shift if self.shift else x - y
+
+    def slope(self, x: Tensor, y: Tensor, distance: Tensor) -> Tensor:
+        """By each element of `x`. At p = inf, every tie gets the whole."""
+        difference, p = self.difference(x, y), self.p
+        if p in (0, 1):
+            return difference.sign() * p
+        if math.isinf(p):
+            return where(difference.abs() == distance, difference.sign(), 0)
+        shares = where(distance == 0, 0, difference / where(distance == 0, 1, distance))
+        return shares if p == 2 else shares.sign() * where(shares == 0, 1, shares.abs()) ** (p - 1)
+
+
+def _distances(x: Tensor, y: Tensor, attrs: Metric) -> Tensor:
+    return reduced_in_pieces(lambda a, b: attrs.difference(a, b).norm(attrs.p, -1, True), (x, y), [-1])
+
+
+def _weighted_slopes(
+    weights: Tensor, x: Tensor, y: Tensor, out: Tensor, metric: Metric, dims: Sequence[int]
+) -> Tensor:
+    def reduce(weights: Tensor, *operands: Tensor) -> Tensor:
+        terms = weights * metric.slope(*operands)
+        return terms.sum(dims, True) if dims else terms
+
+    return reduced_in_pieces(reduce, (weights, x, y, out), dims)
+
+
+def _gradient(g: Tensor, x: Tensor, y: Tensor, out: Tensor, attrs: Metric, index: int, spec: Spec) -> Tensor:
+    shape = (1,) * (out.ndim - len(spec.shape)) + spec.shape
+    dims = [dim for dim in range(-out.ndim, -1) if shape[dim] != out.shape[dim]]
+    total = _weighted_slopes(g, x, y, out, attrs, dims)
+    return -total if index else total
+
+
+def _tangent(operands: Sequence[Tensor], tangents: Sequence[Any], out: Tensor, metric: Metric) -> Tensor:
+    x, y = operands
+    first, *more = (
+        sign * _weighted_slopes(tangent, x, y, out, metric, [-1])
+        for sign, tangent in zip((1, -1), tangents, strict=True)
+        if tangent is not None
+    )
+    return sum(more, first)
+
+
+# As a primitive, it keeps the differences off the tape.
+_DISTANCES = Primitive("cdist")
+_DISTANCES.composite = _distances
+_DISTANCES.vjp = (Rule(_gradient),)
+_DISTANCES.jvp = _tangent
+_DISTANCES.batch = lambda size, operands, batched, metric: apply(
+    _DISTANCES, *aligned(operands, batched), attrs=metric
+)
+
+
+def distances(x: Tensor, y: Tensor, metric: Metric) -> Tensor:
+    """Along the last dim, which is kept at size 1. The others broadcast. Both have one real dtype."""
+    return apply(_DISTANCES, x, y, attrs=metric)
+
+
 def cdist(
     x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str = "use_mm_for_euclid_dist_if_necessary"
 ) -> Tensor:
@@ -49,7 +122,7 @@ def cdist(
     left, right = widened(x1), widened(x2)
     if not x1.shape[-1] or (p == 2 and max(x1.shape[-2], x2.shape[-2]) > _PRODUCT_ABOVE[compute_mode]):
         return cast(_euclidean(left, right), x1.dtype)
-    return cast((left.unsqueeze(-2) - right.unsqueeze(-3)).norm(p, -1), x1.dtype)
+    return cast(distances(left.unsqueeze(-2), right.unsqueeze(-3), Metric(p)).squeeze(-1), x1.dtype)
 
 
 def renorm(input: Tensor, p: float, dim: int, maxnorm: float) -> Tensor:

@@ -11,7 +11,9 @@ from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .._core import TensorState
-from .arguments import wrap_dims
+from .._mode import changed_mode
+from .arguments import wrap_dim, wrap_dims
+from .pieces import pairs_up
 from .products import matmul
 from .promotion import autocasted
 
@@ -132,6 +134,19 @@ def _contracted(left: _Term, right: _Term, kept: Sequence[int]) -> _Term:
     stack = [batch] if batch else []
     product = matmul(left.merged(*stack, rows, inner), right.merged(*stack, inner, columns))
     return _Term(product.view(left.sizes(batch + rows) + right.sizes(columns)), batch + rows + columns)
+
+
+def summed_product(x: Tensor, y: Tensor, dim: int) -> Tensor:
+    """`(x * y).sum(dim)`, as a matrix product where the two broadcast against each other."""
+    if x.dtype is not y.dtype or not pairs_up(x, y):
+        return (x * y).sum(dim)
+    ndim = max(x.ndim, y.ndim)
+    terms = [_Term(each, list(range(ndim - each.ndim, ndim))) for each in (x, y)]
+    sizes = _broadcast_sizes(terms)
+    left, right = (_without_broadcasts(term, sizes) for term in terms)
+    kept = [name for name in range(ndim) if name != wrap_dim(dim, ndim)]
+    with changed_mode(autocast=None):
+        return _contracted(left, right, kept).aligned(kept).contiguous()
 
 
 def _cheapest_pair(

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from ..._graph import dtypes
 from .. import vector_products
+from ..einsum import summed_product
 from ..promotion import all_tensors, cast
 
 if TYPE_CHECKING:
@@ -27,7 +28,7 @@ def vecdot(x: Tensor, y: Tensor, *, dim: int = -1) -> Tensor:
     if x.dtype is not y.dtype or not dtypes.is_differentiable(x.dtype):
         raise RuntimeError(f"vecdot takes one float or complex dtype, but got {x.dtype} and {y.dtype}")
     of, (left, right) = all_tensors(x, y)
-    return cast((left.conj() * right).sum(dim), of)
+    return cast(summed_product(left.conj(), right, dim), of)
 
 
 def vander(x: Tensor, *, N: int | None = None) -> Tensor:

@@ -5,7 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 
+from ..._autograd.tape import is_tracked
+from ..._graph.dtypes import int32
 from ..._ops.creation import arange
+from ..._ops.pieces import reduced_in_pieces
+from ..._ops.promotion import widened
 from ..._tensor import Tensor
 from ._activation import logsigmoid
 from ._reduction import chosen_reduction, loss, reduced
@@ -129,10 +133,30 @@ def multilabel_margin_loss(
     classes = input.shape[-1]
     listed = (target < 0).cumsum(-1) == 0
     labels = target.masked_fill(~listed, 0)
-    labelled = ((labels.unsqueeze(-1) == arange(classes, device=input.device)) & listed.unsqueeze(-1)).any(-2)
-    hinges = (1 - input.gather(-1, labels).unsqueeze(-1) + input.unsqueeze(-2)).relu()
-    losses = hinges.where(listed.unsqueeze(-1) & ~labelled.unsqueeze(-2), 0).sum((-2, -1)) / classes
-    return reduced(losses, reduction, size_average, reduce)
+    labelled = input.new_zeros(input.shape, dtype=int32).scatter_add(-1, labels, listed.int()) > 0
+    x = widened(input)
+    scores = x.gather(-1, labels)
+    sides = (
+        scores.detach().unsqueeze(-1),
+        x.detach().unsqueeze(-2),
+        listed.unsqueeze(-1),
+        ~labelled.unsqueeze(-2),
+    )
+
+    def over_pairs(dim: int, term: Callable[[Tensor], Tensor]) -> Tensor:
+        def total(score: Tensor, other: Tensor, is_listed: Tensor, is_other: Tensor) -> Tensor:
+            return term((1 - score + other).relu()).where(is_listed & is_other, 0).sum(dim, True)
+
+        return reduced_in_pieces(total, sides, [dim]).squeeze(dim)
+
+    losses = over_pairs(-1, lambda hinges: hinges)
+    if is_tracked(x):
+        # Each open hinge has a slope of one, so counting them keeps the pairs off the tape.
+        for dim, values in ((-1, -scores), (-2, x)):
+            losses = losses + over_pairs(dim, Tensor.sign) * (values - values.detach()).where(
+                values.isfinite(), 0
+            )
+    return reduced((losses.sum(-1) / classes).to(input.dtype), reduction, size_average, reduce)
 
 
 @loss

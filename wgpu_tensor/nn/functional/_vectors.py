@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
-from ..._graph.dtypes import promote_types
-from ..._ops import neural
+from ..._graph.dtypes import int32, promote_types
+from ..._ops.arguments import with_size, wrap_dim
+from ..._ops.bilinear import bilinear_form
+from ..._ops.distances import Metric, cdist, distances
+from ..._ops.einsum import summed_product
+from ..._ops.pieces import pairs_up
 from ..._ops.promotion import widened
 from ..._tensor import Tensor
 from ._shared import check_rank, floating, rounded_once, table
@@ -25,8 +30,14 @@ def normalize(
 def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:
     """The cosine of the angle between vectors along `dim`. A norm below `eps` counts as `eps`."""
     shape = np.broadcast_shapes(x1.shape, x2.shape)
-    left, right = (normalize(widened(x).expand(shape), 2, dim, eps) for x in (x1, x2))
-    return (left * right).sum(dim).to(promote_types(x1.dtype, x2.dtype))
+    dim = wrap_dim(dim, len(shape))
+
+    def unit(x: Tensor) -> Tensor:
+        """Only `dim` is broadcast, so that each vector is scaled once."""
+        own = (1,) * (len(shape) - x.ndim) + x.shape
+        return normalize(widened(x).expand(with_size(own, dim, shape[dim]) if own else own), 2, dim, eps)
+
+    return summed_product(unit(x1), unit(x2), dim).to(promote_types(x1.dtype, x2.dtype))
 
 
 def pairwise_distance(
@@ -34,6 +45,10 @@ def pairwise_distance(
 ) -> Tensor:
     """The `p`-norm of `x1 - x2 + eps` along the last dim."""
     of = promote_types(x1.dtype, x2.dtype)
+    # `cdist` does not share the gradient among ties, as a norm of infinite order does.
+    if pairs_up(x1, x2) and x1.shape[-1] == x2.shape[-1] and of.is_floating_point and math.isfinite(p):
+        distance = distances(widened(x1.to(of)), widened(x2.to(of)), Metric(p, eps)).to(of)
+        return distance if keepdim else distance.squeeze(-1)
     distance = (widened(x1) - x2 + eps).norm(p, -1, keepdim=keepdim)
     return distance.to(of) if of.is_floating_point else distance
 
@@ -42,8 +57,9 @@ def pairwise_distance(
 def pdist(input: Tensor, p: float = 2.0) -> Tensor:
     """The distance between each pair of rows, in the order (0, 1), (0, 2), ..., (1, 2), ..."""
     check_rank("pdist", input, 2)
-    first, second = (input.index_select(0, table(rows, input)) for rows in np.triu_indices(len(input), 1))
-    return (first - second).norm(p, -1)
+    square = cdist(input, input, p, "donot_use_mm_for_euclid_dist")
+    first, second = np.triu_indices(len(input), 1)
+    return square.flatten().index_select(0, table(first * len(input) + second, input, int32))
 
 
 def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -53,5 +69,4 @@ def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None
             f"bilinear: inputs of shapes {tuple(input1.shape)} and {tuple(input2.shape)} do not suit "
             f"a weight of shape {tuple(weight.shape)}"
         )
-    pairs = input1.unsqueeze(-1) * input2.unsqueeze(-2)
-    return neural.linear(pairs.flatten(-2), weight.flatten(1), bias)
+    return bilinear_form(input1, input2, weight, bias)
