@@ -33,6 +33,7 @@ from . import determinism, windows
 from .arguments import with_size
 from .creation import arange
 from .declare import broadcasts
+from .pieces import most_terms
 from .promotion import cast
 
 if TYPE_CHECKING:
@@ -91,7 +92,17 @@ def _unselect(g: Tensor, attrs: Selection, spec: Spec) -> Tensor:
         return apply(WRITE, g.new_zeros(spec.shape), g, attrs=attrs)
     size = math.prod(spec.shape)
     positions = apply(SELECT, arange(size, dtype=dtypes.int32, device=g.device).view(spec.shape), attrs=attrs)
-    return g.new_zeros(size).scatter_add(0, positions.flatten(), g.flatten()).view(spec.shape)
+    return _added_at(g.new_zeros(size), positions, g).view(spec.shape)
+
+
+def _added_at(total: Tensor, positions: Tensor, values: Tensor) -> Tensor:
+    """Overlapping windows can hold far more elements than their source, and so more than a binding."""
+    if values._layout.numel <= most_terms(values):
+        return total.scatter_add(0, positions.flatten(), values.flatten())
+    dim = next(dim for dim, size in enumerate(values.shape) if size > 1)
+    for half in zip(positions.chunk(2, dim), values.chunk(2, dim), strict=True):
+        total = _added_at(total, *half)
+    return total
 
 
 SELECT.vjp = (Rule(_unselect),)

@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 
 from ..._graph.dtypes import int64
+from ..._ops.arguments import with_size
 from ..._ops.creation import arange
 from ..._ops.promotion import widened
 from ..._ops.random import rand
 from ..._tensor import Tensor
+from ._padding import sliding_axes, windows
 from ._pool_signatures import AdaptiveAvgPool, AdaptiveMaxPool, FractionalMaxPool, OutputSize
 from ._pooling import named, pick_maxima
 from ._shared import Sizes, check_rank, floating, last_dims, per_dim, table, weighted_taps
@@ -74,14 +76,12 @@ def _adaptive_max_pool(rank: int) -> AdaptiveMaxPool:
     return named(pool, name)
 
 
-def _fractional_places(shifts: Tensor, size: int, kernel: int, count: int) -> Tensor:
-    """Along one dim, the (..., count, kernel) elements of windows that are a fractional stride apart."""
+def _fractional_starts(shifts: Tensor, size: int, kernel: int, count: int) -> Tensor:
+    """Along one dim, the (..., count) first elements of windows that are a fractional stride apart."""
     stride = (size - kernel) / max(count - 1, 1)
     steps, shifts = arange(count, device=shifts.device), shifts.unsqueeze(-1)
     starts = ((steps + shifts) * stride).to(int64) - (shifts * stride).to(int64)
-    return starts.masked_fill(steps == count - 1, size - kernel).unsqueeze(-1) + arange(
-        kernel, device=steps.device
-    )
+    return starts.masked_fill(steps == count - 1, size - kernel)
 
 
 def _fractional_max_pool(rank: int) -> FractionalMaxPool:
@@ -113,17 +113,18 @@ def _fractional_max_pool(rank: int) -> FractionalMaxPool:
         for dim, (size, width, count) in enumerate(zip(sizes, kernel, counts, strict=True)):
             if min(count, width) < 1 or count + width - 1 > size:
                 raise RuntimeError(f"{name}: {counts} windows of size {kernel} do not fit in {tuple(sizes)}")
-            shape = [1] * (2 * rank)
-            shape[dim], shape[rank + dim] = count, width
-            places = places * size + _fractional_places(shifts[dim], size, width, count).reshape(
-                *planes, *shape
+            starts = _fractional_starts(shifts[dim], size, width, count)
+            places = places * (size - width + 1) + starts.reshape(
+                *planes, *with_size((1,) * rank, dim, count)
             )
 
-        def windows_of(tensor: Tensor, fill: float) -> Tensor:
-            flat = tensor.flatten(-rank).expand(*planes, -1)
-            return flat.gather(-1, places.flatten(len(planes))).reshape(places.shape)
+        def chosen(pooled: Tensor) -> Tensor:
+            return pooled.flatten(-rank).gather(-1, places.flatten(-rank)).reshape(places.shape)
 
-        return pick_maxima(input, rank, windows_of, return_indices)
+        # Windows at every place are a view, where those chosen would be a copy.
+        axes = sliding_axes(name, sizes, kernel, 1, 0, 1)
+        found = pick_maxima(input, rank, lambda tensor, fill: windows(tensor, axes, fill), return_indices)
+        return (chosen(found[0]), chosen(found[1])) if isinstance(found, tuple) else chosen(found)
 
     return named(pool, name)
 

@@ -7,7 +7,9 @@ import operator
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..._graph.layout import contiguous_format
+from ..._core import apply
+from ..._graph.layout import Selection, contiguous_format
+from ..._graph.primitives import SELECT
 from ..._ops.creation import arange
 from ..._ops.join import cat
 from ..._tensor import Tensor
@@ -146,14 +148,16 @@ def sliding_axes(
 
 def windows(input: Tensor, axes: Sequence[Axis], fill: float) -> Tensor:
     """Views (..., *sizes) as (..., *steps, *kernel), with `fill` outside the input."""
-    result = pad_with(input, [axis.margins for axis in axes], fill)
-    for dim, axis in enumerate(axes, input.ndim - len(axes)):
-        result = result.unfold(dim, axis.reach, axis.stride)
-        if result.shape[dim] > axis.steps:
-            result = result.narrow(dim, 0, axis.steps)
-        if axis.dilation > 1:
-            result = result[..., :: axis.dilation]
-    return result
+    padded = pad_with(input, [axis.margins for axis in axes], fill)
+    first = input.ndim - len(axes)
+    # One view for all dims, so that the gradient has no stage at the size of some of the windows.
+    shape = (*input.shape[:first], *(axis.steps for axis in axes), *(axis.kernel for axis in axes))
+    steps = [
+        *((dim, 1) for dim in range(first)),
+        *enumerate((axis.stride for axis in axes), first),
+        *enumerate((axis.dilation for axis in axes), first),
+    ]
+    return apply(SELECT, padded, attrs=Selection(shape, (0,) * input.ndim, tuple((step,) for step in steps)))
 
 
 def _as_columns(patches: Tensor) -> Tensor:

@@ -13,11 +13,13 @@ import numpy as np
 from ..._autograd.tape import is_tracked
 from ..._graph.dtypes import int32, int64
 from ..._ops.creation import arange
+from ..._ops.pieces import reduced_in_pieces
 from ..._ops.promotion import widened
 from ..._tensor import Tensor
 from ._padding import Axis, sliding_axes, windows
 from ._pool_signatures import AvgPool, LpPool, MaxPool, MaxUnpool
 from ._shared import Sizes, check_rank, floating, last_dims, per_dim, table
+from ._window_sums import window_sums
 
 
 def named(function: Any, name: str) -> Any:
@@ -61,7 +63,11 @@ def pick_maxima(
     # Among equal elements the first takes the whole gradient, where `amax` would share it out.
     area = math.prod(input.shape[-rank:])
     places = windows_of(arange(area, dtype=int32, device=input.device).reshape(input.shape[-rank:]), area)
-    indices = places.where((values == peaks) | values.isnan(), area).amin(dims).to(int64)
+
+    def first_peak(values: Tensor, peaks: Tensor, places: Tensor) -> Tensor:
+        return places.where((values == peaks) | values.isnan(), area).amin(dims, keepdim=True)
+
+    indices = reduced_in_pieces(first_peak, (values, peaks, places), dims).squeeze(dims).to(int64)
     maxima = input.flatten(-rank).gather(-1, indices.flatten(-rank)).reshape(indices.shape)
     return (maxima, indices) if return_indices else maxima
 
@@ -119,7 +125,7 @@ def _avg_pool(rank: int) -> AvgPool:
         if divisor_override == 0:
             raise RuntimeError(f"{name}: divisor_override cannot be 0")
         is_whole = input.dtype is int64
-        sums = windows(input if is_whole else floating(name, input), axes, 0).sum(last_dims(rank))
+        sums = window_sums(input if is_whole else floating(name, input), axes)
         counts: Any = math.prod(np.ix_(*(_counts(axis, count_include_pad) for axis in axes)))
         varies = divisor_override is None and counts.min() != counts.max()
         divisor = table(counts, sums, sums.dtype) if varies else divisor_override or int(counts.max())

@@ -50,8 +50,9 @@ def interpolate(
     if mode in _NEAREST:
         return _nearest(input, counts, [real(step) for step in steps], 0.5 * (mode == "nearest-exact"))
     x = floating(f"interpolate with mode {mode!r}", input)
-    for dim, (count, step) in enumerate(zip(counts, steps, strict=True), -rank):
-        length = x.shape[dim]
+    # Dims that shrink go first, so that no stage is larger than both the input and the result.
+    for dim in sorted(range(-rank, 0), key=lambda dim: counts[dim] > input.shape[dim]):
+        length, count, step = x.shape[dim], counts[dim], steps[dim]
         if align_corners:
             step = (length - 1) / (count - 1) if count > 1 else 0
         if count != length or (mode == "bicubic" and step != 1):
