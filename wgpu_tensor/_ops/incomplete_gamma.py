@@ -7,7 +7,7 @@ whose integrand only falls, so that one Gauss-Legendre rule serves every a and n
 from __future__ import annotations
 
 import math
-from functools import cache
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from .approximation import approximated_pair, is_double, polynomial
 from .comparison import where
 from .conversion import laid_out_after
 from .gamma import digamma, lgamma, lgamma_of_one_plus, stirling_series
+from .pieces import mapped_in_pieces
 from .promotion import all_tensors, cast, unsupported
 
 if TYPE_CHECKING:
@@ -81,6 +82,10 @@ def _regularized(a: Tensor, x: Tensor, upper: bool) -> Tensor:
 
 def log_quantile_slope(a: Tensor, log_x: Tensor) -> Tensor:
     """How fast log(x) moves with a while P(a, x) stays the same."""
+    return mapped_in_pieces(_log_quantile_slope, a, log_x)
+
+
+def _log_quantile_slope(a: Tensor, log_x: Tensor) -> Tensor:
     x = log_x.exp()
     small, large = x.clamp_max(1), x.clamp_min(1)
     near = (digamma(a + 1) - log_x) * (1 + _series(a, small)) - _series(a, small, by_a=True)
@@ -105,7 +110,7 @@ def _declared(name: str, upper: bool) -> Pointwise:
     sign = -1 if upper else 1
     return approximated_pair(
         name,
-        lambda a, x: _regularized(a, x, upper),
+        lambda a, x: mapped_in_pieces(partial(_regularized, upper=upper), a, x),
         lambda g, x, y: g * sign * _slope_by_a(x, y),
         lambda g, x, y: g * sign * _density(x, y),
     )

@@ -11,6 +11,7 @@ from .checks import provided
 from .comparison import where
 from .creation import arange
 from .gamma import lgamma
+from .pieces import mapped_in_pieces
 from .promotion import all_tensors, cast, unsupported, widened
 from .random import Generator, rand_like, randn_like
 from .searching import count_below
@@ -112,9 +113,13 @@ def poisson(input: Tensor, generator: Generator | None = None) -> Tensor:
     """Counts drawn from Poisson distributions with the rates in `input`."""
     if not input.dtype.is_floating_point:
         raise unsupported("poisson", input.dtype)
+
+    def draw(rate: Tensor) -> Tensor:
+        small = _poisson_by_inversion(rate.unsqueeze(-1), generator)
+        return small.where(rate < 10, _poisson_by_rejection(rate.unsqueeze(-1), generator))
+
     rate = widened(input.detach())
-    small = _poisson_by_inversion(rate.unsqueeze(-1), generator)
-    counts = small.where(rate < 10, _poisson_by_rejection(rate.unsqueeze(-1), generator))
+    counts = mapped_in_pieces(draw, rate)
     return cast(
         provided(rate >= 0, counts, "poisson: a rate cannot be negative or NaN"), input.dtype
     ).contiguous()
@@ -149,9 +154,13 @@ def binomial(count: Tensor, prob: Tensor, generator: Generator | None = None) ->
     of, operands = all_tensors(count.detach(), prob.detach())
     trials, chance = broadcast_tensors(*operands)
     rarer = chance.minimum(1 - chance)
-    columns = trials.unsqueeze(-1), rarer.unsqueeze(-1)
-    few, many = _binomial_by_inversion(*columns, generator), _binomial_by_rejection(*columns, generator)
-    counts = few.where(trials * rarer < 10, many)
+
+    def draw(trials: Tensor, chance: Tensor) -> Tensor:
+        columns = trials.unsqueeze(-1), chance.unsqueeze(-1)
+        few, many = _binomial_by_inversion(*columns, generator), _binomial_by_rejection(*columns, generator)
+        return few.where(trials * chance < 10, many)
+
+    counts = mapped_in_pieces(draw, trials, rarer)
     counts = counts.where(chance <= 0.5, trials - counts)
     valid = (trials >= 0) & (rarer >= 0)
     return cast(provided(valid, counts, "binomial: needs count >= 0, and prob in [0, 1]"), of).contiguous()
