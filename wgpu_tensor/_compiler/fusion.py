@@ -2,7 +2,8 @@
 
 Steps are visited from last to first, so each is placed once all its readers are. A step joins the
 earliest kernel that reads it, or else starts its own. A kernel runs where its last step stood, so
-joining one delays a step, and keeps its operands in memory meanwhile.
+joining one delays a step, and keeps its operands in memory meanwhile. Where that would cost much, the
+kernel moves up if it can, and otherwise the step does not join.
 """
 
 from __future__ import annotations
@@ -23,7 +24,7 @@ from .._kernels.matmul import twin_key
 _MOST_MEMBERS = 48
 # Every epilogue recompiles a large kernel, so matmul and attention take only short ones.
 _LONGEST_HOT_EPILOGUE = 8
-_LARGE_BYTES = 1 << 18  # for less, memory is not worth a dispatch
+_LARGE_BYTES = 1 << 16  # for less, memory is not worth a dispatch
 _LONGEST_DELAY = 2  # of a step that frees memory, in large temporaries made meanwhile
 
 
@@ -68,8 +69,7 @@ class _Outline(NamedTuple):
 
 @dataclass(eq=False)
 class _Kernel:
-    position: int
-    later_temporaries: int  # how many large ones are made from its position on
+    position: float  # a step's, or between two if the kernel has moved up
     members: list[int] = field(default_factory=list)
     outputs: list[int] = field(default_factory=list)
     anchor: int | None = None
@@ -166,7 +166,9 @@ def _outline(
     faults = can_fault(value) or primitive is primitives.SCATTER
     is_large = temporary_bytes[value] >= _LARGE_BYTES and role is not Role.UPDATE
     read_bytes = sum(temporary_bytes[each] for each in {view.value for view in views})
-    frees = read_bytes - temporary_bytes[value] >= _LARGE_BYTES
+    # A step that each reader could repeat needs no kernel at all, so it has to free more to get one.
+    is_free = role is Role.ELEMENTWISE and bears is Reads.IN_INNER_LOOP
+    frees = read_bytes - temporary_bytes[value] * (4 if is_free else 1) >= _LARGE_BYTES
     return _Outline(role, bears, held, faults, tuple(links), family, is_large, frees)
 
 
@@ -184,21 +186,28 @@ def _partition(outlines: tuple[_Outline, ...], most_buffers: int) -> list[_Kerne
     uses: defaultdict[int, list[_Use]] = defaultdict(list)
     overwritten_at = {each.links[0].step: at for at, each in enumerate(outlines) if each.role is Role.UPDATE}
     kernels = []
-    temporaries = 0  # the large ones among the steps placed so far
+    made_at: list[int] = []  # the steps placed so far that store a large temporary, the earliest last
 
     def has_room(kernel: _Kernel, step: int, stored: bool) -> bool:
         outline = outlines[step]
         # A reader that slipped past an update would cost that update a copy of its whole buffer.
         if any(step < overwritten_at.get(link.step, -1) <= kernel.position for link in outline.links):
             return False
-        # Or a loop that sums or stacks its results would keep what every turn made until the last.
-        if outline.frees and temporaries - kernel.later_temporaries >= _LONGEST_DELAY:
-            return False
         read = (kernel.buffers_read - {(step, None)}) | {(link.step, link.window) for link in outline.links}
         needs_scratch = kernel.anchor is not None or outline.role is not Role.ELEMENTWISE
         needs_faults = kernel.can_fault or outline.can_fault
         buffers = len(read) + len(kernel.outputs) + stored + needs_scratch + needs_faults
         return buffers <= most_buffers and len(kernel.members) < _MOST_MEMBERS
+
+    def is_too_late(kernel: _Kernel, step: int) -> bool:
+        # Or a loop that sums or stacks its results would keep what every turn made until the last.
+        is_far = len(made_at) >= _LONGEST_DELAY and kernel.position > made_at[-_LONGEST_DELAY]
+        return is_far and outlines[step].frees
+
+    def can_move_up(kernel: _Kernel, step: int) -> bool:
+        is_update = outlines[kernel.members[0]].role is Role.UPDATE
+        ready = (read <= step or outlines[read].role is Role.INPUT for read, _ in kernel.buffers_read)
+        return not is_update and all(ready)
 
     def join(step: int, places: Sequence[_Use]) -> None:
         outline = outlines[step]
@@ -224,19 +233,30 @@ def _partition(outlines: tuple[_Outline, ...], most_buffers: int) -> list[_Kerne
         if outline.role is Role.INPUT:
             continue
         readers = list(dict.fromkeys(uses.pop(step, ())))
-        if _can_repeat(outline, readers) and all(has_room(use.kernel, step, False) for use in readers):
+        if _can_repeat(outline, readers) and all(
+            has_room(use.kernel, step, False) and not is_too_late(use.kernel, step) for use in readers
+        ):
             join(step, readers)
             continue
         place = _earliest_place(outline, readers, outlines)
         stored = outline.held or any(place and use.kernel is not place.kernel for use in readers)
-        if place is None or (stored and place.path) or not has_room(place.kernel, step, stored):
-            place, stored = _Use(_Kernel(step, temporaries + outline.is_large), (), Reads.ONCE), True
+        if place is not None and ((stored and place.path) or not has_room(place.kernel, step, stored)):
+            place = None
+        if place is not None and is_too_late(place.kernel, step):
+            if can_move_up(place.kernel, step):
+                # No further than need be, so that its neighbours fuse as they would have.
+                place.kernel.position = made_at[-_LONGEST_DELAY] - 1 / (step + 2)
+            else:
+                place = None
+        if place is None:
+            place, stored = _Use(_Kernel(step), (), Reads.ONCE), True
             kernels.append(place.kernel)
+            if outline.is_large:
+                made_at.append(step)
         if stored:
             place.kernel.outputs.append(step)
-            temporaries += outline.is_large and place.kernel.position == step
         join(step, [place])
-    return kernels[::-1]
+    return sorted(kernels, key=lambda kernel: kernel.position)
 
 
 def _can_repeat(outline: _Outline, readers: Sequence[_Use]) -> bool:
