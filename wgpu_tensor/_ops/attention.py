@@ -29,6 +29,7 @@ _LARGEST_HEAD = 256  # a workgroup holds its queries' outputs in registers
 _LONGEST_SWEEP = 32768  # some drivers end a thread's loops early
 # With no more keys than this, the scores take about as much memory as the inputs, and are quicker kept.
 _MOST_KEPT_KEYS = 64
+_MOST_REPEATED_KEYS = 4  # times the size of the operands
 
 
 def _weights(query: Tensor, key: Tensor, scale: float, mask: Tensor | None, causal: bool) -> Tensor:
@@ -160,6 +161,16 @@ def scaled_dot_product_attention(
     return _attend(*grouped, mask, dropout_p, bool(is_causal), scale).flatten(-4, -3)
 
 
+def _shared_dims(query: Tensor, key: Tensor, value: Tensor) -> list[int]:
+    """The batch dims that only the queries have, if keys for each of those would far outweigh both."""
+    if key.shape[:-2] != value.shape[:-2] or key.ndim > query.ndim:
+        return []
+    sizes = (1,) * (query.ndim - key.ndim) + key.shape
+    dims = [dim for dim in range(-query.ndim, -2) if sizes[dim] == 1 < query.shape[dim]]
+    repeats = math.prod(query.shape[dim] for dim in dims)
+    return dims if repeats * key.numel() > _MOST_REPEATED_KEYS * (key.numel() + query.numel()) else []
+
+
 def _attend(
     query: Tensor,
     key: Tensor,
@@ -171,6 +182,13 @@ def _attend(
 ) -> Tensor:
     operands = [query, key, value] if mask is None else [query, key, value, mask]
     broadcast_shapes(*(each._layout.shape[:-2] for each in operands))
+    if mask is None and not causal and is_tracked(key, value) and (shared := _shared_dims(query, key, value)):
+        # As more queries of one head, the batch shares one gradient of the keys and values too.
+        beside = tuple(range(-2 - len(shared), -2))
+        rows = query.movedim(shared, beside)
+        key, value = (each[(None,) * (query.ndim - each.ndim)].squeeze(shared) for each in (key, value))
+        result = _attend(rows.flatten(beside[0], -2), key, value, None, dropout_p, False, scale)
+        return result.unflatten(-2, rows.shape[beside[0] : -1]).movedim(beside, shared).contiguous()
     has_kernel = all(0 < each.shape[-1] <= _LARGEST_HEAD for each in (key, value)) and key.shape[-2] > 0
     heads_fit = all(fits(each) or fits(each[(0,) * (each.ndim - 2)]) for each in operands)
     keeps_scores = is_tracked(*operands) and (
