@@ -97,6 +97,10 @@ FACTORIZATIONS = [
 COMPOSED = [
     # PyTorch has no forward mode for igamma, so it is given the closed form that a shape of 1 has.
     "a = torch.ones(()); (-x).exp() * 2 - 1 if torch.__name__ == 'torch' else a.igammac(x) - a.igamma(x)",
+    # Nor for cdist.
+    "y = x[:2] * 2; (x[:, None] - y).norm(3, -1) if torch.__name__ == 'torch' else torch.cdist(x, y, 3)",
+    "F.avg_pool2d(x[None], 2, 1, 1)",
+    "y = x[0].expand(16400, 4); F.bilinear(y, y, (x.t() @ x / 8)[None])[:2]",  # fewer rows keep their pairs
 ]
 
 

@@ -49,7 +49,13 @@ CALLS = [
         w=(128, 128),
         x=(600, 128, 1),
     ),
-    *calls("F.bilinear(x, y, w)", x=(4096, 128), y=(4096, 96), w=(64, 128, 96)),
+    *calls(
+        "F.bilinear(x, y, w)",
+        "torch.einsum('bi,oij,bj->bo', x, w, y)",
+        x=(4096, 128),
+        y=(4096, 96),
+        w=(64, 128, 96),
+    ),
     *calls("F.bilinear(x, y, w)", x=(8, 512, 256), y=(8, 512, 256), w=(1, 256, 256)),
     *calls(
         *(f"torch.cdist(x, y, {p})" for p in (0, 0.5, 1, 2, 3, "inf")),
@@ -208,6 +214,7 @@ NOT_PLAIN = {"set_rng_state", "combinations", "pinverse", "pinv", "igammac", "ga
 ABOVE_THE_BOUND = {
     "dropout_p": (75, "dropout stores the scores, their mask and what it leaves"),
     "F.conv2d(image, weight)": (25, "an integer convolution copies its patches into a matrix"),
+    "bi,oij,bj": (28, "einsum stores the product of two of its three operands"),
     "mode='max'": (50, "the rows that were looked up are stored and sorted: here they are 7 times the job"),
     "per_sample_weights": (16, "the tape keeps the rows that were looked up"),
     "grid, 'bicubic'": (14, "the tape keeps what each of 16 taps read"),
