@@ -6,8 +6,6 @@ import io
 import json
 import os
 import pickle
-import struct
-import zipfile
 from collections import OrderedDict
 from typing import IO, Any, NamedTuple, NoReturn
 
@@ -19,12 +17,8 @@ from .._graph.layout import Size, contiguous
 from .._graph.node import Cell
 from .._tensor import Tensor
 from ..nn.parameter import Parameter, is_lazy
+from ._archive import ArchiveWriter
 from ._format import DEVICES_RECORD, PICKLE_RECORD, STORAGE_CLASSES
-
-_ALIGNMENT = 64  # lets PyTorch map a storage straight from the file
-_PADDING_FIELD = struct.Struct("<2sH")
-_HEADER_BYTES = 30
-_ZIP64_FIELD_BYTES = 20
 
 
 def save(
@@ -149,21 +143,12 @@ class _Pickler(pickle._Pickler):
 
 def _write_archive(file: IO[bytes], description: bytes, storages: dict[Cell, _Storage]) -> None:
     devices = {key: str(elements.device) for key, elements in storages.values() if elements._executor.is_gpu}
-    with zipfile.ZipFile(file, "w") as archive:
-        _write_record(archive, PICKLE_RECORD, description)
-        _write_record(archive, "byteorder", b"little")
-        for key, elements in storages.values():
-            _write_record(archive, f"data/{key}", _core.read(elements).view("uint8").data)
-        _write_record(archive, "version", b"3\n")
-        if devices:
-            _write_record(archive, DEVICES_RECORD, json.dumps(devices).encode())
-
-
-def _write_record(archive: zipfile.ZipFile, name: str, data: bytes | memoryview) -> None:
-    record = zipfile.ZipInfo(f"archive/{name}")
-    is_large = len(data) > 1 << 30
-    header_bytes = _HEADER_BYTES + len(record.filename) + _PADDING_FIELD.size + is_large * _ZIP64_FIELD_BYTES
-    padding = -(archive.start_dir + header_bytes) % _ALIGNMENT
-    record.extra = _PADDING_FIELD.pack(b"FB", padding) + bytes(padding)
-    with archive.open(record, "w", force_zip64=is_large) as stream:
-        stream.write(data)
+    archive = ArchiveWriter(file)
+    archive.add(f"archive/{PICKLE_RECORD}", description)
+    archive.add("archive/byteorder", b"little")
+    for key, elements in storages.values():
+        archive.add(f"archive/data/{key}", _core.read(elements).view("uint8").data)
+    archive.add("archive/version", b"3\n")
+    if devices:
+        archive.add(f"archive/{DEVICES_RECORD}", json.dumps(devices).encode())
+    archive.finish()
