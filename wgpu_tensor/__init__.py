@@ -122,6 +122,7 @@ from ._spectrogram import istft, stft
 from ._tensor import Tensor
 from ._transforms import vmap
 from .amp import GradScaler, autocast, get_autocast_dtype, is_autocast_enabled
+from .autograd.anomaly_mode import is_anomaly_check_nan_enabled, is_anomaly_enabled, set_anomaly_enabled
 from .nn.functional import (
     adaptive_avg_pool1d, avg_pool1d, bilinear, celu, celu_, channel_shuffle, cosine_similarity, hardshrink,
     max_pool1d, max_pool1d_with_indices, max_pool2d, max_pool3d, pairwise_distance, pdist, pixel_shuffle,
@@ -283,7 +284,8 @@ __all__ = [
     "hamming_window", "hann_window", "hardshrink", "heaviside", "histc", "histogram", "histogramdd", "hsplit",
     "hstack", "hypot", "i0", "i0_", "igamma", "igammac", "iinfo", "imag", "index_add", "index_copy",
     "index_fill", "index_put", "index_put_", "index_reduce", "index_select", "inf", "inference_mode",
-    "initial_seed", "inner", "int", "int16", "int32", "int64", "int8", "inverse", "is_autocast_enabled",
+    "initial_seed", "inner", "int", "int16", "int32", "int64", "int8", "inverse",
+    "is_anomaly_check_nan_enabled", "is_anomaly_enabled", "is_autocast_enabled",
     "is_complex", "is_conj", "is_floating_point", "is_grad_enabled", "is_inference", "is_neg", "is_nonzero",
     "is_same_size", "is_signed", "is_tensor", "isclose", "isfinite", "isin", "isinf", "isnan", "isneginf",
     "isposinf", "isreal", "istft", "jit", "kaiser_window", "kron", "kthvalue", "layer_norm", "layout", "lcm",
@@ -306,7 +308,8 @@ __all__ = [
     "repeat_interleave", "reshape", "resize_as_", "resolve_conj", "resolve_neg", "result_type", "rms_norm",
     "roll", "rot90", "round", "round_", "row_stack", "rrelu", "rrelu_", "rsqrt", "rsqrt_", "rsub", "save",
     "scalar_tensor", "scatter", "scatter_add", "scatter_reduce", "searchsorted", "seed", "select",
-    "select_scatter", "selu", "selu_", "serialization", "set_default_device", "set_default_dtype",
+    "select_scatter", "selu", "selu_", "serialization", "set_anomaly_enabled",
+    "set_default_device", "set_default_dtype",
     "set_float32_matmul_precision", "set_flush_denormal", "set_grad_enabled", "set_num_threads",
     "set_printoptions", "set_rng_state", "sgn", "short", "sigmoid", "sigmoid_", "sign", "signal", "signbit",
     "sin", "sin_", "sinc", "sinc_", "sinh", "sinh_", "slice_scatter", "slogdet", "softmax", "sort", "special",

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import lru_cache
+from threading import current_thread
 from typing import TYPE_CHECKING, Any, TypeGuard
 
 import numpy as np
 
+from ._debugging import is_debugging
 from ._graph import layout as layouts
 from ._graph.dtypes import dtype
 from ._graph.executor import Executor
@@ -15,8 +17,10 @@ from ._graph.host import Array
 from ._graph.layout import CACHED_LAYOUTS, Layout, Shape
 from ._graph.node import Cell, Node, Scalar, Source, Supplied
 from ._graph.primitives import COPY, EMPTY, TRANSFER, WRITE, Primitive, Signature, View
+from ._graph.transactions import CURRENT, Write
 from ._mode import MODE, changed_mode
 from ._runtime.backend import OFFSET_ALIGNMENT, OutOfMemoryError
+from ._runtime.call_sites import current_site
 from ._runtime.pool import PADDING_BYTES
 
 if TYPE_CHECKING:
@@ -128,6 +132,7 @@ def apply(primitive: Primitive, *operands: Any, attrs: Any = None) -> Tensor:
     elif primitive.composite is not None:
         with changed_mode(grad_enabled=False, autocast=None):
             result = primitive.composite(*operands, attrs=attrs)
+        result._cell.node.write = None  # if it fails, a half-made result is nothing to fall back to
     else:
         layout, shape, views, node_attrs = _signature(primitive, tuple(given), attrs)
         of = primitive.result_dtype(first.dtype, last.dtype, attrs)
@@ -157,6 +162,8 @@ def _make(
     executor: Executor,
     trace: Any,
 ) -> Tensor:
+    if primitive.has_checks and executor.is_gpu:
+        sources += (current_site(primitive.label),)
     cell = Cell()
     node = Node(primitive, sources, attrs, of, shape, layout.numel)
     if executor.is_gpu and not of._kind:
@@ -164,8 +171,14 @@ def _make(
     if trace is None:
         executor.record(node, cell)
     else:
-        trace.record(executor, node, cell)
+        _record_in(trace, executor, node, cell)
     return wrap(cell, layout, 0, of, executor)
+
+
+def _record_in(trace: Any, executor: Executor, node: Node, cell: Cell) -> None:
+    if is_debugging():
+        run_eagerly("runs under launch blocking or anomaly detection")
+    trace.record(executor, node, cell)
 
 
 def no_double_precision(of: dtype) -> TypeError:
@@ -340,8 +353,9 @@ def update(primitive: Primitive, target: Tensor, operands: tuple[Tensor, ...], a
     with target._executor.cell_lock:
         tensors = [target, *(unshared(each, target) for each in operands)]
         sources = tuple((each._cell.node, each._layout, each._offset) for each in tensors)
+        site = (current_site(primitive.label),) if primitive.has_checks and target._executor.is_gpu else ()
         size = target._cell.node.size
-        _repoint(target, Node(primitive, sources, attrs, target.dtype, (size,), size))
+        _repoint(target, Node(primitive, sources + site, attrs, target.dtype, (size,), size))
 
 
 def unshared(tensor: Tensor, target: Tensor) -> Tensor:
@@ -352,12 +366,21 @@ def unshared(tensor: Tensor, target: Tensor) -> Tensor:
 
 
 def _repoint(target: Tensor, node: Node) -> None:
-    cell, trace = target._cell, MODE.get().trace
+    cell, executor, trace = target._cell, target._executor, MODE.get().trace
+    if executor.is_gpu:
+        transaction = CURRENT.get()
+        if transaction is not None and transaction.includes(cell, node):
+            node = transaction.guarded(node, cell.node, executor)
+        else:
+            transaction = None
+        node.write = Write(cell.node, transaction, current_thread())
     if trace is None:
-        target._executor.record(node, cell)
+        executor.record(node, cell)
     else:
         trace.first_values.setdefault(cell, cell.node)
-        trace.record(target._executor, node, cell)
+        _record_in(trace, executor, node, cell)
+    if executor.is_gpu and transaction is not None:
+        transaction.writes += 1
 
 
 # Reads

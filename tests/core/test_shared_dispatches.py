@@ -49,5 +49,6 @@ def test_an_optimizer_steps_several_parameters_in_one(gpu):
     for each in parameters:
         each.grad = resident(each.detach() * 2)
     _, count = replayed(torch.optim.SGD(parameters, lr=0.1).step)
-    assert count == 8 // min(4, gpu.gpu.limits.storage_buffers // 3)
+    gate = 1  # a dispatch, whose result all parts of the others read
+    assert count == gate + 8 // min(4, (gpu.gpu.limits.storage_buffers - gate) // 3)
     assert_close(parameters[7].detach(), noise(torch, 9, 4) * 0.2)

@@ -2,6 +2,7 @@
 
 import re
 import sys
+import threading
 from collections import Counter
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -64,9 +65,9 @@ class Spread:
         return False
 
 
-def _failed_plan(*_):
+def _failed_plan():
     """Stands in for the retry of a failed flush, one node at a time, which would hide a planner's fault."""
-    return sys.exception()
+    executor_for(None)._unreported[threading.current_thread()] = sys.exception()
 
 
 @contextmanager

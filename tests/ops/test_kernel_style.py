@@ -107,10 +107,3 @@ def test_fork_rng_leaves_the_stream_where_it_was(device):
     with wgpu_tensor.random.fork_rng():
         inside = wgpu_tensor.rand(4).tolist()
     assert wgpu_tensor.rand(4).tolist() == inside != wgpu_tensor.rand(4).tolist()
-
-
-def test_asking_for_anomaly_detection_warns_that_there_is_none(recwarn):
-    wgpu_tensor.autograd.set_detect_anomaly(False)
-    assert not recwarn
-    with pytest.warns(UserWarning, match="not implemented"), wgpu_tensor.autograd.detect_anomaly():
-        pass

@@ -9,8 +9,11 @@ from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from .._core import alias, allocate, overwrite, run_eagerly
+from .._debugging import SWITCHES
 from .._graph.layout import contiguous, contiguous_format
+from .._graph.transactions import enlist
 from .._mode import MODE, changed_mode
+from .anomalies import checked_backward
 from .tape import Edge, Entry, is_leaf
 
 if TYPE_CHECKING:
@@ -77,7 +80,8 @@ def run_backward(
 
         wanted = [edge is not None and edge[0] in entries for edge in entry.edges]
         if arrived and any(wanted):
-            for edge, want, grad in zip(entry.edges, wanted, entry.backward(grads, wanted), strict=True):
+            backward = checked_backward if SWITCHES.anomaly_detection else type(entry).backward
+            for edge, want, grad in zip(entry.edges, wanted, backward(entry, grads, wanted), strict=True):
                 if want and edge is not None and grad is not None:
                     send(edge, grad)
             if not retain_graph:
@@ -133,8 +137,10 @@ def _add_to_grad(tensor: Tensor, grad: Tensor, create_graph: bool) -> None:
         # Its own storage, laid out like the tensor, so that an optimizer's kernels read both in order.
         layout = tensor._layout if tensor._layout.dense else contiguous(tensor._layout.shape)
         tensor._grad = fresh = allocate(layout, tensor.dtype, tensor._executor)
+        enlist(fresh._cell)
         overwrite(fresh, alias(grad))
     else:
+        enlist(previous._cell)
         previous.add_(grad)
 
 

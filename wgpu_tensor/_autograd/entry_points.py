@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from .._core import TensorState, live
 from .._devices import flush_all
+from .._graph.transactions import Transaction
 from .._mode import MODE
 from . import tape
 from .engine import run_backward
@@ -71,9 +72,13 @@ def backward(
         for each in _listed(inputs):
             tape.retain(tape.taped(each))
     keep = create_graph if retain_graph is None else retain_graph
-    run_backward(_seeds(tensors, grad_tensors), targets, True, keep, create_graph)
-    if MODE.get().trace is None:
-        flush_all()
+
+    def accumulate() -> None:
+        run_backward(_seeds(tensors, grad_tensors), targets, True, keep, create_graph)
+        if MODE.get().trace is None:
+            flush_all()
+
+    Transaction().run(accumulate)
 
 
 def grad(

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import itertools
+import traceback
 import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from .._core import TensorState, alias, live, wrap
+from .._debugging import SWITCHES
 from .._graph.dtypes import is_differentiable
 from .._graph.primitives import Primitive, View
 from .._mode import MODE
@@ -34,12 +36,13 @@ def next_sequence() -> int:
 class Entry:
     """One step of the backward pass: a tensor's `grad_fn`. It is younger than the entries it leads to."""
 
-    __slots__ = ("edges", "hooks", "results", "retained", "sequence")
+    __slots__ = ("edges", "hooks", "results", "retained", "sequence", "stack")
 
     def __init__(self, edges: Sequence[Edge | None], results: int = 1) -> None:
         self.edges = edges
         self.results = results
         self.sequence = next(_sequence)
+        self.stack = traceback.extract_stack() if SWITCHES.anomaly_detection else None
         self.hooks: OrderedDict[int, tuple[int, Callable[[Tensor], Tensor | None]]] | None = None
         # By result, the tensors whose `.grad` is to be filled.
         self.retained: dict[int, weakref.ref[Tensor]] | None = None

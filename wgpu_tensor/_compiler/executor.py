@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import sys
 import threading
-from collections import deque
+import traceback
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from .._debugging import SWITCHES
 from .._graph import host
 from .._graph.device import device
 from .._graph.dtypes import float16
@@ -19,11 +21,13 @@ from .._graph.executor import Executor
 from .._graph.host import Array
 from .._graph.layout import Layout
 from .._graph.node import Cell, Node
-from .._graph.primitives import COPY, Check
+from .._graph.primitives import COPY, Check, Custom
 from .._kernels.ir import Group
 from .._kernels.tuning import Tuning
 from .._kernels.variants import tuning_for
 from .._runtime.adapters import is_switched_on
+from .._runtime.call_sites import describe_site
+from .._runtime.faults import site_of
 from .._runtime.gpu import Download, Gpu
 from .._runtime.interrupts import uninterrupted
 from .._runtime.pool import Buffer
@@ -31,6 +35,7 @@ from .autotune import Autotuner, default_cache
 from .build import build_plan
 from .plan import Plan
 from .program import holds_broadcast, live_nodes, serialize
+from .recovery import Recovery
 from .trial import rounds_halves_exactly
 
 if TYPE_CHECKING:
@@ -57,6 +62,10 @@ class GpuExecutor(Executor):
         self._pending: list[Node] = []
         self.traces: list[Trace] = []  # of the compiled calls that are running
         self._pending_bytes = 0
+        self._calls: list[Sequence[Node]] = []  # the pending nodes of each compiled call
+        # For threads whose writes were taken back in another thread's flush.
+        self._unreported = WeakKeyDictionary[threading.Thread, Exception]()
+        SWITCHES.launch_blocking = is_switched_on("WGPU_TENSOR_LAUNCH_BLOCKING")
         self._last_cut: tuple[Any, ...] | None = None
         self.autotuner = Autotuner(gpu, default_cache()) if is_switched_on("WGPU_TENSOR_AUTOTUNE") else None
         self.configure(tuning_for(gpu.adapter))
@@ -100,6 +109,8 @@ class GpuExecutor(Executor):
             self._pending_bytes += node.size * node.dtype.itemsize
             if node.has_checks():
                 self.gpu.faults.note_check()
+            if SWITCHES.launch_blocking and not isinstance(node.primitive, Custom):  # that reports for itself
+                self.synchronize()
 
     def note_host_data(self, size_bytes: int) -> None:
         self._pending_bytes += _HOST_BYTE_WEIGHT * size_bytes
@@ -128,7 +139,9 @@ class GpuExecutor(Executor):
         """Takes over the nodes of a trace, which ends it. Doing so again, after Ctrl-C, does no harm."""
         with self.lock:
             known = set(self._pending)
-            self._pending += [node for node in trace.nodes if node not in known and node.data is None]
+            nodes = [node for node in trace.nodes if node not in known and node.data is None]
+            self._pending += nodes
+            self._calls += [nodes] if nodes else []
             if any(node.has_checks() for node in trace.nodes):
                 self.gpu.faults.note_check()
             trace.nodes = {}
@@ -143,55 +156,48 @@ class GpuExecutor(Executor):
     def flush(self, repeats: bool = False) -> None:
         """`repeats` says that the same work is likely to be replayed."""
         with self.lock:
-            if not self._pending:
-                self._pending_bytes = 0
-                return
-            self.gpu.get_ready()
-            with uninterrupted():
-                failure = None
-                try:
-                    self._compute(self._pending, repeats)
-                except Exception:
-                    failure = self._compute_singly()
-                self._pending = []
-                self._pending_bytes = 0
-            if failure is not None:
+            if self._pending:
+                self.gpu.get_ready()
+                with uninterrupted():
+                    try:
+                        self._compute(self._pending, repeats)
+                    except Exception as error:
+                        traceback.clear_frames(error.__traceback__)  # they hold the plan's inputs
+                        self._compute_singly()
+                    self._pending, self._calls = [], []
+            self._pending_bytes = 0
+            if self._unreported and (failure := self._unreported.pop(threading.current_thread(), None)):
                 raise failure
 
     def _compute(self, nodes: Sequence[Node], repeats: bool = False) -> None:
         program = serialize([node for node in nodes if node.data is None], self.window_bytes)
         if program.outputs:
             plan = self.plan(program.key, repeats)
-            buffers = self.run(plan, program.inputs, program.integers, program.floats)
+            buffers = self._submit(plan, program.inputs, program.integers, program.floats)
             for node, buffer in zip(program.outputs, buffers, strict=True):
                 node.data = buffer
                 node.sources = ()
+                node.write = None
 
-    def _compute_singly(self) -> Exception | None:
-        """After a failure, saves every node that does not depend on its cause. Returns a new cause."""
-        # Pins keep each value for as long as a later node reads it.
-        queue = deque(
-            (node.pinned(), [source.pinned() for source in _source_nodes(node)])
-            for node in reversed(live_nodes(self._pending))
-        )
-        self._pending = []
-        failure = None
-        while queue:
-            pin = queue.popleft()[0]  # without its sources' pins, so that a write can take over its base
-            node = pin.node
-            try:
-                self._compute([node])
-            except Exception as error:
-                if not any(source.data is error for source in _source_nodes(node)):
-                    failure = failure or error
-                node.data = error.with_traceback(None)
-                node.sources = ()
-        return failure
+    def _compute_singly(self) -> None:
+        """After a failure, saves every node that does not depend on its cause."""
+        recovery = Recovery([node for node in self._pending if node.data is None], self._calls)
+        self._pending, self._calls = [], []
+        self._unreported.update(recovery.run(self._compute))
 
     def run(
         self, plan: Plan, inputs: Sequence[Node], integers: list[int], floats: list[float]
     ) -> list[Buffer]:
-        """Submits a plan. The caller holds the lock, and holds back interrupts until it has the results."""
+        """Replays a plan. The caller holds the lock, and holds back interrupts until it has the results."""
+        try:
+            return self._submit(plan, inputs, integers, floats)
+        except Exception:
+            self.gpu.faults.undo_gates(plan.gate_count)
+            raise
+
+    def _submit(
+        self, plan: Plan, inputs: Sequence[Node], integers: list[int], floats: list[float]
+    ) -> list[Buffer]:
         buffers = [self.buffer_of(node) for node in inputs]
         submits = self.gpu.stats.submits
         try:
@@ -243,10 +249,6 @@ class GpuExecutor(Executor):
         _raise_faults(download.wait()[0])
 
 
-def _source_nodes(node: Node) -> list[Node]:
-    return [source[0] for source in node.sources if isinstance(source, tuple)]
-
-
 def _unpack(result: tuple[int, memoryview], node: Node, layout: Layout) -> Array:
     faults, data = result
     _raise_faults(faults)
@@ -255,13 +257,18 @@ def _unpack(result: tuple[int, memoryview], node: Node, layout: Layout) -> Array
 
 
 def _raise_faults(faults: int) -> None:
-    when = "on the GPU, in an operation of any thread since the last read-back"
-    advice = "Run with WGPU_TENSOR_DEVICE=cpu to find its line."
+    if not faults:
+        return
     if faults & _STRAY_ACCESS:
-        raise AssertionError(f"A kernel indexed past an array {when}. Please report this bug in wgpu_tensor.")
+        raise AssertionError("A kernel indexed past an array. Please report this bug in wgpu_tensor.")
+    where = f"in {describe_site(site_of(faults))}."
+    if not SWITCHES.launch_blocking:
+        where += (
+            " The GPU found this since the last read-back, and optimizers have made no update since then."
+            " Set WGPU_TENSOR_LAUNCH_BLOCKING=1 to have it raised at the call."
+        )
     if faults & _BAD_INDEX:
-        raise IndexError(f"An index was out of bounds {when}. {advice}")
+        raise IndexError(f"An index was out of bounds {where}")
     if faults & Check.DIVISOR.value:
-        raise RuntimeError(f"ZeroDivisionError: an integer was divided by zero {when}.")
-    if faults:
-        raise RuntimeError(f"An argument had values outside its domain {when}. {advice}")
+        raise RuntimeError(f"ZeroDivisionError: an integer was divided by zero {where}")
+    raise RuntimeError(f"An argument had values outside its domain {where}")

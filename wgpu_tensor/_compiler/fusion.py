@@ -61,6 +61,7 @@ class _Outline(NamedTuple):
     bears: Reads  # the most recomputation that it is cheap enough for
     held: bool
     can_fault: bool
+    is_gate: bool
     links: tuple[_Link, ...]
     family: int | None  # two products of one family can be twins, as a gate and what it gates are
     is_large: bool  # whether storing it takes a large temporary
@@ -169,7 +170,8 @@ def _outline(
     # A step that each reader could repeat needs no kernel at all, so it has to free more to get one.
     is_free = role is Role.ELEMENTWISE and bears is Reads.IN_INNER_LOOP
     frees = read_bytes - temporary_bytes[value] * (4 if is_free else 1) >= _LARGE_BYTES
-    return _Outline(role, bears, held, faults, tuple(links), family, is_large, frees)
+    is_gate = primitive is primitives.GATE
+    return _Outline(role, bears, held, faults, is_gate, tuple(links), family, is_large, frees)
 
 
 def _is_free_copy(value: Value) -> bool:
@@ -185,6 +187,7 @@ def _is_free_copy(value: Value) -> bool:
 def _partition(outlines: tuple[_Outline, ...], most_buffers: int) -> list[_Kernel]:
     uses: defaultdict[int, list[_Use]] = defaultdict(list)
     overwritten_at = {each.links[0].step: at for at, each in enumerate(outlines) if each.role is Role.UPDATE}
+    gates = [at for at, each in enumerate(outlines) if each.is_gate]
     kernels = []
     made_at: list[int] = []  # the steps placed so far that store a large temporary, the earliest last
 
@@ -193,6 +196,8 @@ def _partition(outlines: tuple[_Outline, ...], most_buffers: int) -> list[_Kerne
         # A reader that slipped past an update would cost that update a copy of its whole buffer.
         if any(step < overwritten_at.get(link.step, -1) <= kernel.position for link in outline.links):
             return False
+        if outline.can_fault and any(step < gate <= kernel.position for gate in gates):
+            return False  # a gate has to see the outcome of every check before it
         read = (kernel.buffers_read - {(step, None)}) | {(link.step, link.window) for link in outline.links}
         needs_scratch = kernel.anchor is not None or outline.role is not Role.ELEMENTWISE
         needs_faults = kernel.can_fault or outline.can_fault

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._graph.primitives import GATE
 from .._kernels.ir import Group, Launch, Parameter
 from .._kernels.summary import Summary, summarize
 from .._kernels.tuning import round_up
@@ -47,6 +48,7 @@ class PlannedLaunch:
         self.launch = launch
         self.ranges = ranges
         self._parts = parts
+        self.gate_count = sum(group.outputs[0].primitive is GATE for group, _ in parts)
         self.pipeline = pipeline
         self.params_offset = 0
         self._own_handles = itemgetter(*(each.slot for each in ranges))
@@ -124,6 +126,7 @@ class Plan:
         self._output_slots = output_slots
         self.launches = [each for each in actions if isinstance(each, PlannedLaunch)]
         self.has_checks = any(each.slot == FAULT_SLOT for launch in self.launches for each in launch.ranges)
+        self.gate_count = sum(launch.gate_count for launch in self.launches)
         self._parameters = _Parameters(gpu, self.launches)
         self._submits: dict[tuple[Handle, ...], list[list[Command]]] = {}
 

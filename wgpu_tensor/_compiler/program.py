@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from .._graph.dtypes import Number, dtype
 from .._graph.layout import Layout, Shape
 from .._graph.node import Node, Supplied
-from .._graph.primitives import SCATTER, WRITE, Pointwise, Primitive
+from .._graph.primitives import GATE, SCATTER, WRITE, Pointwise, Primitive
 from .._kernels.ir import Window
 from .._runtime.backend import OFFSET_ALIGNMENT
 from .._runtime.pool import padded
@@ -64,10 +64,13 @@ def live_nodes(pending: Sequence[Node]) -> dict[Node, bool]:
     """The nodes that someone can still see, newest first, and whether each is itself held."""
     live: dict[Node, bool] = {}
     read: set[Node] = set()
+    is_gated = False  # a gate depends on every check before it, as on that of a loss which nobody kept
     for node in reversed(pending):
         held = node.is_held()
-        if held or node in read:
+        if held or node in read or (is_gated and node.has_checks()):
             live[node] = held
+            if node.primitive is GATE:
+                is_gated = True
             for source in node.sources:
                 if type(source) is tuple:
                     read.add(source[0])

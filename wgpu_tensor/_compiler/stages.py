@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from .._graph.primitives import SCATTER, WRITE
+from .._graph.primitives import GATE, SCATTER, WRITE
 from .._kernels import merging
 from .._kernels.ir import Group, Launch, Value
 
@@ -33,7 +33,14 @@ class Stage:
     def is_small(self) -> bool:
         return len(self.launches) == 1 and merging.is_small(self.launches[0])
 
+    @cached_property
+    def has_checks(self) -> bool:
+        return any(binding.value is None for launch in self.launches for binding in launch.bindings)
+
     def must_follow(self, earlier: Stage) -> bool:
+        is_gate = GATE in (self.group.outputs[0].primitive, earlier.group.outputs[0].primitive)
+        if is_gate and self.has_checks and earlier.has_checks:
+            return True
         # An update takes over its base's buffer, so that counts as written too.
         reads_its_result = any(each in self.values for each in (*earlier.group.outputs, earlier.base))
         return reads_its_result or self.base in earlier.values

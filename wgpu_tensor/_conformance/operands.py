@@ -159,6 +159,12 @@ class Operands:
         del earlier
         return later()
 
+    @staticmethod
+    def descended(param: Tensor, grad: Tensor) -> Tensor:
+        param.grad = grad
+        torch.optim.SGD([param], lr=0.5).step()
+        return param
+
     def names(self) -> dict[str, Any]:
         own = {name: getattr(self, name) for name in dir(self) if not name.startswith("_")}
         libraries = {"torch": torch, "F": torch.nn.functional, "linalg": torch.linalg, "np": np}

@@ -111,6 +111,7 @@ def _memory() -> Iterator[Case]:
         "view", "last-quad", "noise(16)[3:] + 1, noise(8, 8)[:, 7][1:] + 1, noise(3, 8)[:, 5:].T.flatten()"
     )
     yield Case("gather", "out-of-range", "noise(5)[indices(5, 9) + 5]", raises="IndexError")
+    yield Case("gather", "before-a-step", "descended(noise(9) * 1, noise(5)[indices(5, 9) * 1])")
     yield Case(
         "scatter", "out-of-range", "written(noise(5), indices(5, 9) + 2**32, 1.0)", raises="IndexError"
     )

@@ -11,6 +11,7 @@ from .layout import Layout, Shape
 
 if TYPE_CHECKING:
     from .primitives import Primitive
+    from .transactions import Write
 
 
 class Supplied:
@@ -39,7 +40,7 @@ class Node:
     host, a device buffer, or the exception that stopped it.
     """
 
-    __slots__ = ("attrs", "data", "dtype", "owner", "pin", "primitive", "shape", "size", "sources")
+    __slots__ = ("attrs", "data", "dtype", "owner", "pin", "primitive", "shape", "size", "sources", "write")
 
     def __init__(
         self,
@@ -57,6 +58,7 @@ class Node:
         self.shape = shape
         self.size = size
         self.data: Any = None
+        self.write: Write | None = None  # while it is pending
         # Weak references to the only two cells that can hold a node: the one that its tensors write
         # through, and the frozen one that the tape shares.
         self.owner: Callable[[], Cell | None] = _nothing

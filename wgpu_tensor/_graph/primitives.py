@@ -34,7 +34,8 @@ class Primitive:
     composite: Callable[..., Any] | None = None
     # Carries it out in pieces, when a tensor is larger than one binding.
     in_windows: Callable[..., Any] | None = None
-    # Whether its kernel checks data that only the GPU has seen, for some dtype.
+    # Whether its kernel checks data that only the GPU has seen, for some dtype. On a GPU, the node's last
+    # source is then the number of its call site.
     has_checks = False
 
     def __init__(self, name: str) -> None:
@@ -328,6 +329,11 @@ SELECT = View("select", layouts.selected)
 EMPTY = Primitive("empty")
 FILL = Pointwise("fill")  # of one scalar
 IOTA = Pointwise("iota")  # 0, 1, 2...
+
+# Whether no check before it has failed. Its scalar is its own number, and no other kernel may compute it.
+GATE = Pointwise("gate", cost=Cost.LOOPING)
+GATE.has_checks = True
+CHOOSE = Pointwise("where")  # for writes behind a gate, which lie below the tape
 
 COPY = Copy("copy")
 GATHER = Gather("gather", cost=Cost.LIGHT)

@@ -13,7 +13,7 @@ from typing import NamedTuple, TypeAlias
 from .._graph import dtypes
 from .._graph.dtypes import dtype
 from .._graph.layout import CACHED_LAYOUTS, Layout, layout_of, merge_dims
-from .._graph.primitives import COPY, FILL, GATHER, IOTA, Pointwise
+from .._graph.primitives import COPY, FILL, GATE, GATHER, IOTA, Pointwise
 from .interface import Interface
 from .ir import Constant, Group, Value, View, Window
 
@@ -58,7 +58,7 @@ def keeps_quads(layout: Layout, ragged_end: bool = False) -> bool:
 def can_fault(value: Value) -> bool:
     primitive = value.primitive
     checks = isinstance(primitive, Pointwise) and primitive.check is not None
-    return primitive is GATHER or (checks and not value.dtype.is_floating_point)
+    return primitive is GATHER or primitive is GATE or (checks and not value.dtype.is_floating_point)
 
 
 class Body:
@@ -141,6 +141,10 @@ class Body:
         kind = indices.value.dtype._kind
         return tuple(self.let(f"position_{kind}({lane})") for lane in self.read(indices, index))
 
+    def site(self, checked: Value) -> str:
+        """The number of the call that asked for a value's check."""
+        return self.interface.offset(checked.operands[-1].position)
+
     # Values
 
     def read(self, view: View, index: Index) -> Lanes:
@@ -172,12 +176,16 @@ class Body:
         assert isinstance(primitive, Pointwise)
         if primitive is GATHER:
             return self._gather(value, index)
+        if primitive is GATE:
+            self.interface.bind_faults()
+            return (self.let(f"pass_gate({self.interface.offset(value.operands[0].position)})"),)
         if primitive is IOTA:
             return self._converted(tuple(f"i32({lane})" for lane in index.lanes), dtypes.int32, value.dtype)
 
         tensors = [operand for operand in value.operands if isinstance(operand, View)]
         given = tensors[-1].value.dtype if tensors else value.dtype
-        operands = [self._operand(operand, index, given) for operand in value.operands]
+        arguments = value.operands[:-1] if primitive.has_checks else value.operands
+        operands = [self._operand(operand, index, given) for operand in arguments]
         if primitive is FILL:
             return self._rounded(operands[0], value.dtype)
         if primitive is COPY:
@@ -192,14 +200,16 @@ class Body:
                 if given._kind == "bool"
                 else [f"bool_from_{given._kind}({x})" for x in operands[1]]
             )
-            self.lines += [f"check({truth}, {primitive.check.value}u);" for truth in truths]
+            self.lines += [
+                f"check({truth}, {primitive.check.value}u, {self.site(value)});" for truth in truths
+            ]
         calls = (f"{primitive.name}_{given._kind}({', '.join(each)})" for each in zip(*operands, strict=True))
         return self._rounded(tuple(map(self.let, calls)), value.dtype)
 
     def _veiled(self, value: Value, operands: list[Lanes], kind: str) -> list[Lanes]:
         """Hides where operands came from, or drivers fold `x - x`, `x + y - y` and `mask * x`, NaN or not."""
         veiled, is_repeated = [], operands[0] == operands[1]
-        for side, operand, lanes in zip(("left", "right"), value.operands, operands, strict=True):
+        for side, operand, lanes in zip(("left", "right"), value.operands[:2], operands, strict=True):
             is_fused = isinstance(operand, View) and operand.value in self._group.members
             if is_fused or is_repeated:
                 lanes = tuple(f"veiled_{side}_{kind}({lane})" for lane in lanes)
@@ -212,12 +222,13 @@ class Body:
         return (self.let(self.interface.constant(operand, given._kind)),) * len(index.lanes)
 
     def _gather(self, value: Value, index: Index) -> Lanes:
-        table, indices = value.operands
+        table, indices, _ = value.operands
         dim = value.attrs
         size = self.interface.parameter((value, "size"), table.layout.shape[dim])
         stride = self.interface.parameter((value, "stride"), table.layout.strides[dim])
+        site = self.site(value)
         steps = [
-            self.let(f"select(0u, {position}, check_position({position}, {size})) * {stride}")
+            self.let(f"select(0u, {position}, check_position({position}, {size}, {site})) * {stride}")
             for position in self.position(indices, index)
         ]
         starts = self.locate_starts(table, dim, value.shape, index)

@@ -86,7 +86,7 @@ def _part_of_word(body: Body, position: str, bits: str, itemsize: int) -> tuple[
 
 
 def _scatter(body: Body, output: Value, index: Index) -> None:
-    region, indices, values = output.operands
+    region, indices, values, _ = output.operands
     dim, add, first, total = output.attrs
     interface, of = body.interface, output.dtype
     slot = interface.bind(output, region.window, writable=True, name="destination")
@@ -105,6 +105,6 @@ def _scatter(body: Body, output: Value, index: Index) -> None:
         statement = f"replace_bits({', '.join(_part_of_word(body, position, bits, of.itemsize))});"
     else:
         statement = f"destination[{position}] = {bits};"
-    valid = f"check_position({chosen}, {interface.field('total', total)})"
+    valid = f"check_position({chosen}, {interface.field('total', total)}, {body.site(output)})"
     in_region = f"{local} < {interface.field('extent', region.layout.shape[dim])}"
     body.lines.append(f"if {valid} && {in_region} {{ {statement} }}")

@@ -15,10 +15,12 @@ from .._autograd.grad_mode import enable_grad, set_grad_enabled
 from .._core import on_host, supplied
 from .._graph import dtypes
 from .._graph.node import Node
+from .._graph.transactions import enlist
 from .._mode import changed_mode
 from .._ops import creation
 from .._ops.reinterpreting import view_as_complex, view_as_real
 from .._tensor import Tensor
+from ._gate import if_skipped
 from .optimizer import Optimizer, ParamsT
 
 Settings: TypeAlias = dict[str, Any]
@@ -107,6 +109,7 @@ class ElementwiseOptimizer(Optimizer):
             if key not in state:
                 state[key] = creation.zeros_like(param)
         count = StepCount(state["step"])
+        if_skipped(param, count.retreat)
         on_host(count.advance)
         return state, count
 
@@ -150,11 +153,14 @@ class StepCount:
     def __init__(self, counter: Tensor) -> None:
         self._counter = counter
 
-    def advance(self) -> None:
+    def retreat(self) -> None:
+        self.advance(-1.0)
+
+    def advance(self, steps: float = 1.0) -> None:
         # Straight on the storage: going through `add_` would double the cost of a compiled step.
         cell = self._counter._cell
         stored = cell.node.data.copy()
-        self.value = stored[self._counter._offset] = stored.item(self._counter._offset) + 1.0
+        self.value = stored[self._counter._offset] = stored.item(self._counter._offset) + steps
         cell.point_at(Node.holding(stored, self._counter.dtype, stored.size))
 
 
@@ -188,6 +194,7 @@ def widened(tensor: Tensor) -> Tensor:
 
 def store(tensor: Tensor, value: Tensor) -> Tensor:
     """Undoes `widened` into `tensor`. Go on with the result, which keeps this write in the same kernel."""
+    enlist(tensor._cell)
     return widened(tensor.copy_(view_as_complex(value) if tensor.dtype.is_complex else value))
 
 

@@ -5,8 +5,10 @@ from __future__ import annotations
 import math
 
 from .._core import on_host, supplied
+from .._mode import changed_mode
 from .._tensor import Tensor
 from ._elementwise import ElementwiseOptimizer, Settings, average, host_scalar, rate, setting, store, widened
+from ._gate import if_skipped
 from .adam import _bias
 from .optimizer import ParamsT
 
@@ -90,6 +92,13 @@ class NAdam(ElementwiseOptimizer):
                 1 - 0.96 ** ((count.value + ahead) * group["momentum_decay"]) / 2
             )
 
+        def retreat() -> None:
+            count.advance(0.0)  # to read the counter, which may have moved since this step
+            if factor := momentum(0):
+                with changed_mode(trace=None):
+                    product.div_(factor)
+
+        if_skipped(param, retreat)
         on_host(lambda: product.mul_(momentum(0)))
         mean = average(state["exp_avg"], grad, lambda: group["betas"][0])
         square = average(state["exp_avg_sq"], grad * grad, lambda: group["betas"][1])

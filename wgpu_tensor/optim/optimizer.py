@@ -14,6 +14,7 @@ from .._autograd.hooks import RemovableHandle, add_hook
 from .._core import run_eagerly
 from .._devices import flush_all
 from .._tensor import Tensor
+from ._gate import GatedStep
 
 __all__ = ["Optimizer", "ParamsT", "StateDict", "required"]
 
@@ -260,7 +261,13 @@ def _as_step(update: Callable[..., Any]) -> Callable[..., Any]:
         for hook in before:
             if (replacement := hook(optimizer, args, kwargs)) is not None:
                 args, kwargs = replacement
-        loss = update(*args, **kwargs)
+
+        def update_and_start() -> Any:
+            loss = update(*args, **kwargs)
+            flush_all()  # within the step, so that one which raises is taken back
+            return loss
+
+        loss = GatedStep(optimizer).run(update_and_start)
         for hook in after:
             hook(optimizer, args, kwargs)
         flush_all()

@@ -6,6 +6,7 @@ from .._core import supplied
 from .._ops import creation
 from .._tensor import Tensor
 from ._elementwise import ElementwiseOptimizer, Settings, rate, setting, store, widened
+from ._gate import if_skipped
 from .optimizer import ParamsT
 
 __all__ = ["SGD"]
@@ -51,7 +52,9 @@ class SGD(ElementwiseOptimizer):
             return grad * rate(group)
         state, momentum = self.state[param], setting(group, "momentum")
         if state.get("momentum_buffer") is None:
-            state["momentum_buffer"] = creation.empty_like(param)
+            state["momentum_buffer"] = creation.zeros_like(param)  # which a skipped step leaves there
+            if group["dampening"]:  # only then does a first step differ from one that starts at zero
+                if_skipped(param, lambda: state.update(momentum_buffer=None))
             velocity = grad
         else:
             undamped = supplied(lambda: 1 - float(group["dampening"]))

@@ -1,0 +1,201 @@
+"""After a plan has failed: computes its nodes one by one, and takes back the writes that cannot stand."""
+
+from __future__ import annotations
+
+from collections import Counter, deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from threading import Thread, current_thread
+from typing import NamedTuple
+
+import numpy as np
+
+from .._graph.node import Cell, Node
+from .._graph.primitives import EMPTY, SCATTER, WRITE
+from .._graph.transactions import Transaction
+from .program import live_nodes
+
+_PARTLY_APPLIED = (
+    "An earlier flush had made some writes of this backward pass or optimizer step, and those remain."
+)
+
+
+@dataclass(eq=False)
+class _Unit:
+    """Transactions that are taken back together: one alone, or those of a compiled call."""
+
+    thread: Thread
+    writes: Counter[Transaction] = field(default_factory=Counter)
+    before: dict[Cell, Cell] = field(default_factory=dict)  # a pin on the value that it found in each cell
+    error: Exception | None = None
+
+
+@dataclass(eq=False)
+class _History:
+    """A cell that pending nodes write to."""
+
+    good: Node  # its latest value that has not failed
+    born: int  # the position of its first value among the pending nodes, or -1
+    thread: Thread
+    is_unfinished: bool  # whether it is new and not yet filled, as the result of `cat` is piece by piece
+    keeps_failure: bool = False
+    has_failed: bool = False
+
+
+class _Task(NamedTuple):
+    # Pins keep each value for as long as a later node reads it.
+    pin: Cell
+    source_pins: list[Cell]
+    position: int
+    is_needed: bool  # if not, it is only something to fall back to
+    cell: Cell | None  # that it writes to
+    unit: _Unit | None  # that the write is part of
+    call: _Unit | None  # the compiled call that made it
+
+
+class Recovery:
+    """It keeps no node but through its tasks, so that memory is freed as they are done."""
+
+    def __init__(self, pending: Sequence[Node], calls: Sequence[Sequence[Node]]) -> None:
+        self._histories: dict[Cell, _History] = {}
+        self._units: dict[object, _Unit] = {}
+        self._origins: dict[int, int] = {}  # by an error's id, the position of the node that first met it
+        self._errors: dict[Thread, Exception] = {}
+
+        positions = {node: position for position, node in enumerate(pending)}
+        call_of: dict[Node, _Unit] = {}
+        for number, nodes in enumerate(calls):
+            call = self._units[number] = _Unit(current_thread())
+            call_of.update(dict.fromkeys(nodes, call))
+        needed = live_nodes(pending)
+        written = _cells_written(pending)
+        unit_of = {}
+        pins = []  # so that what a cell may fall back to counts as live
+        for node in pending:
+            if node.write is not None and (cell := written.get(node)) is not None:
+                unit_of[node] = self._note_write(node, cell, positions, call_of)
+                pins += [each.pinned() for each in (node, node.write.previous) if each.primitive is not EMPTY]
+            elif node.write is not None and node.write.transaction is not None:
+                node.write.transaction.writes -= 1  # to a tensor that is gone
+            node.write = None
+        self._tasks = deque(
+            _Task(
+                node.pinned(),
+                [source.pinned() for source in _source_nodes(node)],
+                positions[node],
+                node in needed,
+                written.get(node),
+                unit_of.get(node),
+                call_of.get(node),
+            )
+            for node in reversed(live_nodes(pending))
+        )
+
+    def _note_write(
+        self, node: Node, cell: Cell, positions: dict[Node, int], call_of: dict[Node, _Unit]
+    ) -> _Unit | None:
+        assert node.write is not None
+        previous, transaction, thread = node.write
+        if cell not in self._histories:
+            born = positions.get(previous, -1)
+            self._histories[cell] = _History(
+                previous, born, thread, born >= 0 and previous.primitive is EMPTY
+            )
+        unit = call_of.get(node)
+        if transaction is None:
+            # What a call makes for itself is no worse for being written.
+            return unit if self._histories[cell].born < 0 else None
+        unit = unit or self._units.setdefault(transaction, _Unit(thread))
+        unit.writes[transaction] += 1
+        return unit
+
+    def run(self, compute: Callable[[Sequence[Node]], None]) -> dict[Thread, Exception]:
+        """Gives the error that each thread has to hear of."""
+        while self._tasks:
+            self._attempt(self._tasks.popleft(), compute)
+        for unit in reversed(self._units.values()):
+            if unit.error is None and any(each.is_open for each in unit.writes):
+                unit.error = self._errors.get(unit.thread)  # which is about to cut it short
+            if unit.error is not None:
+                self._take_back(unit, unit.error)
+        for cell, history in self._histories.items():
+            error = cell.node.data
+            if isinstance(error, Exception):
+                self._errors.setdefault(history.thread, error)
+                if not history.keeps_failure and _is_computed(history.good):
+                    cell.point_at(history.good)
+        return self._errors
+
+    def _attempt(self, task: _Task, compute: Callable[[Sequence[Node]], None]) -> None:
+        node, cell, unit = task.pin.node, task.cell, task.unit
+        task.source_pins.clear()  # so that a write can take over its base
+        if cell is not None and unit is not None and cell not in unit.before:
+            unit.before[cell] = self._histories[cell].good.pinned()
+        inherited = [each.data for each in _source_nodes(node) if isinstance(each.data, Exception)]
+        error = next(iter(inherited), None) or (unit.error if unit else None)
+        if error is None:
+            try:
+                compute([node])
+            except Exception as raised:
+                error = raised.with_traceback(None)
+                error.__context__ = None  # failed tensors keep the error, and its frames would keep buffers
+                self._origins.setdefault(id(error), task.position)
+        if error is not None:
+            node.data, node.sources = error, ()
+            self._note_failure(task, error)
+        elif cell is not None:
+            history = self._histories[cell]
+            history.good, history.has_failed, history.keeps_failure = node, False, False
+            history.is_unfinished &= _is_partial(node)
+
+    def _note_failure(self, task: _Task, error: Exception) -> None:
+        if task.is_needed:
+            if id(error) in self._origins:
+                self._errors.setdefault(current_thread(), error)
+            for unit in filter(None, (task.unit, task.call)):
+                unit.error = unit.error or error
+        history = None if task.cell is None else self._histories[task.cell]
+        if history is not None and not history.has_failed:
+            # An op that builds its result by writes, as `pad` does, must not hand out half of it.
+            is_result = _is_partial(task.pin.node) and history.born > self._origins.get(id(error), -1)
+            history.has_failed, history.keeps_failure = True, is_result or history.is_unfinished
+
+    def _take_back(self, unit: _Unit, error: Exception) -> None:
+        for cell, pin in unit.before.items():
+            old = pin.node
+            if old.primitive is EMPTY and self._histories[cell].born >= 0:  # a first gradient
+                old = Node.holding(np.zeros(old.size, old.dtype._storage), old.dtype, old.size)
+            if _is_computed(old):
+                cell.point_at(old)
+        if unit.before:
+            self._errors.setdefault(unit.thread, error)
+        if any(each.writes > count for each, count in unit.writes.items()):
+            error.add_note(_PARTLY_APPLIED)
+            return
+        for undos in (each for transaction in unit.writes for each in transaction.undos):
+            while undos:
+                undos.pop()()
+
+
+def _cells_written(pending: Sequence[Node]) -> dict[Node, Cell]:
+    """The writes that lead without a break to what a cell holds now."""
+    written: dict[Node, Cell] = {}
+    replaced: set[Node] = set()
+    for node in reversed(pending):
+        cell = node.owner()
+        if node.write is not None and cell is not None and (cell.node is node or node in replaced):
+            written[node] = cell
+            replaced.add(node.write.previous)
+    return written
+
+
+def _source_nodes(node: Node) -> list[Node]:
+    return [source[0] for source in node.sources if isinstance(source, tuple)]
+
+
+def _is_partial(write: Node) -> bool:
+    return write.primitive is WRITE or write.primitive is SCATTER
+
+
+def _is_computed(node: Node) -> bool:
+    return node.data is not None and not isinstance(node.data, Exception)
