@@ -16,7 +16,7 @@ from ._graph.executor import Executor
 from ._graph.host import Array
 from ._graph.layout import CACHED_LAYOUTS, Layout, Shape
 from ._graph.node import Cell, Node, Scalar, Source, Supplied
-from ._graph.primitives import COPY, EMPTY, TRANSFER, WRITE, Primitive, Signature, View
+from ._graph.primitives import COPY, EMPTY, FILL, TRANSFER, WRITE, Primitive, Signature, View
 from ._graph.transactions import CURRENT, Write
 from ._mode import MODE, changed_mode
 from ._runtime.backend import OFFSET_ALIGNMENT, OutOfMemoryError
@@ -373,7 +373,8 @@ def _repoint(target: Tensor, node: Node) -> None:
             node = transaction.guarded(node, cell.node, executor)
         else:
             transaction = None
-        node.write = Write(cell.node, transaction, current_thread())
+        filled = _as_fill(node) if transaction is None and trace is None else None
+        node.write = Write(filled or cell.node, transaction, current_thread())
     if trace is None:
         executor.record(node, cell)
     else:
@@ -381,6 +382,14 @@ def _repoint(target: Tensor, node: Node) -> None:
         _record_in(trace, executor, node, cell)
     if executor.is_gpu and transaction is not None:
         transaction.writes += 1
+
+
+def _as_fill(write: Node) -> Node | None:
+    """A write of one number can fall back to that number, and so lets go of the old buffer at once."""
+    values: Node = write.sources[0][0]  # type: ignore[index]
+    if write.primitive is COPY and values.primitive is FILL and values.data is None:
+        return Node(FILL, values.sources, None, write.dtype, write.shape, write.size)
+    return None
 
 
 # Reads

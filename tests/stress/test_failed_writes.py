@@ -86,6 +86,30 @@ def test_a_write_of_a_lost_result_raises_and_changes_nothing(refusing):
     assert x.tolist() == [1] * 4
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.int64])
+def test_a_fill_needs_no_second_buffer_and_outlasts_a_failure(dtype, refusing):
+    x = torch.arange(4 * LARGE).to(dtype)
+    webgpu.synchronize()
+    before = webgpu.memory_allocated()
+    webgpu.reset_peak_memory_stats()
+    x.zero_()
+    webgpu.synchronize()
+    assert webgpu.max_memory_allocated() == before
+    x.fill_(3).add_(1)
+    fail(refusing)
+    assert set(x.tolist()) == {3}
+
+
+def test_state_that_found_no_room_in_the_first_step_starts_at_zero(refusing):
+    param = torch.ones(LARGE, requires_grad=True)
+    param.sum().backward()
+    optimizer = optim.Adam([param], lr=0.5)
+    with refusing(), pytest.raises(torch.OutOfMemoryError):
+        optimizer.step()
+    optimizer.step()
+    torch.testing.assert_close(param.detach(), torch.full((LARGE,), 0.5))
+
+
 RESULTS = {
     "cat": lambda x: torch.cat([x, doomed()]),
     "pad": lambda x: nn.functional.pad(doomed(), (1, 1)),

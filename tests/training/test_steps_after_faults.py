@@ -7,6 +7,7 @@ import pytest
 
 import wgpu_tensor as torch
 from wgpu_tensor import nn, optim, webgpu
+from wgpu_tensor._conformance.variants import reconfigured
 from wgpu_tensor.nn import functional as F
 
 
@@ -133,9 +134,27 @@ def test_a_parameter_larger_than_a_binding_is_spared(dtype, small_bindings):
     assert set(param.tolist()) == {1} and set(optimizer.state[param]["exp_avg"].tolist()) == {0}
 
 
-def test_the_gate_is_one_dispatch_for_all_parameters_and_no_read_back(gpu):
+@pytest.fixture
+def eight_buffers(gpu):
+    with reconfigured(gpu, storage_buffers=min(8, gpu.gpu.limits.storage_buffers)):
+        yield
+
+
+@pytest.mark.parametrize("name", OPTIMIZERS)
+def test_gated_updates_fit_the_default_number_of_buffers(name, eight_buffers):
+    model, (x, labels, _) = nn.Linear(4, 3), batch()
+    ours, expected = Training(model, name, compiled=True), Training(copy.deepcopy(model).cpu(), name)
+    for _ in range(4):
+        ours.step(x, labels)
+        with torch.device("cpu"):
+            expected.step(x.cpu(), labels.cpu())
+    torch.testing.assert_close(ours.numbers(), expected.numbers(), rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize("kind", [optim.Adam, optim.AdamW, optim.NAdam, optim.RAdam, optim.Adadelta])
+def test_the_gate_is_one_dispatch_for_all_parameters_and_no_read_back(kind, gpu, eight_buffers):
     params = [torch.ones(8, requires_grad=True) for _ in range(10)]
-    optimizer = optim.Adam(params)
+    optimizer = kind(params)
     sum(each.sum() for each in params).backward()
     optimizer.step()
 

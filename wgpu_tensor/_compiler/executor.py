@@ -235,7 +235,7 @@ class GpuExecutor(Executor):
     def _start_read(self, cell: Cell, layout: Layout, offset: int) -> Array | Download:
         with self.lock:
             node = cell.node
-            if isinstance(node.data, np.ndarray):
+            if isinstance(node.data, np.ndarray) and threading.current_thread() not in self._unreported:
                 return host.strided(node.data, layout, offset).copy(order="K")
             self.claim([(node,)])
             self.flush()

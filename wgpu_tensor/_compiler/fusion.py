@@ -26,6 +26,7 @@ _MOST_MEMBERS = 48
 _LONGEST_HOT_EPILOGUE = 8
 _LARGE_BYTES = 1 << 16  # for less, memory is not worth a dispatch
 _LONGEST_DELAY = 2  # of a step that frees memory, in large temporaries made meanwhile
+_MOST_BUFFERS_OWED = 4
 
 
 class Reads(IntEnum):
@@ -77,6 +78,11 @@ class _Kernel:
     twin: int | None = None
     buffers_read: set[tuple[int, Window | None]] = field(default_factory=set)
     can_fault: bool = False
+    is_gated: bool = False
+    fits_from: int = 0  # the earliest member with which it needed no more buffers than there are
+
+    def count_buffers(self) -> int:
+        return len(self.buffers_read) + len(self.outputs) + (self.anchor is not None) + self.can_fault
 
 
 class _Use(NamedTuple):
@@ -185,6 +191,31 @@ def _is_free_copy(value: Value) -> bool:
 
 @lru_cache(256)
 def _partition(outlines: tuple[_Outline, ...], most_buffers: int) -> list[_Kernel]:
+    """A step that is not placed yet counts as a buffer, although most then join their reader.
+
+    Adam's update behind a gate needs all of the default eight buffers, so that would cut it in three. A gated
+    kernel may therefore owe a few for a while. If it never pays them back, it is formed again with less.
+    """
+    credit_from: dict[int, int] = {}  # by a kernel's position, the earliest step that may join it on credit
+    while True:
+        kernels = _place_steps(outlines, most_buffers, credit_from)
+        debtors = [
+            each
+            for each in kernels
+            if each.is_gated
+            and each.count_buffers() > most_buffers
+            and credit_from.get(each.position, 0) <= each.position
+        ]
+        if not debtors:
+            return kernels
+        for kernel in debtors:
+            is_retry = kernel.position in credit_from
+            credit_from[kernel.position] = kernel.position + 1 if is_retry else kernel.fits_from
+
+
+def _place_steps(
+    outlines: tuple[_Outline, ...], most_buffers: int, credit_from: dict[int, int]
+) -> list[_Kernel]:
     uses: defaultdict[int, list[_Use]] = defaultdict(list)
     overwritten_at = {each.links[0].step: at for at, each in enumerate(outlines) if each.role is Role.UPDATE}
     gates = [at for at, each in enumerate(outlines) if each.is_gate]
@@ -202,6 +233,8 @@ def _partition(outlines: tuple[_Outline, ...], most_buffers: int) -> list[_Kerne
         needs_scratch = kernel.anchor is not None or outline.role is not Role.ELEMENTWISE
         needs_faults = kernel.can_fault or outline.can_fault
         buffers = len(read) + len(kernel.outputs) + stored + needs_scratch + needs_faults
+        if kernel.is_gated and not needs_scratch and step >= credit_from.get(kernel.position, 0):
+            buffers -= _MOST_BUFFERS_OWED
         return buffers <= most_buffers and len(kernel.members) < _MOST_MEMBERS
 
     def is_too_late(kernel: _Kernel, step: int) -> bool:
@@ -222,6 +255,9 @@ def _partition(outlines: tuple[_Outline, ...], most_buffers: int) -> list[_Kerne
             kernel.buffers_read.discard((step, None))
             read = outline.links[1:] if outline.role is Role.UPDATE else outline.links
             kernel.buffers_read.update((link.step, link.window) for link in read)
+            kernel.is_gated |= any(outlines[link.step].is_gate for link in read)
+            if kernel.count_buffers() <= most_buffers:
+                kernel.fits_from = step
         for kernel, path, reads in places:
             if outline.role not in (Role.ELEMENTWISE, Role.UPDATE):
                 if kernel.anchor is None:

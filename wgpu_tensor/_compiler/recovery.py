@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._graph.node import Cell, Node
-from .._graph.primitives import EMPTY, SCATTER, WRITE
+from .._graph import host
+from .._graph.node import Cell, Node, Supplied
+from .._graph.primitives import EMPTY, FILL, SCATTER, WRITE
 from .._graph.transactions import Transaction
 from .program import live_nodes
 
@@ -74,7 +75,7 @@ class Recovery:
         for node in pending:
             if node.write is not None and (cell := written.get(node)) is not None:
                 unit_of[node] = self._note_write(node, cell, positions, call_of)
-                pins += [each.pinned() for each in (node, node.write.previous) if each.primitive is not EMPTY]
+                pins += [each.pinned() for each in (node, node.write.previous) if not _is_plain(each)]
             elif node.write is not None and node.write.transaction is not None:
                 node.write.transaction.writes -= 1  # to a tensor that is gone
             node.write = None
@@ -98,6 +99,8 @@ class Recovery:
         previous, transaction, thread = node.write
         if cell not in self._histories:
             born = positions.get(previous, -1)
+            if previous.primitive is FILL and previous.data is None:  # a copy, which keeps its scalar
+                previous = Node(FILL, previous.sources, None, previous.dtype, previous.shape, previous.size)
             self._histories[cell] = _History(
                 previous, born, thread, born >= 0 and previous.primitive is EMPTY
             )
@@ -122,8 +125,8 @@ class Recovery:
             error = cell.node.data
             if isinstance(error, Exception):
                 self._errors.setdefault(history.thread, error)
-                if not history.keeps_failure and _is_computed(history.good):
-                    cell.point_at(history.good)
+                if not history.keeps_failure:
+                    _restore(cell, history.good)
         return self._errors
 
     def _attempt(self, task: _Task, compute: Callable[[Sequence[Node]], None]) -> None:
@@ -164,9 +167,8 @@ class Recovery:
         for cell, pin in unit.before.items():
             old = pin.node
             if old.primitive is EMPTY and self._histories[cell].born >= 0:  # a first gradient
-                old = Node.holding(np.zeros(old.size, old.dtype._storage), old.dtype, old.size)
-            if _is_computed(old):
-                cell.point_at(old)
+                old = Node(FILL, (0,), None, old.dtype, old.shape, old.size)
+            _restore(cell, old)
         if unit.before:
             self._errors.setdefault(unit.thread, error)
         if any(each.writes > count for each, count in unit.writes.items()):
@@ -197,5 +199,15 @@ def _is_partial(write: Node) -> bool:
     return write.primitive is WRITE or write.primitive is SCATTER
 
 
-def _is_computed(node: Node) -> bool:
-    return node.data is not None and not isinstance(node.data, Exception)
+def _is_plain(node: Node) -> bool:
+    """Whether a cell can go back to it with no kernel."""
+    return node.primitive is EMPTY or node.primitive is FILL
+
+
+def _restore(cell: Cell, old: Node) -> None:
+    if old.primitive is FILL and old.data is None:  # it waits on the host, since the device may be full
+        (scalar,) = old.sources
+        bits = host.encode(scalar.value if isinstance(scalar, Supplied) else scalar, old.dtype)
+        old = Node.holding(np.full(old.size, bits), old.dtype, old.size)
+    if old.data is not None and not isinstance(old.data, Exception):
+        cell.point_at(old)
