@@ -113,3 +113,12 @@ def test_without_check_nan_only_a_rules_own_error_is_traced(device):
             length(x).backward()
         with pytest.warns(UserWarning, match=r"Broken\.apply"), pytest.raises(KeyError):
             Broken.apply(x).sum().backward()
+
+
+def test_saturated_probabilities_are_no_anomaly(device):
+    p = torch.tensor([0.0, 1.0, 0.0, 1.0], requires_grad=True)
+    with autograd.set_detect_anomaly(True):
+        losses = F.binary_cross_entropy(p, torch.tensor([0.0, 1.0, 1.0, 0.0]), reduction="none")
+        losses.sum().backward()
+    assert losses.tolist() == [0, 0, 100, 100]
+    assert p.grad.tolist() == pytest.approx([0, 0, -1e12, 1e12])

@@ -203,7 +203,11 @@ def binary_cross_entropy(
     least_divisor, fixed = 1e-12, input.detach()
     saturated = fixed * (1 - fixed) < least_divisor
     p = fixed.where(saturated, input)
-    losses = (target - 1) * (-p).log1p().clamp(min=-100) - target * p.log().clamp(min=-100)
+    # No logarithm is taken of zero, where its rule would give a NaN that anomaly detection reports.
+    is_zero, is_one = fixed == 0, fixed == 1
+    log_p = p.masked_fill(is_zero, 1).log().masked_fill(is_zero, -100).clamp(min=-100)
+    log_rest = (-p.masked_fill(is_one, 0)).log1p().masked_fill(is_one, -100).clamp(min=-100)
+    losses = (target - 1) * log_rest - target * log_p
     losses = losses + (input - fixed) * ((fixed - target.detach()) / least_divisor).masked_fill(~saturated, 0)
     return reduced(losses if weight is None else losses * weight, reduction, size_average, reduce)
 
