@@ -213,6 +213,31 @@ def test_a_replay_that_is_refused_changes_nothing(refusing):
     assert run.numbers() == before
 
 
+@pytest.mark.parametrize("refused", ["create_buffer", "create_bind_group", "write"])
+def test_a_replay_is_refused_before_it_takes_over_a_buffer(refused, gpu, monkeypatch):
+    cache, param = torch.arange(4.0), torch.zeros(1, requires_grad=True)
+    param.grad = torch.ones(1)
+    optimizer = optim.SGD([param], lr=1)
+
+    @torch.compile
+    def step():
+        cache[0] += 1
+        optimizer.step()
+        return cache.cumsum(0)
+
+    def refuse(*arguments):
+        raise torch.OutOfMemoryError("The device is full.")
+
+    for _ in range(4):
+        step()
+    webgpu.synchronize()
+    webgpu.empty_cache()
+    with monkeypatch.context() as patch, pytest.raises(torch.OutOfMemoryError):
+        patch.setattr(gpu.gpu.backend, refused, refuse)
+        step()
+    assert (cache.tolist(), param.item()) == ([4, 1, 2, 3], -4)
+
+
 def test_a_traced_call_writes_all_or_nothing(refusing):
     cache = torch.arange(4.0)
 
