@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import torch
 import transformers
+from portable.replays import python_calls
 from tiny_models import (
     END,
     SIZES,
@@ -78,13 +79,14 @@ def test_qwen2_decodes_with_either_kind_of_kernel(kernel_variants, tmp_path):
 
 
 @pytest.mark.parametrize("options", [{}, {"temperature": 0.8}, {"temperature": 0.8, "top_p": 0.9}])
-def test_a_warm_step_is_replayed_and_reads_back_once(model, options, monkeypatch):
+def test_a_warm_step_is_replayed_and_reads_back_once(model, options):
     tokens = model.generate(PROMPT, **options)
     for _ in range(5):
         next(tokens)
-    monkeypatch.setattr(type(model.model), "forward", lambda *_: pytest.fail("The model's Python ran."))
     before, held = webgpu.stats(), webgpu.memory_allocated()
-    next(tokens)
+    with python_calls() as codes:
+        next(tokens)
+    assert type(model.model).forward.__code__ not in codes
     cost = {name: total - before[name] for name, total in webgpu.stats().items()}
     assert (cost["shaders_compiled"], cost["read_backs"]) == (0, 1)
     assert cost["bytes_downloaded"] <= 8

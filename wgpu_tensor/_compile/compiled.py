@@ -12,6 +12,7 @@ from types import MethodType
 from typing import Any, NamedTuple
 
 from .._compiler.executor import GpuExecutor
+from .._debugging import is_debugging
 from .._devices import executor_for
 from .._graph.executor import Executor
 from .._mode import MODE
@@ -102,7 +103,7 @@ class Compiled:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         mode = MODE.get()
-        if mode.trace is not None or mode.level is not None:
+        if mode.trace is not None or mode.level is not None or is_debugging():
             return self._function(*args, **kwargs)
         call = Call(args, kwargs)
         executor = call.tensors[0]._executor if call.tensors else self._executor or executor_for(None)

@@ -34,7 +34,7 @@ from .._runtime.pool import Buffer
 from .autotune import Autotuner, default_cache
 from .build import build_plan
 from .plan import Plan
-from .program import holds_broadcast, live_nodes, serialize
+from .program import holds_broadcast, serialize
 from .recovery import Recovery
 from .trial import rounds_halves_exactly
 

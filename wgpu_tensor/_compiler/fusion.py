@@ -196,7 +196,7 @@ def _partition(outlines: tuple[_Outline, ...], most_buffers: int) -> list[_Kerne
     Adam's update behind a gate needs all of the default eight buffers, so that would cut it in three. A gated
     kernel may therefore owe a few for a while. If it never pays them back, it is formed again with less.
     """
-    credit_from: dict[int, int] = {}  # by a kernel's position, the earliest step that may join it on credit
+    credit_from: dict[float, float] = {}  # by a kernel's position, the earliest step that joins it on credit
     while True:
         kernels = _place_steps(outlines, most_buffers, credit_from)
         debtors = [
@@ -214,7 +214,7 @@ def _partition(outlines: tuple[_Outline, ...], most_buffers: int) -> list[_Kerne
 
 
 def _place_steps(
-    outlines: tuple[_Outline, ...], most_buffers: int, credit_from: dict[int, int]
+    outlines: tuple[_Outline, ...], most_buffers: int, credit_from: dict[float, float]
 ) -> list[_Kernel]:
     uses: defaultdict[int, list[_Use]] = defaultdict(list)
     overwritten_at = {each.links[0].step: at for at, each in enumerate(outlines) if each.role is Role.UPDATE}
@@ -245,7 +245,8 @@ def _place_steps(
     def can_move_up(kernel: _Kernel, step: int) -> bool:
         is_update = outlines[kernel.members[0]].role is Role.UPDATE
         ready = (read <= step or outlines[read].role is Role.INPUT for read, _ in kernel.buffers_read)
-        return not is_update and all(ready)
+        has_gate = kernel.is_gated or any(outlines[each].is_gate for each in kernel.members)
+        return not (is_update or has_gate) and all(ready)
 
     def join(step: int, places: Sequence[_Use]) -> None:
         outline = outlines[step]

@@ -173,7 +173,7 @@ def _quantized() -> Iterator[Case]:
             is_quick = (name, situation) == ("Q4_0", "one-row")
             case = Case("quantized_matmul", f"{name}-{situation}", code, _SUM_ULPS, None, is_quick=is_quick)
             yield from case.over(FLOATS[:2], _VARIANTS, quick_variants=2)
-        gated = f"(lambda x: packed_linear(x, {name!r}, 20).relu() * packed_linear(x, {name!r}, 20))"
+        gated = f"(lambda x: packed_linear(x, {name!r}, 20).relu() - packed_linear(x, {name!r}, 20))"
         for situation, code in {
             "few-rows": f"tuple(packed_linear(x, {name!r}, 9) for x in (noise(3, 2304), noise(2, 256)))",
             "gated": f"{gated}(noise(1, 512))",

@@ -10,7 +10,7 @@ MOST_SITES = 1 << 16
 
 _PACKAGE = __name__.partition(".")[0]
 _PLUMBING = (f"{_PACKAGE}.", "contextlib")
-_COMPILE = f"{_PACKAGE}._compile"
+_COMPILE = f"{_PACKAGE}._compile.compiled"
 _HOMES_OF_OPS = tuple(
     f"{_PACKAGE}.{name}"
     for name in ("_ops", "nn.functional", "distributions", "_spectrogram", "_autograd.entry_points")
