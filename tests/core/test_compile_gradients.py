@@ -204,7 +204,6 @@ def test_a_replayed_step_makes_under_two_fifths_of_the_python_calls(form):
         return len(codes)
 
     replayed, eager = calls(torch.compile), calls(lambda function: function)
-    print(f"{replayed} of {eager}")
     assert replayed < 0.4 * eager
 
 

@@ -27,6 +27,7 @@ from .backend import (
     Range,
     ShaderError,
 )
+from .native_dispatches import create_bind_group, record_dispatches
 from .native_modules import create_trusted_module
 from .native_queue import Queue, Read, check_process, refuse_forks
 from .native_types import look_up_types_directly
@@ -166,12 +167,8 @@ class NativeBackend:
         return self._layouts[writable]
 
     def create_bind_group(self, pipeline: Handle, ranges: Sequence[Range]) -> Handle:
-        entries = [
-            {"binding": index, "resource": {"buffer": buffer, "offset": offset, "size": size}}
-            for index, (buffer, offset, size) in enumerate(ranges)
-        ]
         try:
-            return self._device.create_bind_group(layout=pipeline.layout, entries=entries)
+            return create_bind_group(self._device, pipeline.layout, ranges)
         except wgpu.GPUError as error:
             self.submit(())
             raise self._queue.explain(error) from None
@@ -181,8 +178,7 @@ class NativeBackend:
         for kind, run in itertools.groupby(commands, type):
             if kind is Dispatch:
                 compute = encoder.begin_compute_pass()
-                for dispatch in run:
-                    _record(compute, dispatch)
+                record_dispatches(compute, run)
                 self._queue.sign(compute)
                 compute.end()
                 passes += 1
@@ -201,7 +197,7 @@ class NativeBackend:
                 at = next(starts)
                 places = {"beginning_of_pass_write_index": at, "end_of_pass_write_index": at + 1}
                 compute = encoder.begin_compute_pass(timestamp_writes={"query_set": queries, **places})
-                _record(compute, command)
+                record_dispatches(compute, [command])
                 compute.end()
             else:
                 _record_copy(encoder, command)
@@ -211,12 +207,6 @@ class NativeBackend:
 
     def start_read(self, ranges: Sequence[Range]) -> Read:
         return self._queue.start_read(ranges)
-
-
-def _record(compute: Any, dispatch: Any) -> None:
-    compute.set_pipeline(dispatch.pipeline.native)
-    compute.set_bind_group(0, dispatch.bind_group)
-    compute.dispatch_workgroups(*dispatch.grid)
 
 
 def _record_copy(encoder: Any, copy: Any) -> None:
