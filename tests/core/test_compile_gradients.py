@@ -198,13 +198,25 @@ def test_a_replayed_step_makes_under_two_fifths_of_the_python_calls(form):
             return loss
 
         step, given = wrap(step) if form == "step" else step, batch(0)
-        for _ in range(CALLS):
+        for _ in range(20):  # bind groups take longer than a recording to be cached
             with python_calls() as codes:
                 step(*given).item()
         return len(codes)
 
     replayed, eager = calls(torch.compile), calls(lambda function: function)
     assert replayed < 0.4 * eager
+
+
+def test_chained_results_of_one_shape_keep_their_own_backward_passes():
+    def chain(x):
+        first = x.sin()
+        return first, first.cos()
+
+    compiled = torch.compile(chain)
+    for _ in range(CALLS + 2):
+        x = torch.arange(4.0).requires_grad_()
+        got, want = (torch.autograd.grad(sum(each(x)).sum(), x)[0] for each in (compiled, chain))
+        torch.testing.assert_close(got, want)
 
 
 def test_attributes_of_a_compiled_module_are_the_modules():

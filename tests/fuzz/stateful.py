@@ -49,7 +49,9 @@ total, holder, settings = pool[1], types.SimpleNamespace(tensor=pool[2]), types.
 argument, scale, log, logs, hooks = lambda: full(7), 1.0, [], False, []
 
 def function(x, settings):
-    y = helper(x) * scale + table["a"] - holder.tensor + sum(shifts) * settings.k + torch.tensor(array)
+    y = helper(x) * scale + table["a"] - holder.tensor + torch.tensor(array)
+    for shift in shifts:
+        y = y + shift * settings.k
     total.copy_(y.clamp(-9, 9))
     x.neg_()
     if logs:
@@ -110,10 +112,8 @@ def ctrl_c_at_call(number):
             sys.setprofile(None)
             signal.raise_signal(signal.SIGINT)
 
-    hook, sys.unraisablehook = (
-        sys.unraisablehook,
-        lambda unraisable: None,
-    )  # for one that lands in a finalizer
+    hook = sys.unraisablehook
+    sys.unraisablehook = lambda unraisable: None  # for one that lands in a finalizer
     try:
         sys.setprofile(watch)
         yield
@@ -163,6 +163,8 @@ def run(seed, rounds=12, changes=CHANGES, with_trouble=True):
     rng, worlds, story, replays = random.Random(seed), [{"__name__": "world"}, {"__name__": "world"}], [], 0
     for world in worlds:
         exec(WORLD, world)
+        if seed % 2:  # floats become parameters only where no NumPy is in reach
+            world["array"] = [0, 0]
     plain, compiled = worlds
     function = Watched(compiled["function"])
 

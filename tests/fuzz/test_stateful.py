@@ -9,12 +9,13 @@ from wgpu_tensor.optim import _elementwise
 
 pytestmark = pytest.mark.usefixtures("gpu")
 
+is_same = facts._is_same_value
 # Each with the words of the changes that can show it. Only those come, to spare compiling.
 FAULTS = {
     "arrays": ("array", [(survey, "_digest", lambda data: 0)]),
     "lengths": ("shifts[1:]", [(facts.Facts, "length", lambda self, container, place: None)]),
     "new attributes": ("].flag", [(facts.Facts, "names", lambda self, mapping, place: tuple(mapping))]),
-    "numbers": ("settings.k", [(facts, "_is_same_value", lambda first, second: type(first) is int)]),
+    "numbers": ("settings.k", [(facts, "_is_same_value", lambda a, b: type(a) is int or is_same(a, b))]),
     "storage": ("].data|.detach()", [(survey, "_TENSOR_STATE", ("_layout", "_layout", "_history"))]),
     "aliasing": (
         "argument =",

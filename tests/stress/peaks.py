@@ -26,9 +26,7 @@ def counting():
     before, overruns = _devices._default, []
 
     def create_bind_group(pipeline, ranges):
-        overruns.extend(
-            each for each in ranges if each.offset + each.size > getattr(each[0], "size", math.inf)
-        )
+        overruns.extend(each for each in ranges if each[1] + each[2] > getattr(each[0], "size", math.inf))
         return object()
 
     with collecting() as (backend, executor):

@@ -15,8 +15,8 @@ from .._ops.determinism import are_deterministic_algorithms_enabled
 from .._tensor import Tensor
 from .facts import value_key
 from .mentions import Origin, origin_of
+from .outlines import outline
 from .reasons import NotReplayable
-from .recording import outline
 
 
 def settings() -> Hashable:

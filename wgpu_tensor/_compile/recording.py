@@ -15,26 +15,12 @@ from .._runtime.interrupts import uninterrupted
 from .._tensor import Tensor
 from .._trace import Trace
 from .graph import Graph
+from .outlines import outline
 from .reasons import NotReplayable
 from .results import Handle, Results
 from .tapes import Replayer
 
 _OLD, _CONSTANT, _OUTPUT = range(3)
-
-
-def outline(tensor: Tensor | None) -> tuple[Any, ...] | None:
-    """All that a graph can depend on in a tensor, apart from its values."""
-    if tensor is None:
-        return None
-    layout = tensor._layout
-    return (
-        layout.shape,
-        layout.strides,
-        tensor._offset,
-        tensor._cell.node.size,
-        tensor.dtype,
-        tensor._executor,
-    )
 
 
 class _Value(NamedTuple):

@@ -318,7 +318,7 @@ class Survey:
                 self._unvisited += zip(others, repeat(key), repeat(False))
                 return False
             if origin is Origin.CORE and callable(held):  # a user's function, as a kernel's derivative is
-                return True
+                return not isinstance(held, np.ufunc)
             return self._is_mentioned(key, held, origin) or (
                 Origin.LIBRARY in origins and key in mentions.in_library
             )

@@ -22,6 +22,7 @@ from .._graph.layout import Layout, contiguous
 from .._graph.node import Cell, Node, Supplied
 from .._mode import MODE
 from .._tensor import Tensor
+from .outlines import outline
 from .reasons import NotReplayable
 
 # Makes a function of tensors that replays where it can. The key stands for all else that it depends on.
@@ -159,7 +160,7 @@ class Segment:
             own = [None if each is None else next(given) for each in grads]
             return self._run([each._cell for each in tensors[: len(cells)]], scalars, (), own, wanted)
 
-        key = tuple(wanted), tuple(each is None for each in grads)
+        key = id(self), tuple(wanted), *map(outline, grads)  # a call's segments share their replayer
         with executor.lock:
             self._current = numbers
             return self._replayer(key, run, [*storages, *present])

@@ -21,7 +21,7 @@ from .facts import Place
 from .guard import Guard, overlap
 from .mentions import Mentions
 from .reasons import NotReplayable
-from .recording import Recording, outline
+from .recording import Recording
 from .survey import Survey
 from .watching import Watch, where
 
@@ -71,7 +71,7 @@ def _finish(trace: Trace) -> None:
 
 
 class _PureFunctions:
-    """Replays functions that depend on nothing but their tensors and a key, from their second call on."""
+    """Replays functions that depend on nothing but a key and their tensors' values."""
 
     _MOST = 8
 
@@ -80,7 +80,6 @@ class _PureFunctions:
         self._recordings: dict[Hashable, Recording | None] = {}
 
     def __call__(self, key: Hashable, function: Callable[..., Any], tensors: Sequence[Tensor]) -> Any:
-        key = key, *map(outline, tensors)
         recording = self._recordings.get(key)
         if recording is not None and (replayed := recording.replay(tensors)):
             return replayed[0]

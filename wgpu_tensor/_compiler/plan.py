@@ -14,7 +14,7 @@ from .._graph.primitives import GATE
 from .._kernels.ir import Group, Launch, Parameter
 from .._kernels.summary import Summary, summarize
 from .._kernels.tuning import round_up
-from .._runtime.backend import OFFSET_ALIGNMENT, Command, Copy, Dispatch, Handle, Range
+from .._runtime.backend import OFFSET_ALIGNMENT, Command, Copy, Dispatch, Handle
 from .._runtime.gpu import Gpu
 from .._runtime.pool import Buffer
 
@@ -51,6 +51,7 @@ class PlannedLaunch:
         self.gate_count = sum(group.outputs[0].primitive is GATE for group, _ in parts)
         self.pipeline = pipeline
         self.params_offset = 0
+        self._params_bytes = round_up(4 * len(launch.words), 16)
         self._own_handles = itemgetter(*(each.slot for each in ranges))
         self._dispatches: dict[Any, Dispatch] = {}
 
@@ -62,8 +63,8 @@ class PlannedLaunch:
         key = self._own_handles(handles)
         dispatch = self._dispatches.get(key)
         if dispatch is None:
-            ranges = [Range(params, self.params_offset, round_up(4 * len(self.launch.words), 16))]
-            ranges += [Range(handles[slot], offset, size) for slot, offset, size in self.ranges]
+            ranges = [(params, self.params_offset, self._params_bytes)]
+            ranges += [(handles[slot], offset, size) for slot, offset, size in self.ranges]
             dispatch = Dispatch(
                 self.pipeline, gpu.backend.create_bind_group(self.pipeline, ranges), self.launch.grid
             )

@@ -71,6 +71,9 @@ class Range(NamedTuple):
     size: int
 
 
+Binding: TypeAlias = tuple[Handle, int, int]  # as a `Range`, which takes longer to make
+
+
 class Dispatch(NamedTuple):
     pipeline: Handle
     bind_group: Handle
@@ -122,7 +125,7 @@ class Backend(Protocol):
     def check_pipeline(self, pipeline: Handle) -> None:
         """Where errors arrive late, waits for the compiler if Python can, and raises its ShaderError."""
 
-    def create_bind_group(self, pipeline: Handle, ranges: Sequence[Range]) -> Handle: ...
+    def create_bind_group(self, pipeline: Handle, ranges: Sequence[Binding]) -> Handle: ...
 
     def submit(self, commands: Sequence[Command]) -> None: ...
 

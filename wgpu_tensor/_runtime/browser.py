@@ -20,6 +20,7 @@ from pyodide.ffi import JsException, can_run_sync
 
 from .backend import (
     Adapter,
+    Binding,
     Command,
     DeviceLostError,
     Dispatch,
@@ -173,7 +174,7 @@ class BrowserBackend:
         if can_run_sync() and (failure := block_on(self._script.checkPipeline(pipeline.index))):
             raise _exception_for(failure)
 
-    def create_bind_group(self, pipeline: Handle, ranges: Sequence[Range]) -> Handle:
+    def create_bind_group(self, pipeline: Handle, ranges: Sequence[Binding]) -> Handle:
         group = self._new_handle()
         self._deferred += (_BIND, group.index, pipeline.index, len(ranges), *_pack_ranges(ranges))
         return group
@@ -205,7 +206,7 @@ class BrowserBackend:
         return _BrowserRead(self._script.startRead(array("I", _pack_ranges(ranges)), size), size)
 
 
-def _pack_ranges(ranges: Sequence[Range]) -> list[int]:
+def _pack_ranges(ranges: Sequence[Binding]) -> list[int]:
     words: list[int] = []
     for buffer, offset, size in ranges:
         words += (buffer.index, offset, size)

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from operator import countOf
 
 from .adapters import checks_requested, limits_to_request
 from .backend import Adapter, Command, Dispatch, Handle, PendingRead, Range, ShaderError
@@ -75,7 +76,7 @@ class Gpu:
         else:
             self.timeline.submit(commands, labels)
         self.stats.submits += 1
-        self.stats.dispatches += sum(type(command) is Dispatch for command in commands)
+        self.stats.dispatches += countOf(map(type, commands), Dispatch)
         self._staged_bytes = 0
 
     def upload(self, buffer: Buffer, data: memoryview, offset: int = 0) -> None:

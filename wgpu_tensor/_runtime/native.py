@@ -20,6 +20,7 @@ from .backend import (
     SUBGROUPS,
     TIMESTAMPS,
     Adapter,
+    Binding,
     Command,
     Dispatch,
     Handle,
@@ -166,7 +167,7 @@ class NativeBackend:
             self._layouts[writable] = group, self._device.create_pipeline_layout(bind_group_layouts=[group])
         return self._layouts[writable]
 
-    def create_bind_group(self, pipeline: Handle, ranges: Sequence[Range]) -> Handle:
+    def create_bind_group(self, pipeline: Handle, ranges: Sequence[Binding]) -> Handle:
         try:
             return create_bind_group(self._device, pipeline.layout, ranges)
         except wgpu.GPUError as error:
