@@ -16,6 +16,7 @@ from wgpu_tensor._graph.primitives import (
     DEQUANTIZE,
     EMPTY,
     FILL,
+    GATE,
     INT8_MATMUL,
     IOTA,
     PADDED_PATCH_MATMUL,
@@ -28,7 +29,7 @@ from wgpu_tensor._graph.primitives import (
 )
 from wgpu_tensor._kernels.lower import KERNELS
 
-WITHOUT_OPERANDS = {EMPTY, FILL, IOTA}
+WITHOUT_OPERANDS = {EMPTY, FILL, GATE, IOTA}
 # These run only inside composites and rules, where no tape or transform sees them.
 WITHOUT_RULES = {
     *WITHOUT_OPERANDS,

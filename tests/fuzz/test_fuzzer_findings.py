@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 from core.oracle import Case, cases, each_case, exactly, indices, like_torch, noise, of
+from portable.replays import Watched
 
 import wgpu_tensor
 
@@ -207,16 +208,13 @@ def test_a_replay_does_not_write_to_a_read_only_copy(device):
 
 
 def test_a_temporary_leaf_over_an_argument_still_replays(gpu):
-    runs = []
-
-    @wgpu_tensor.compile
+    @Watched
     def slope(x):
-        runs.append(None)
         x = x.detach().requires_grad_()
         return wgpu_tensor.autograd.grad((x * x).sum(), x)[0]
 
     assert [slope(wgpu_tensor.tensor([float(at)])).item() for at in range(5)] == [0, 2, 4, 6, 8]
-    assert len(runs) == 2
+    assert slope.replayed
 
 
 @like_torch
