@@ -12,6 +12,7 @@ from wgpu_tensor._cpu.functions import FUNCTIONS
 from wgpu_tensor._graph.factorization import CHOLESKY_PANEL, LU_PANEL, QR_PANEL, SUBSTITUTE
 from wgpu_tensor._graph.primitives import (
     ATTENTION_SWEEP,
+    CHOOSE,
     DEPTHWISE,
     DEQUANTIZE,
     EMPTY,
@@ -38,6 +39,7 @@ WITHOUT_RULES = {
     ATTENTION_SWEEP,
     DEPTHWISE,
     INT8_MATMUL,
+    CHOOSE,
 }
 WITHOUT_RULES |= {CHOLESKY_PANEL, LU_PANEL, QR_PANEL, SUBSTITUTE}
 
@@ -179,7 +181,7 @@ def test_every_primitive_has_every_rule():
 
 
 def test_every_primitive_runs_on_both_devices_and_in_windows():
-    chosen_only_where_they_fit = {DEPTHWISE, INT8_MATMUL, PADDED_PATCH_MATMUL}
+    chosen_only_where_they_fit = {CHOOSE, DEPTHWISE, INT8_MATMUL, PADDED_PATCH_MATMUL}
     for primitive in all_primitives() - WITHOUT_OPERANDS - chosen_only_where_they_fit:
         if isinstance(primitive, View) or primitive.composite is not None:
             continue

@@ -21,7 +21,7 @@ from portable.replays import Watched
 import wgpu_tensor as torch
 from wgpu_tensor import nn
 
-pytestmark = [pytest.mark.usefixtures("gpu"), pytest.mark.filterwarnings("error")]
+pytestmark = pytest.mark.filterwarnings("error")
 
 WARM = 5
 PRELUDE = """
