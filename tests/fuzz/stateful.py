@@ -29,7 +29,9 @@ class Layer(torch.nn.Module):
     def __init__(self, value):
         super().__init__()
         self.weight = torch.nn.Parameter(full(value))
+        self.register_buffer("shift", full(0))
     def forward(self, x):
+        x = x + self.shift
         return x + self.weight if self.flag or not self.training else x - self.weight
 
 def make_helper():
@@ -87,6 +89,7 @@ CHANGES = [
     "argument = lambda: table['a'].view(2)",
     "argument = lambda: full({n})",
     "model[{n} % 2].flag = {n} > 4",
+    "model[{n} % 2].shift = pool[{n} % 4]",
     "Layer.flag = {n} > 4",
     "model.train({n} > 4)",
     "model[0].weight.requires_grad_({n} > 4)",

@@ -14,7 +14,7 @@ is_same = facts._is_same_value
 FAULTS = {
     "arrays": ("array", [(survey, "_digest", lambda data: 0)]),
     "lengths": ("shifts[1:]", [(facts.Facts, "length", lambda self, container, place: None)]),
-    "new attributes": ("].flag", [(facts.Facts, "names", lambda self, mapping, place: tuple(mapping))]),
+    "new attributes": ("].flag", [(facts.Facts, "names", lambda self, mapping, place: list(mapping))]),
     "numbers": ("settings.k", [(facts, "_is_same_value", lambda a, b: type(a) is int or is_same(a, b))]),
     "storage": ("].data|.detach()", [(survey, "_TENSOR_STATE", ("_layout", "_layout", "_history"))]),
     "aliasing": (

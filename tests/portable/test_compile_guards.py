@@ -121,6 +121,23 @@ READS = {
     "tensor's attribute": ("w = ones(2)\nw.k = 2", "return x * w.k", "w.k = 3"),
     "requires_grad": ("w = ones(2)", "return x * (1 + w.requires_grad)", "w.requires_grad_()"),
     "module's flag": ("m = nn.Sequential(Scaled())", "return m(x)", "m[0].flag = True"),
+    "buffer": (
+        "m = nn.Module()\nm.register_buffer('b', ones(2))\nold = m.b",
+        "return x * m.b",
+        "m.b = ones(3)",
+    ),
+    "layer's buffer": (
+        "m = nn.BatchNorm1d(2, affine=False).eval()\nold = m.running_mean",
+        "return m(x[None])",
+        "m.running_mean = ones(3)",
+    ),
+    "name that a layer makes up": ("m = nn.ParameterList([2])", "return x * m[0]", "m[0] = 3"),
+    "name that a hook makes up": (
+        "m = nn.utils.spectral_norm(nn.Linear(2, 2)).eval().requires_grad_(False)\n"
+        "(hook,) = m._forward_pre_hooks.functions()\ndel m.weight_u\nm.weight_u = old = ones(2)",
+        "return hook.weight(m, False)",
+        "m.weight_u = ones(3)",
+    ),
     "layer's setting": ("m = nn.LeakyReLU(0.5)", "return m(-x)", "m.negative_slope = 0.25"),
     "dropout's p": ("m = nn.Dropout(0.0)", "return m(x)", "m.p = 1.0"),
     "new layer": ("m = nn.Sequential(Scaled())", "return m(x)", "m.append(nn.Tanh())"),

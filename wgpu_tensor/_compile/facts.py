@@ -8,9 +8,9 @@ from __future__ import annotations
 import weakref
 from collections.abc import Callable, Collection, Hashable, Iterable
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial, reduce
 from itertools import chain, compress, repeat
-from operator import call, getitem, ne
+from operator import attrgetter, call, iadd, itemgetter, ne
 from types import CellType
 from typing import Any, NamedTuple
 
@@ -62,52 +62,77 @@ class Place(NamedTuple):
 
 
 class _Column:
-    """Facts that one kind of read checks: what to read each from, and what was found."""
+    """Facts that one kind of read checks: what to read them from, and what was found."""
 
     def __init__(self) -> None:
         self.sources: list[Any] = []
-        self.keys: list[Any] = []
         self.found: list[Any] = []
         self.places: list[Place] = []
 
-    def add(self, source: Any, key: Any, found: Any, place: Place) -> Any:
+    def add(self, source: Any, found: Any, place: Place) -> Any:
         self.sources.append(source)
-        self.keys.append(key)
         self.found.append(found)
         self.places.append(place)
         return found
+
+    def first_unequal(self, read: Callable[[Any], Any]) -> Place | None:
+        now = list(map(read, self.sources))
+        return None if now == self.found else next(compress(self.places, map(ne, now, self.found)))
+
+
+class _KeyedColumn(_Column):
+    """Items or attributes. One getter reads all those of one source, which is far quicker than one each."""
+
+    def __init__(self, getter: Callable[..., Callable[[Any], tuple[Any, ...]]]) -> None:
+        super().__init__()
+        self.getters: list[Callable[[Any], tuple[Any, ...]]] = []
+        self._getter = lru_cache(None)(getter)
+        self._groups: dict[int, tuple[Any, list[tuple[Any, Any, Place]]]] = {}
+
+    def add_keyed(self, owner: Any, key: Any, found: Any, place: Place) -> Any:
+        self._groups.setdefault(id(owner), (owner, []))[1].append((key, found, place))
+        return found
+
+    def seal(self, source_of: Callable[[Any], Any]) -> None:
+        for owner, facts in self._groups.values():
+            # A getter of a single key would not give a tuple.
+            keys, found, places = zip(*(facts if len(facts) > 1 else facts * 2), strict=True)
+            self.sources.append(source_of(owner))
+            self.getters.append(self._getter(*keys))
+            self.found += found
+            self.places += places
+        self._groups.clear()
 
 
 class _Columns:
     def __init__(self) -> None:
         # Compared by identity.
-        self.items, self.attributes, self.results, self.contents = (_Column() for _ in range(4))
-        self.containers: list[Collection[Any]] = []  # whose items, end to end, are the contents
+        self.items, self.attributes = _KeyedColumn(itemgetter), _KeyedColumn(attrgetter)
+        self.results, self.contents = _Column(), _Column()  # the contents of the sources, end to end
         # Compared by equality.
         self.empty, self.lengths, self.names, self.summaries = (_Column() for _ in range(4))
+        self.all_names: list[Any] = []  # end to end; the lengths say where each mapping's names stop
 
     @property
     def by_identity(self) -> tuple[_Column, ...]:
-        return self.items, self.attributes, self.results, self.contents
+        return self.items, self.attributes, self.contents, self.results
 
     def read(self, count: int) -> Array:
         items, attributes = self.items, self.attributes
-        values = chain(
-            map(getitem, items.sources, items.keys),
-            map(getattr, map(call, attributes.sources), attributes.keys, repeat(MISSING)),
-            map(call, self.results.sources),
-            chain.from_iterable(self.containers),
+        groups = chain(
+            map(call, items.getters, items.sources),
+            map(call, attributes.getters, map(call, attributes.sources)),
+            self.contents.sources,
+            [map(call, self.results.sources)],
         )
-        return np.fromiter(values, object, count)
+        return np.fromiter(reduce(iadd, groups, []), object, count)
 
     def first_unequal(self) -> Place | None:
         if any(self.empty.sources):
             return next(compress(self.empty.places, self.empty.sources))
-        for column, read in ((self.lengths, len), (self.names, tuple), (self.summaries, call)):
-            now = list(map(read, column.sources))
-            if now != column.found:
-                return next(compress(column.places, map(ne, now, column.found)))
-        return None
+        if list(chain.from_iterable(self.names.sources)) != self.all_names:
+            return self.names.first_unequal(list) or Place("")
+        return self.lengths.first_unequal(len) or self.summaries.first_unequal(call)
 
 
 class Facts:
@@ -123,35 +148,43 @@ class Facts:
     def item(self, mapping: Any, key: Any, place: Place) -> Any:
         if key not in mapping:
             return self.result(partial(mapping.get, key, MISSING), place)
-        return self._noted.items.add(mapping, key, mapping[key], place)
+        return self._noted.items.add_keyed(mapping, key, mapping[key], place)
 
     def attribute(self, owner: Any, name: str, place: Place) -> Any:
-        return self._noted.attributes.add(reference(owner), name, getattr(owner, name, MISSING), place)
+        found = getattr(owner, name, MISSING)
+        if found is MISSING:
+            return self.result(partial(_attribute_of, reference(owner), name), place)
+        return self._noted.attributes.add_keyed(owner, name, found, place)
 
     def result(self, function: Callable[[], Any], place: Place) -> Any:
-        return self._noted.results.add(function, None, function(), place)
+        return self._noted.results.add(function, function(), place)
 
     def length(self, container: Collection[Any], place: Place) -> None:
-        (self._noted.lengths if len(container) else self._noted.empty).add(
-            container, None, len(container), place
-        )
+        (self._noted.lengths if len(container) else self._noted.empty).add(container, len(container), place)
 
     def contents(self, container: Collection[Any], places: Iterable[Place]) -> list[Any]:
         """Of a container whose length has been noted."""
-        noted, items = self._noted, list(container)
+        column, items = self._noted.contents, list(container)
         if items:
-            noted.containers.append(container)
-            noted.contents.found += items
-            noted.contents.places += (place for place, _ in zip(places, items, strict=False))
+            column.sources.append(container)
+            column.found += items
+            column.places += (place for place, _ in zip(places, items, strict=False))
         return items
 
-    def names(self, mapping: Any, place: Place) -> tuple[Any, ...]:
-        return self._noted.names.add(mapping, None, tuple(mapping), place)
+    def names(self, mapping: Any, place: Place) -> list[Any]:
+        names = list(mapping)
+        self.length(mapping, place)
+        if names:
+            self._noted.names.add(mapping, names, place)
+            self._noted.all_names += names
+        return names
 
     def summary(self, function: Callable[[], Any], place: Place) -> None:
-        self._noted.summaries.add(function, None, function(), place)
+        self._noted.summaries.add(function, function(), place)
 
     def seal(self) -> None:
+        self._noted.items.seal(lambda mapping: mapping)
+        self._noted.attributes.seal(reference)
         for column in self._noted.by_identity:
             self._found += column.found
             self.places += column.places
@@ -188,7 +221,7 @@ class Facts:
             if unequal := columns.first_unequal():
                 return [unequal]
             now = columns.read(len(found))
-        except (LookupError, ValueError, RuntimeError):  # a name was deleted, or another thread is at work
+        except (LookupError, AttributeError, ValueError, RuntimeError):  # deleted, or in use by a thread
             return [Place("")]
         addresses = now.tobytes()
         if addresses == self._addresses:
@@ -204,6 +237,10 @@ class Facts:
 def _is_same_value(first: Any, second: Any) -> bool:
     key = value_key(first)
     return key is not None and key == value_key(second)
+
+
+def _attribute_of(owner: Callable[[], Any], name: str) -> Any:
+    return getattr(owner(), name, MISSING)
 
 
 def reference(owner: Any) -> Callable[[], Any]:

@@ -66,7 +66,8 @@ class Mentions:
         self.in_library: set[str] = set()  # the attributes that this library's code mentions
         self.globals: dict[int, tuple[dict[str, Any], set[str]]] = {}
         self.imports: set[str] = set()
-        self.is_reflective = False  # whether code may have made up an attribute's name
+        self.is_reflective = False  # whether the user's code may have made up an attribute's name
+        self.reflective_modules: set[str] = set()  # those of this library whose code may have
         self.unmasks_floats = False  # whether it may tell a `Varying` from a float, or read its value unseen
 
     def __len__(self) -> int:
@@ -74,24 +75,25 @@ class Mentions:
 
     def add_library(self, code: CodeType, namespace: dict[str, Any]) -> None:
         self.codes[id(code)] = code
-        self.in_library.update(code.co_names, _strings(code))
-        self._globals_of(namespace).update(namespace.keys() & code.co_names)
+        used = namespace.keys() & code.co_names
+        tables = [namespace[name] for name in used if type(namespace[name]) is tuple]
+        self.in_library.update(code.co_names, _strings(code.co_consts), _strings(tables))
+        self._globals_of(namespace).update(used)
+        if "getattr" in code.co_names and "getattr" in _reflections(_instructions(code)):
+            self.reflective_modules.add(namespace["__name__"])
 
     def add_user(self, code: CodeType, namespace: dict[str, Any]) -> None:
         self.codes[id(code)] = self.users[id(code), id(namespace)] = code
-        self.attributes.update(_strings(code))
+        self.attributes.update(_strings(code.co_consts))
         self.unmasks_floats |= (
             any(map(unmasks_floats, constants_of(code.co_consts))) or "__class__" in code.co_names
         )
-        steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
-        for at, step in enumerate(steps):
-            self.is_reflective |= step.opname == "MATCH_CLASS"
+        steps = _instructions(code)
+        self.is_reflective |= any(_reflections(steps))
+        for step in steps:
             if step.opcode not in dis.hasname:
                 continue
             name = step.argval
-            if name in _REFLECTIVE:
-                following = " ".join(each.opname for each in steps[at + 1 : at + 10])
-                self.is_reflective |= not (name.endswith("attr") and _BY_CONSTANT.match(following))
             if step.opname == "IMPORT_NAME":
                 self.imports.update((name, name.partition(".")[0], namespace.get("__package__") or ""))
                 self.imports.add(f"{namespace.get('__package__')}.{name}")  # if it is relative
@@ -114,9 +116,24 @@ class Mentions:
         return min(found, key=lambda each: each[0])[1] if found else None
 
 
-def _strings(code: CodeType) -> Iterator[str]:
+def _instructions(code: CodeType) -> list[dis.Instruction]:
+    return [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+
+
+def _reflections(steps: list[dis.Instruction]) -> Iterator[str]:
+    """The ways in which code reaches attributes whose names it does not spell out."""
+    for at, step in enumerate(steps):
+        if step.opname == "MATCH_CLASS":
+            yield step.opname
+        elif step.opcode in dis.hasname and step.argval in _REFLECTIVE:
+            following = " ".join(each.opname for each in steps[at + 1 : at + 10])
+            if not (step.argval.endswith("attr") and _BY_CONSTANT.match(following)):
+                yield step.argval
+
+
+def _strings(constants: Any) -> Iterator[str]:
     """Any word may be given to `getattr`, or be a field of a format."""
-    for each in constants_of(code.co_consts):
+    for each in constants_of(constants):
         if isinstance(each, str) and not re.search(r"\s", each):
             yield from re.findall(r"\w+", each)
 

@@ -308,6 +308,9 @@ class Survey:
         # What a replay reads again for itself, unless the user's code has its own way to it.
         supplied = getattr(kind, "_supplied_state", None)
         summaries = supplied(value) if supplied else {}
+        # A layer may make up the names of its own attributes, and a hook those of a module's weights.
+        reads_any = any(base.__module__ in mentions.reflective_modules for base in kind.__mro__)
+        reads_tensors = Origin.LIBRARY in origins and bool(mentions.reflective_modules)
 
         def is_wanted(key: str, held: Any) -> bool:
             if key in summaries and key not in self._names:
@@ -319,6 +322,8 @@ class Survey:
                 return False
             if origin is Origin.CORE and callable(held):  # a user's function, as a kernel's derivative is
                 return not isinstance(held, np.ufunc)
+            if reads_any or (reads_tensors and isinstance(held, TensorState)):
+                return True
             return self._is_mentioned(key, held, origin) or (
                 Origin.LIBRARY in origins and key in mentions.in_library
             )
@@ -328,7 +333,8 @@ class Survey:
             self._passed_over.append(own)
             for key in self.facts.names(own, Place(name)):
                 if is_wanted(key, own.get(key)):
-                    self._item(own, key, key not in mentions.in_library or Origin.LIBRARY not in origins)
+                    is_ours = reads_any or (Origin.LIBRARY in origins and key in mentions.in_library)
+                    self._item(own, key, not is_ours)
         for base in kind.__mro__:
             for key, member in vars(base).items() if "__slots__" in vars(base) else ():
                 if isinstance(member, types.MemberDescriptorType) and is_wanted(

@@ -30,7 +30,7 @@ class _PackedMatrix(Module):
     @property
     def blocks(self) -> Tensor:
         """The packed weight, as uint8 of shape (rows, bytes per row)."""
-        return getattr(self, self._key)
+        return self._buffers[self._key]  # type: ignore[return-value]
 
     @property
     def weight(self) -> Tensor:
