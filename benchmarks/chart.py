@@ -8,7 +8,7 @@ import matplotlib
 from figures import OURS, Run
 from matplotlib.figure import Figure
 
-from wgpu_tensor._files import atomic_write
+from wgpu_tensor._support.files import atomic_write
 
 _GREY, _AHEAD, _BEHIND = "#7d8590", "#12929c", "#d9772f"
 _STYLE = dict.fromkeys(("text.color", "axes.labelcolor", "xtick.color", "ytick.color"), _GREY)

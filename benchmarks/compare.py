@@ -35,7 +35,7 @@ import scaling
 import workloads
 from figures import LLAMA_CPP, OURS, TORCH_CPU, Row, Run
 
-from wgpu_tensor._files import check_writable
+from wgpu_tensor._support.files import check_writable
 
 GROUPS = {name: list(group) for name, group in workloads.GROUPS.items()}
 GROUPS |= {"language": ["language"], "scaling": list(scaling.PAIRS), "limits": list(limits.PROBES)}

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from workloads import GROUPS
 
-from wgpu_tensor._files import atomic_write
+from wgpu_tensor._support.files import atomic_write
 
 OURS, TORCH_CPU, TORCH_CUDA, LLAMA_CPP = "wgpu_tensor", "torch-cpu", "torch-cuda", "llama.cpp"
 

@@ -16,9 +16,9 @@ from zero_models import LLAMA_8B, SMOLLM2, Sizes, write_model
 
 import wgpu_tensor as torch
 from wgpu_tensor import Tensor
-from wgpu_tensor._devices import gpu_executor
+from wgpu_tensor._executors.registry import gpu_executor
 from wgpu_tensor._graph.block_formats import FORMATS
-from wgpu_tensor._ops.quantized import quantized_linear
+from wgpu_tensor._ops.products.quantized import quantized_linear
 from wgpu_tensor.models import Llama
 from wgpu_tensor.nn import functional as F
 

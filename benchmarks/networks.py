@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from workloads import CHARACTERS, Workload
 
-from wgpu_tensor._files import atomic_write
+from wgpu_tensor._support.files import atomic_write
 
 # A network's function, and the parameters that training changes.
 Network: TypeAlias = tuple[Callable[[Any], Any], list[Any]]

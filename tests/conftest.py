@@ -6,30 +6,30 @@ from dataclasses import replace
 
 import pytest
 
-from wgpu_tensor import _devices
 from wgpu_tensor._conformance.variants import SMALL_BINDING_BYTES, reconfigured
-from wgpu_tensor._kernels import variants
+from wgpu_tensor._executors import registry
+from wgpu_tensor._executors.webgpu.kernels import variants
 
-pytest.register_assert_rewrite("core.oracle")
+pytest.register_assert_rewrite("support.oracle")
 # PyTorch's threads spin while they wait, which starves a software driver and other workers.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
 @contextmanager
 def default_device(name):
-    before = _devices.get_default_device()
-    _devices.set_default_device(name)
+    before = registry.get_default_device()
+    registry.set_default_device(name)
     try:
         yield name
     finally:
-        _devices.set_default_device(before)
+        registry.set_default_device(before)
 
 
 @pytest.fixture
 def gpu():
     """The GPU's executor, as the default device. With no adapter this is an error, never a skip."""
     with default_device("webgpu"):
-        yield _devices.gpu_executor()
+        yield registry.gpu_executor()
 
 
 @pytest.fixture(params=["webgpu", "cpu"])
@@ -49,6 +49,6 @@ def kernel_variants(request, gpu):
 
 @pytest.fixture
 def small_bindings(gpu):
-    """Shrinks the binding limit, so that tensors of a few KiB have to run in windows."""
+    """Shrinks the binding limit, so that tensors of a few KiB have to run in chunks."""
     with reconfigured(gpu, binding_bytes=SMALL_BINDING_BYTES):
         yield SMALL_BINDING_BYTES

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from . import _missing
+from ._api.namespaces import publish
 from ._graph.device import device as _Device
 from .cuda import current_device as current_device_index
 from .cuda import (
@@ -37,4 +37,4 @@ def current_accelerator(check_available: bool = False) -> _Device | None:
     return _Device("webgpu") if is_available() else None
 
 
-_missing.explain_in(globals())
+publish(globals())

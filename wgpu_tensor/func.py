@@ -1,7 +1,7 @@
 """Transforms of functions: gradients, Jacobians and vectorized maps. They nest in any order."""
 
-from . import _missing
-from ._transforms import grad, grad_and_value, hessian, jacfwd, jacrev, jvp, vjp, vmap
+from ._api.namespaces import publish
+from ._capture.transforms import grad, grad_and_value, hessian, jacfwd, jacrev, jvp, vjp, vmap
 from .nn._stateless import functional_call, stack_module_state
 
 __all__ = [
@@ -17,4 +17,4 @@ __all__ = [
     "vmap",
 ]
 
-_missing.explain_in(globals())
+publish(globals())

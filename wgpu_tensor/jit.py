@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, TypeVar
 
-from . import _missing
+from ._api.namespaces import publish
 
 __all__ = ["export", "ignore", "is_scripting", "is_tracing", "script", "unused"]
 
@@ -41,4 +41,4 @@ def is_tracing() -> bool:
     return False
 
 
-_missing.explain_in(globals())
+publish(globals())

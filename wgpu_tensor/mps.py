@@ -1,6 +1,6 @@
 """`cuda` under the name that scripts for Apple's GPUs use."""
 
-from . import _missing
+from ._api.namespaces import publish
 from .cuda import device_count, empty_cache, is_available, manual_seed, synchronize
 from .cuda import memory_allocated as current_allocated_memory
 from .cuda import memory_reserved as driver_allocated_memory
@@ -15,4 +15,4 @@ __all__ = [
     "synchronize",
 ]
 
-_missing.explain_in(globals())
+publish(globals())

@@ -17,10 +17,11 @@ from dataclasses import dataclass, replace
 from enum import Enum
 from typing import Any, Self
 
-from . import _devices, _missing
-from ._files import atomic_write
+from ._api.namespaces import publish
+from ._executors import registry
 from ._runtime.backend import TIMESTAMPS
 from ._runtime.timing import Timed, Timeline
+from ._support.files import atomic_write
 
 __all__ = ["KernelEvent", "KernelEvents", "ProfilerActivity", "profile", "record_function"]
 
@@ -103,7 +104,7 @@ class profile:
         with_flops: bool = False,
         with_stack: bool = False,
         profile_memory: bool = False,
-        device: _devices.DeviceLike = None,
+        device: registry.DeviceLike = None,
     ) -> None:
         self._device = device
         self._on_trace_ready = on_trace_ready
@@ -112,7 +113,7 @@ class profile:
 
     def start(self) -> None:
         """Starts to record, as entering the `with` block does."""
-        self._executor = _devices.gpu_executor(_devices.executor_for(self._device or "webgpu").device.index)
+        self._executor = registry.gpu_executor(registry.executor_for(self._device or "webgpu").device.index)
         gpu = self._executor.gpu
         if TIMESTAMPS not in gpu.limits.features:
             raise RuntimeError(
@@ -240,4 +241,4 @@ def record_function(name: str) -> Iterator[None]:
             each._blocks.append((name, start, time.perf_counter_ns()))
 
 
-_missing.explain_in(globals())
+publish(globals())

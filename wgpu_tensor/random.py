@@ -6,9 +6,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from . import _missing
+from ._api.namespaces import publish
 from ._core import run_eagerly
-from ._ops.random import default_generator, get_rng_state, initial_seed, manual_seed, seed, set_rng_state
+from ._ops.random.generator import (
+    default_generator,
+    get_rng_state,
+    initial_seed,
+    manual_seed,
+    seed,
+    set_rng_state,
+)
 
 __all__ = [
     "default_generator",
@@ -34,4 +41,4 @@ def fork_rng(devices: Any = None, enabled: bool = True, device_type: str = "cuda
             set_rng_state(state)
 
 
-_missing.explain_in(globals())
+publish(globals())

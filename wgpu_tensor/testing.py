@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from . import _missing
-from ._devices import DeviceLike
+from ._api.namespaces import publish
+from ._executors.registry import DeviceLike
 from ._graph import dtypes, host
 from ._graph.layout import contiguous_format
 from ._graph.layout import memory_format as MemoryFormat
-from ._ops import random
-from ._ops.arguments import new_shape
-from ._ops.arithmetic import complex_
-from ._ops.creation import tensor
+from ._ops.base.arguments import new_shape
+from ._ops.base.creation import tensor
+from ._ops.elementwise.arithmetic import complex_
+from ._ops.random import generator as random
 from ._tensor import Tensor
 
 __all__ = ["assert_close", "make_tensor"]
@@ -163,4 +163,4 @@ def make_tensor(
     return result.detach().requires_grad_(requires_grad)
 
 
-_missing.explain_in(globals())
+publish(globals())

@@ -1,6 +1,6 @@
 // Orthogonal polynomials at x, of the degree that is the whole part of n. A negative degree gives zero.
 
-// Keep in step with `_HIGHEST_DEGREE` in _ops/orthogonal.py, which refuses more.
+// Keep in step with `_HIGHEST_DEGREE` in _ops/special/orthogonal.py, which refuses more.
 const HIGHEST_RECURRENCE_DEGREE = 8000.0f;
 
 fn of_valid_degree(n: f32, value: f32) -> f32 { return where_f32(lt_f32(-1.0, n), value, 0.0); }

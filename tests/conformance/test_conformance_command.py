@@ -5,17 +5,16 @@ import os
 import shlex
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
+from support.paths import FIXTURES, ROOT
 
 from wgpu_tensor._cli import conformance, main
 from wgpu_tensor._conformance import matrix
 from wgpu_tensor._conformance.case import Case
 from wgpu_tensor._conformance.report import read_report
 
-ROOT = Path(__file__).parents[2]
-VERSION_1 = ROOT / "tests" / "fixtures" / "conformance_report_v1.json"
+VERSION_1 = FIXTURES / "conformance_report_v1.json"
 PUBLISHED = ROOT / "docs" / "conformance"
 
 

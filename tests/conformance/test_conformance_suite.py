@@ -11,7 +11,7 @@ from wgpu_tensor._conformance.accuracy import errors_in_ulp
 from wgpu_tensor._conformance.checking import check
 from wgpu_tensor._conformance.suite import all_cases
 
-# tests/portable has the kernels' cases, where browsers run them too.
+# tests/system/portable has the kernels' cases, where browsers run them too.
 QUICK = [case for table in (elementwise_cases, trap_cases) for case in table.cases() if case.is_quick]
 
 

@@ -1,7 +1,7 @@
-"""The lint finds each trap. tests/browser/test_generated_wgsl.py runs it on every shader."""
+"""The lint finds each trap. tests/system/browser/test_generated_wgsl.py runs it on every shader."""
 
 import pytest
-from conformance.wgsl_lint import lint
+from support.wgsl_lint import lint
 
 BUFFERS = "".join(f"@group(0) @binding({n}) var<storage, read> b{n}: array<u32>;" for n in range(9))
 

@@ -1,5 +1,5 @@
 import pytest
-from core.oracle import like_torch, noise
+from support.oracle import like_torch, noise
 
 
 def scaled_cube(torch):

@@ -2,7 +2,7 @@ import gc
 import weakref
 
 import pytest
-from core.oracle import like_torch, noise
+from support.oracle import like_torch, noise
 
 import wgpu_tensor
 

@@ -4,7 +4,7 @@ import sys
 import warnings
 
 import pytest
-from stress.child_process import printed_by
+from support.child_process import printed_by
 
 import wgpu_tensor as torch
 from wgpu_tensor import autograd

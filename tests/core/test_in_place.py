@@ -1,5 +1,5 @@
 import pytest
-from core.oracle import DTYPES, Case, between, cases, each_case, each_placement, like_torch, of
+from support.oracle import DTYPES, Case, between, cases, each_case, each_placement, like_torch, of
 
 import wgpu_tensor
 

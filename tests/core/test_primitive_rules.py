@@ -1,49 +1,31 @@
 """Nested transforms, over a table of functions that between them reach every primitive."""
 
 import gc
+import importlib
+import pkgutil
 
 import pytest
 import torch
-from core.oracle import Case, Operand, assert_close
+from support.oracle import Case, Operand, assert_close
 
 import wgpu_tensor
-from wgpu_tensor._autograd.levels import BatchLevel
-from wgpu_tensor._cpu.functions import FUNCTIONS
-from wgpu_tensor._graph.factorization import CHOLESKY_PANEL, LU_PANEL, QR_PANEL, SUBSTITUTE
-from wgpu_tensor._graph.primitives import (
-    ATTENTION_SWEEP,
-    CHOOSE,
-    DEPTHWISE,
-    DEQUANTIZE,
-    EMPTY,
-    FILL,
-    GATE,
-    INT8_MATMUL,
-    IOTA,
-    PADDED_PATCH_MATMUL,
-    PATCH_MATMUL,
-    QUANTIZED_MATMUL,
-    Custom,
-    Pointwise,
-    Primitive,
-    View,
-)
-from wgpu_tensor._kernels.lower import KERNELS
+from wgpu_tensor import _ops
+from wgpu_tensor._core.autograd.levels import BatchLevel
+from wgpu_tensor._core.gate import CHOOSE
+from wgpu_tensor._executors.numpy.functions import FUNCTIONS
+from wgpu_tensor._executors.webgpu.kernels.lower import KERNELS
+from wgpu_tensor._graph.primitives import Custom, Pointwise, Primitive, View
 
-WITHOUT_OPERANDS = {EMPTY, FILL, GATE, IOTA}
+WITHOUT_OPERANDS = {"empty", "fill", "gate", "iota"}
 # These run only inside composites and rules, where no tape or transform sees them.
-WITHOUT_RULES = {
-    *WITHOUT_OPERANDS,
-    PATCH_MATMUL,
-    PADDED_PATCH_MATMUL,
-    ATTENTION_SWEEP,
-    DEPTHWISE,
-    INT8_MATMUL,
-    CHOOSE,
-}
-WITHOUT_RULES |= {CHOLESKY_PANEL, LU_PANEL, QR_PANEL, SUBSTITUTE}
-
-QUANTIZED = {DEQUANTIZE, QUANTIZED_MATMUL}  # PyTorch is no oracle for these; see test_quantized_kernels.py
+WITHOUT_RULES = {"patch_matmul", "padded_patch_matmul", "attention_sweep", "depthwise", "int8_matmul"}
+WITHOUT_RULES |= {"cholesky_panel", "lu_panel", "qr_panel", "substitute", "reinterpret", *WITHOUT_OPERANDS}
+# Ops choose these only where the executor has them, and where they fit a binding.
+OPTIONAL = {"depthwise", "int8_matmul", "padded_patch_matmul", "reinterpret"}
+QUANTIZED = {
+    "dequantize",
+    "quantized_matmul",
+}  # PyTorch is no oracle for these; see test_quantized_kernels.py
 
 # Functions of `x`, whose shape is (3, 4) and whose values lie between 0.2 and 0.8.
 STRUCTURAL = [
@@ -170,26 +152,35 @@ def test_one_nesting_on_the_gpu(code, name, gpu):
     check(code, name)
 
 
-def all_primitives():
+def all_primitives(but=()):
+    for module in pkgutil.walk_packages(_ops.__path__, "wgpu_tensor._ops."):
+        importlib.import_module(module.name)
     found = (each for each in gc.get_objects() if issubclass(type(each), Primitive))
-    return {each for each in found if type(each) is not Custom}
+    return [
+        each for each in found if type(each) is not Custom and each is not CHOOSE and each.name not in but
+    ]
+
+
+def with_kernels(but=()):
+    return [each for each in all_primitives(but) if not isinstance(each, View) and each.composite is None]
 
 
 def test_every_primitive_has_every_rule():
-    for primitive in all_primitives() - WITHOUT_RULES:
-        assert None not in (primitive.vjp, primitive.jvp, primitive.batch), primitive
+    for primitive in all_primitives(but=WITHOUT_RULES):
+        assert primitive.vjp and primitive.jvp and primitive.batch, primitive
 
 
-def test_every_primitive_runs_on_both_devices_and_in_windows():
-    chosen_only_where_they_fit = {CHOOSE, DEPTHWISE, INT8_MATMUL, PADDED_PATCH_MATMUL}
-    for primitive in all_primitives() - WITHOUT_OPERANDS - chosen_only_where_they_fit:
-        if isinstance(primitive, View) or primitive.composite is not None:
-            continue
+def test_every_primitive_runs_on_both_executors_and_in_chunks():
+    for primitive in with_kernels(but=WITHOUT_OPERANDS | OPTIONAL):
         is_pointwise = isinstance(primitive, Pointwise)
-        assert is_pointwise or primitive in KERNELS, primitive
-        on_cpu = primitive in FUNCTIONS or (is_pointwise and primitive.numpy is not None)
-        assert on_cpu or primitive is ATTENTION_SWEEP, primitive  # the CPU keeps attention's scores
-        assert primitive.in_windows is not None, primitive
+        assert is_pointwise or primitive.name in KERNELS, primitive
+        on_cpu = primitive.name in FUNCTIONS or (is_pointwise and primitive.numpy is not None)
+        assert on_cpu or primitive.name == "attention_sweep", primitive  # the CPU keeps attention's scores
+        assert primitive.in_chunks is not None, primitive
+
+
+def test_every_row_of_an_executor_has_its_primitive():
+    assert {*KERNELS, *FUNCTIONS} - {each.name for each in all_primitives()} == {"custom"}
 
 
 @pytest.mark.parametrize("device", ["cpu"], indirect=True)
@@ -205,5 +196,5 @@ def test_the_table_reaches_every_primitive(device, monkeypatch):
         transformed(wgpu_tensor, code, "vmap(grad)")
     # Attention is a composite under a transform. Random numbers have no oracle in PyTorch. Only the
     # table's run on the GPU changes device.
-    missed = {each.name for each in all_primitives() - WITHOUT_RULES - QUANTIZED} - reached
+    missed = {each.name for each in all_primitives(but=WITHOUT_RULES | QUANTIZED)} - reached
     assert missed == {"attention", "random_bits", "transfer"}

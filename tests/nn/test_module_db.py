@@ -12,8 +12,8 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
-from core.oracle import TOLERANCES, Snapshot, noise, snapshot
-from nn.sampling import ALL_SAMPLES
+from support.gpu_samples import ALL_SAMPLES
+from support.oracle import TOLERANCES, Snapshot, noise, snapshot
 from torch.testing._internal.common_modules import ModuleErrorEnum, module_db
 
 import wgpu_tensor

@@ -5,8 +5,8 @@ import pickle
 from collections import OrderedDict
 
 import pytest
-from core.oracle import Counted, assert_close, like_torch, noise
-from portable.replays import Watched
+from support.oracle import Counted, assert_close, like_torch, noise
+from support.replays import Watched
 
 import wgpu_tensor
 

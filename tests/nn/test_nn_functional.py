@@ -5,7 +5,8 @@ import zlib
 import numpy as np
 import pytest
 import torch
-from core.oracle import (
+from support.gpu_samples import ALL_SAMPLES
+from support.oracle import (
     INF,
     NAN,
     Case,
@@ -19,7 +20,6 @@ from core.oracle import (
     noise,
     of,
 )
-from nn.sampling import ALL_SAMPLES
 
 import wgpu_tensor
 

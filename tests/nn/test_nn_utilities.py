@@ -5,8 +5,8 @@ import math
 import numpy as np
 import pytest
 import torch
-from core.oracle import assert_close, like_torch, noise
 from nn.test_module_protocol import raised, seeded
+from support.oracle import assert_close, like_torch, noise
 
 import wgpu_tensor
 

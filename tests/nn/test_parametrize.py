@@ -3,7 +3,7 @@
 import copy
 
 import pytest
-from core.oracle import like_torch, noise
+from support.oracle import like_torch, noise
 
 pytestmark = pytest.mark.parametrize("device", ["cpu"], indirect=True)  # none of this depends on the device
 

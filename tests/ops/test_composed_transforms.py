@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from core.oracle import Case, Operand, assert_close
+from support.oracle import Case, Operand, assert_close
 
 import wgpu_tensor
 

@@ -1,5 +1,5 @@
-from core.oracle import between, cases, each_case, of
-from op_tables import placements, rows
+from support.op_tables import placements, rows
+from support.oracle import between, cases, each_case, of
 
 CASES = [
     *cases(

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
-from core.oracle import Counted, Operand, between, each_case, of, resident
-from op_tables import placements, rows
+from support.op_tables import placements, rows
+from support.oracle import Counted, Operand, between, each_case, of, resident
 
 import wgpu_tensor
 from wgpu_tensor import fft

@@ -1,8 +1,8 @@
 """Functions with the arguments of PyTorch's kernels, and corners that OpInfo's samples do not reach."""
 
 import pytest
-from core.oracle import cases, each_case, like_torch, noise, of
-from op_tables import placements
+from support.op_tables import placements
+from support.oracle import cases, each_case, like_torch, noise, of
 
 import wgpu_tensor
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from core.oracle import Case, Operand
+from support.oracle import Case, Operand
 
 import wgpu_tensor
 

@@ -1,8 +1,8 @@
 """Each function of `torch.linalg` against PyTorch: values, gradients, strides and errors."""
 
 import pytest
-from core.oracle import cases, each_case, exactly, of
-from ops.op_tables import rows
+from support.op_tables import rows
+from support.oracle import cases, each_case, exactly, of
 
 # Far from singular, so that float32 agrees to its last few digits. `p` is also positive-definite.
 REGULAR = "L = torch.linalg; a = x + 6 * torch.eye(*x.shape[-2:]).flip(0); p = a @ a.mH / 9; "

@@ -3,12 +3,13 @@
 import numpy as np
 import pytest
 import torch
-from core.oracle import Case, Counted, Operand, resident
+from support.oracle import Case, Counted, Operand, resident
 
 import wgpu_tensor
 from wgpu_tensor import linalg
 from wgpu_tensor._conformance.variants import reconfigured
-from wgpu_tensor._kernels.factorization import PANEL_WIDTHS, tallest_panel
+from wgpu_tensor._executors.webgpu.kernels.factorization import tallest_panel
+from wgpu_tensor._ops.linalg.parts import PANEL_WIDTHS
 
 EPS = np.finfo(np.float32).eps
 on_cpu = pytest.mark.parametrize("device", ["cpu"], indirect=True)

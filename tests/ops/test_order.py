@@ -1,5 +1,5 @@
-from core.oracle import NAN, between, each_case, exactly, of
-from op_tables import placements, rows
+from support.op_tables import placements, rows
+from support.oracle import NAN, between, each_case, exactly, of
 
 DISTINCT = ["contiguous", "transposed", "offset"]  # PyTorch's order among ties is not defined for these ops
 WITH_NAN = exactly([[3, NAN, 1, 2, 7], [NAN, NAN, NAN, NAN, NAN], [5, 4, 0, -1, 2.5]])

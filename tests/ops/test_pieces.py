@@ -5,7 +5,7 @@ Their thresholds are lowered, so that small tensors take those forms.
 
 import pytest
 import torch
-from core.oracle import (
+from support.oracle import (
     Case,
     assert_close,
     assert_same,
@@ -19,8 +19,10 @@ from core.oracle import (
 )
 
 import wgpu_tensor
-from wgpu_tensor._compiler import fusion
-from wgpu_tensor._ops import bilinear, pieces, products
+from wgpu_tensor._executors.webgpu.planner import fusion
+from wgpu_tensor._ops.base import pieces
+from wgpu_tensor._ops.nn import bilinear
+from wgpu_tensor._ops.products import matrix_products as products
 
 
 @pytest.fixture

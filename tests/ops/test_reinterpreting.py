@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 import torch
-from core.oracle import DTYPES, Counted, cases, each_case, like_torch, resident
+from support.oracle import DTYPES, Counted, cases, each_case, like_torch, resident
 
 import wgpu_tensor
 

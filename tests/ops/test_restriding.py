@@ -4,8 +4,8 @@ import array
 
 import numpy as np
 import pytest
-from core.oracle import cases, each_case, like_torch
-from op_tables import placements
+from support.op_tables import placements
+from support.oracle import cases, each_case, like_torch
 
 import wgpu_tensor
 

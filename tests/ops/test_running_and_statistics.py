@@ -1,5 +1,5 @@
-from core.oracle import INF, NAN, between, each_case, exactly, indices, of
-from op_tables import placements, rows
+from support.op_tables import placements, rows
+from support.oracle import INF, NAN, between, each_case, exactly, indices, of
 
 WITH_NAN = exactly([[3, NAN, 1, 9, NAN], [NAN, NAN, NAN, NAN, NAN], [5, 5, 0, 0, 6.5]])
 

@@ -2,7 +2,7 @@ import math
 
 import numpy as np
 import pytest
-from core.oracle import Counted, resident
+from support.oracle import Counted, resident
 
 import wgpu_tensor as torch
 

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 import torch
-from core.oracle import INF, NAN, between, each_case, exactly, of
-from op_tables import placements, rows
+from support.op_tables import placements, rows
+from support.oracle import INF, NAN, between, each_case, exactly, of
 
 import wgpu_tensor
 

@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from core.oracle import DTYPES, Case
+from support.oracle import DTYPES, Case
 
 import wgpu_tensor
 

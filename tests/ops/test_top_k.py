@@ -3,7 +3,18 @@
 import numpy as np
 import pytest
 import torch
-from core.oracle import INF, NAN, REALS, Case, Counted, assert_close, each_case, like_torch, noise, resident
+from support.oracle import (
+    INF,
+    NAN,
+    REALS,
+    Case,
+    Counted,
+    assert_close,
+    each_case,
+    like_torch,
+    noise,
+    resident,
+)
 
 import wgpu_tensor
 from wgpu_tensor.models._sampling import Sampling

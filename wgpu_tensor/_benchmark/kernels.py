@@ -10,7 +10,7 @@ import numpy as np
 
 from .._graph.block_formats import FORMATS
 from .._graph.host import Array
-from .._ops.quantized import quantized_linear
+from .._ops.products.quantized import quantized_linear
 from .operands import Operand
 from .problem import Problem, Workload, doublings
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._cpu.blocks import dequantize
+from .._executors.numpy.blocks import dequantize
 from .._graph.block_formats import FORMATS
 from .._graph.host import Array
 

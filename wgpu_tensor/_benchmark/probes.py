@@ -5,8 +5,8 @@ from __future__ import annotations
 from functools import lru_cache
 
 from .. import webgpu
-from .._assets import asset_folder
-from .._user_kernel import Kernel
+from .._support.assets import read_shader
+from ..webgpu._kernel import Kernel
 from .operands import Operand
 from .problem import Problem, Workload, doublings
 
@@ -18,7 +18,7 @@ _DECAY = 1 - 2**-10  # so near 1 that a missing turn of the loop shows in the re
 
 @lru_cache(2)
 def _kernel(name: str, *inputs: str) -> Kernel:
-    source = (asset_folder("shaders") / "probes" / f"{name}.wgsl").read_text(encoding="utf-8")
+    source = read_shader(f"probe_{name}")
     return webgpu.kernel(source, inputs, name=name)
 
 

@@ -10,7 +10,7 @@ from collections.abc import AsyncIterator
 from .._benchmark import suite, table
 from .._benchmark.libraries import find_pytorch
 from .._benchmark.report import Row, finish_report, read_report, start_report, to_json
-from .._files import atomic_write, check_writable
+from .._support.files import atomic_write, check_writable
 from .arguments import seconds
 
 _SECONDS = 60

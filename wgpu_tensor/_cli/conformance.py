@@ -15,7 +15,7 @@ from .._conformance.case import Case, Outcome
 from .._conformance.report import make_report, read_report, to_json
 from .._conformance.suite import select, suite_name
 from .._conformance.supervisor import Supervisor
-from .._files import atomic_write, check_writable
+from .._support.files import atomic_write, check_writable
 from .arguments import seconds
 
 

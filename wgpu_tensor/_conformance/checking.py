@@ -7,11 +7,11 @@ import traceback
 
 import numpy as np
 
-from .. import _pytree
 from .._core import read, read_async
-from .._devices import gpu_executor
+from .._executors.registry import gpu_executor
 from .._graph import host
 from .._graph.host import Array
+from .._support import pytree
 from .._tensor import Tensor
 from ..webgpu import empty_cache
 from .accuracy import errors_in_ulp
@@ -25,7 +25,7 @@ _MOST_HALF_ULPS = 4
 
 def evaluate(case: Case, device: str, widen: bool = False) -> list[Tensor]:
     names = Operands(case.dtype, device, widen).names()
-    return _pytree.flatten(eval(case.code, names))[0]
+    return pytree.flatten(eval(case.code, names))[0]
 
 
 async def check(case: Case) -> Outcome:
@@ -46,7 +46,7 @@ async def check(case: Case) -> Outcome:
 
 
 def _compare(case: Case, result: Tensor, got: Array, expected: Tensor) -> Outcome:
-    if not result._executor.is_gpu or result.shape != expected.shape:
+    if not result.is_cuda or result.shape != expected.shape:
         return Outcome("wrong", detail=f"got {result.shape} on {result.device}, expected {expected.shape}")
     want = host.decode(read(expected), expected.dtype)
     errors = errors_in_ulp(got, want, result.dtype, case.floor)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from .._executors.webgpu.kernels.variants import PRODUCT_VARIANTS, TILES
 from .._graph.block_formats import FORMATS, WIDE_4, WIDE_8
-from .._kernels.variants import PRODUCT_VARIANTS, TILES
 from .case import ALL, COMPLEX, FLOATS, INEXACT, NUMBERS, ORDERED, REALS, Case
 
 _VARIANTS = ("gpu", "swiftshader", "lavapipe")

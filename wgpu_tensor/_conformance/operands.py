@@ -13,7 +13,7 @@ from wgpu_tensor import Tensor
 from .._graph import dtypes
 from .._graph.block_formats import FORMATS, WIDE_4, WIDE_8
 from .._graph.host import Array
-from .._ops.quantized import dequantize, int8_product, quantized_linear
+from .._ops.products.quantized import dequantize, int8_product, quantized_linear
 
 _SAMPLES = 1001
 _SEAMS = [0, 0.1, 0.5, 1, 1.5, 2, 2.5, 3, 10, 44, 89, 100, 1e4, 2**23 + 1, 2**31, 1e10, 1e20, 1e-20]

@@ -11,7 +11,7 @@ from typing import Any
 
 import wgpu_tensor
 
-from .._devices import gpu_executor
+from .._executors.registry import gpu_executor
 from .._runtime import adapters
 from .._runtime.sources import open_source
 from ..formats._refusals import refuse_lfs_pointer

@@ -7,9 +7,9 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from typing import Any
 
-from .._compiler.executor import GpuExecutor
-from .._kernels.tuning import Tuning
-from .._kernels.variants import VARIANTS
+from .._executors.webgpu.executor import GpuExecutor
+from .._executors.webgpu.kernels.tuning import Tuning
+from .._executors.webgpu.kernels.variants import VARIANTS
 
 SMALL_BINDING_BYTES = 4096
 WINDOWS = "windows"  # the adapter's own kernels, on tensors too large for one binding

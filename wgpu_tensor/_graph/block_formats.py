@@ -1,4 +1,4 @@
-"""The formats of quantized weights. shaders/blocks.wgsl gives the layout of each."""
+"""The formats of quantized weights. shaders/quantized/blocks.wgsl gives the layout of each."""
 
 from __future__ import annotations
 

@@ -48,8 +48,8 @@ class dtype:
     def __repr__(self) -> str:
         return f"torch.{self._name}"
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _named, (self._name,)
+    def __reduce__(self) -> str:
+        return self._name
 
     def to_real(self) -> dtype:
         """The dtype of this one's real part: itself, unless it is complex."""
@@ -58,10 +58,6 @@ class dtype:
     def to_complex(self) -> dtype:
         """The complex dtype whose parts hold this one's values."""
         return complex128 if self in (float64, complex128) else complex64
-
-
-def _named(name: str) -> dtype:
-    return BY_NAME[name]
 
 
 _bool = bool

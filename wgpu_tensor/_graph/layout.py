@@ -314,3 +314,8 @@ def likely_format(layout: Layout) -> memory_format:
             return contiguous_format
         reach = layout.strides[dim] * layout.shape[dim]
     return candidate
+
+
+def batch_part(layout: Layout) -> Layout:
+    """The layout of the first element of each matrix."""
+    return layout_of(layout.shape[:-2], layout.strides[:-2])

@@ -75,6 +75,14 @@ class Node:
         owner = self.owner()
         return (owner is not None and owner.node is self) or self.pin() is not None
 
+    @property
+    def op(self) -> str | None:
+        """Its primitive's name."""
+        return None if self.primitive is None else self.primitive.name
+
+    def source_nodes(self) -> list[Node]:
+        return [source[0] for source in self.sources if type(source) is tuple]
+
     def has_checks(self) -> bool:
         """Whether computing it can report bad data."""
         return self.primitive is not None and self.primitive.has_checks

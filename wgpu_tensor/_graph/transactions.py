@@ -1,6 +1,6 @@
 """Writes that stand or fall together: those of one backward pass, or of one optimizer step.
 
-`_compiler/recovery.py` takes them back when a flush fails.
+`_executors/webgpu/recovery.py` takes them back when a flush fails.
 """
 
 from __future__ import annotations

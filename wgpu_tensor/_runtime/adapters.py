@@ -57,7 +57,7 @@ def all_adapters() -> tuple[Adapter, ...]:
         from . import browser
 
         return tuple(browser.find_adapters(limits_to_request))
-    from . import native
+    from .native import backend as native
 
     return ranked(native.find_adapters(with_opengl=_requested() in ("gl", "opengl")))
 

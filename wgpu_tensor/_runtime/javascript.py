@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from pyodide.code import run_js
 from pyodide.ffi import can_run_sync, run_sync
 
-from .._assets import asset_folder
+from .._support.assets import asset_folder
 
 T = TypeVar("T")
 

@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from .._assets import asset_folder
+from .._support.assets import asset_folder
 from .notebooks import KERNEL_REQUIREMENTS, build_jupyterlite
 from .npm import copy_from_package
 from .own_wheel import make_wheel

@@ -6,7 +6,7 @@ import zipfile
 from importlib import metadata
 from pathlib import Path
 
-from .._assets import asset_folder
+from .._support.assets import asset_folder
 from .tools import require_modules, run_module
 
 # The site has these as files of its own, so a visitor need not download them twice.

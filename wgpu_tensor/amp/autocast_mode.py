@@ -6,10 +6,10 @@ import functools
 from collections.abc import Callable
 from typing import Any, Self, TypeVar, cast
 
-from .. import _pytree
+from .._core.mode import MODE, changed_mode
 from .._graph import dtypes
 from .._graph.device import device
-from .._mode import MODE, changed_mode
+from .._support import pytree
 from .._tensor import Tensor
 
 # fmt: off
@@ -95,7 +95,7 @@ def custom_fwd(fwd: Any = None, *, device_type: str, cast_inputs: dtypes.dtype |
     def forward(ctx: Any, *args: Any, **kwargs: Any) -> Any:
         ctx._autocast = MODE.get().autocast
         if cast_inputs is not None and ctx._autocast is not None:
-            args, kwargs = _pytree.mapped(converted, (args, kwargs))
+            args, kwargs = pytree.mapped(converted, (args, kwargs))
             ctx._autocast = None
         with changed_mode(autocast=ctx._autocast):
             return fwd(ctx, *args, **kwargs)

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from .._autograd.grad_mode import no_grad
 from .._core import run_eagerly, supplied
+from .._core.autograd.grad_mode import no_grad
 from .._graph import dtypes
 from .._graph.device import device as _device
 from .._tensor import Tensor

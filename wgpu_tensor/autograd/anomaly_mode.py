@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 
-from .._debugging import SWITCHES
+from .._support.debugging import SWITCHES
 
 __all__ = ["detect_anomaly", "set_detect_anomaly"]
 

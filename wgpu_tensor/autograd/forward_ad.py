@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from .._autograd.levels import DualLevel, JvpLevel, running_levels
+from .._core.autograd.levels import DualLevel, JvpLevel, running_levels
 from .._tensor import Tensor
 
 __all__ = ["UnpackedDualTensor", "dual_level", "make_dual", "unpack_dual"]

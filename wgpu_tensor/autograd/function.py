@@ -1,5 +1,5 @@
 """Operations whose derivatives the user writes."""
 
-from .._autograd.function import Function, FunctionCtx, once_differentiable
+from .._core.autograd.function import Function, FunctionCtx, once_differentiable
 
 __all__ = ["Function", "FunctionCtx", "once_differentiable"]

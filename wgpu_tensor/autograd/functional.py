@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from .. import _pytree
-from .. import _transforms as transforms
-from .._autograd.entry_points import seed_for
-from .._mode import changed_mode
+from .._capture import transforms
+from .._core.autograd.entry_points import seed_for
+from .._core.mode import changed_mode
+from .._support import pytree
 from .._tensor import Tensor
 
 __all__ = ["hessian", "hvp", "jacobian", "jvp", "vhp", "vjp"]
@@ -30,7 +30,7 @@ def _scalar(func: Callable[..., Tensor]) -> Callable[[Any], Tensor]:
 
 
 def _or_ones(v: Any, like: Any) -> Any:
-    return _pytree.mapped(lambda each: seed_for(each, None), like) if v is None else v
+    return pytree.mapped(lambda each: seed_for(each, None), like) if v is None else v
 
 
 def vjp(

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from .._autograd.entry_points import grad
+from .._core.autograd.entry_points import grad
 from .._graph import dtypes
 from .._graph.host import Array
-from .._ops.creation import tensor, zeros_like
-from .._ops.random import randn_like
+from .._ops.base.creation import tensor, zeros_like
+from .._ops.random.generator import randn_like
 from .._tensor import Tensor
 from . import forward_ad
 

@@ -8,19 +8,16 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypedDict
 
 import torch
-from torch._decomp import core_aten_decompositions
-from torch._dynamo.backends.common import aot_autograd
-from torch._functorch.partitioners import default_partition
-from torch._guards import TracingContext
 from torch.fx import GraphModule
 
-from .._devices import DeviceLike, executor_for
-from .._graph.executor import Executor
+from .._executors.interface import Executor
+from .._executors.registry import DeviceLike, executor_for
 from .._runtime.adapters import cpu_requested
 from ._operators import FIRST_RESULT, TABLE
 from ._program import Program, Roles
 from ._rewrites import fuse_rms_norms, save_less_for_attention
 from ._stages import Stages
+from ._torch_internals import TracingContext, aot_autograd, core_aten_decompositions, default_partition
 
 
 class Options(TypedDict, total=False):

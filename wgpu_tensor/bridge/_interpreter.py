@@ -10,16 +10,16 @@ from typing import Any
 import torch
 from torch.fx import Node
 from torch.fx.node import map_aggregate, map_arg
-from torch.utils._pytree import tree_map
 
 from .._core import run_eagerly
-from .._graph.executor import Executor
+from .._executors.interface import Executor
 from .._graph.layout import memory_format
-from .._ops.random import Generator
+from .._ops.random.generator import Generator
 from .._tensor import Tensor
 from ._metadata import DTYPES, NARROWER, dim_order, is_operator
 from ._operators import RANDOM, function_for
 from ._stages import Stages
+from ._torch_internals import tree_map
 from ._transfer import download, laid_out, upload
 
 Values = dict[Node, Any]

@@ -7,10 +7,10 @@ from typing import Any
 
 import torch
 from torch.fx import Node
-from torch.utils._pytree import tree_leaves
 
 from .._graph import dtypes
 from .._graph.layout import Shape, layout_of
+from ._torch_internals import OperatorBase, OpOverload, tree_leaves
 
 DTYPES = {getattr(torch, name): each for name, each in dtypes.BY_NAME.items() if each._kind}
 NARROWER = {torch.float64: torch.float32, torch.complex128: torch.complex64}
@@ -50,7 +50,7 @@ def fills_storage(tensor: torch.Tensor) -> bool:
 
 def is_operator(node: Node) -> bool:
     """Whether a call is one of PyTorch's ops, and not plain Python on numbers or tuples."""
-    if isinstance(node.target, torch._ops.OperatorBase):
+    if isinstance(node.target, OperatorBase):
         return True
     return node.target is not operator.getitem and bool(tensors_of(node))
 
@@ -58,7 +58,7 @@ def is_operator(node: Node) -> bool:
 def _is_view(node: Node) -> bool:
     if node.target is operator.getitem:
         return _is_view(node.args[0])
-    return isinstance(node.target, torch._ops.OpOverload) and node.target.is_view
+    return isinstance(node.target, OpOverload) and node.target.is_view
 
 
 def view_chain(node: Node) -> list[Node]:

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import torch
 from torch.fx import GraphModule, Node
 
-from .._compile import replayed_if_possible
-from .._graph.executor import Executor
-from .._mode import changed_mode
+from .._capture.compiled import replayed_if_possible
+from .._core.mode import changed_mode
+from .._executors.interface import Executor
 from .._tensor import Tensor
 from . import _tickets
 from ._interpreter import Interpreter, Values, downloaded, narrowed, run_in_pytorch

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from .._graph.executor import Executor
+from .._executors.interface import Executor
 from .._tensor import Tensor
 from ._transfer import Region, upload_region
 

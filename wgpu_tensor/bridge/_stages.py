@@ -14,6 +14,7 @@ from torch.fx import Graph, Node
 
 from ._metadata import NARROWER, fills_storage, is_operator, is_supported, tensors_of, view_chain
 from ._operators import function_for
+from ._torch_internals import OpOverload
 
 aten = torch.ops.aten
 
@@ -72,9 +73,7 @@ class Stages:
             return None
         if function_for(node) is None:
             # Ops that write, or that have other effects, come inside a wrapper whose name would say nothing.
-            return str(
-                next((each for each in node.args if isinstance(each, torch._ops.OpOverload)), node.target)
-            )
+            return str(next((each for each in node.args if isinstance(each, OpOverload)), node.target))
         operands = [(operand, each) for operand in node.all_input_nodes for each in tensors_of(operand)]
         if any(each.ndim and (each.is_floating_point() or each.is_complex()) for _, each in operands):
             # Beside such a tensor, PyTorch too rounds a float64 scalar before it computes.

@@ -8,13 +8,14 @@ import weakref
 import torch
 
 from .._tensor import Tensor
+from ._torch_internals import has_saved_tensor_hooks
 
 _held: weakref.WeakKeyDictionary[torch.UntypedStorage, Tensor] = weakref.WeakKeyDictionary()
 
 
 def are_safe() -> bool:
     """A saved-tensor hook may copy or compress what it is given, so it needs the real values."""
-    return torch._C._autograd._top_saved_tensors_default_hooks(True) is None
+    return not has_saved_tensor_hooks()
 
 
 def issue(tensor: Tensor, of: torch.dtype) -> torch.Tensor:

@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from .._core import read, wrap
+from .._core import Storage, read
+from .._executors.interface import Executor
 from .._graph import layout as layouts
-from .._graph.executor import Executor
 from .._graph.layout import Shape, contiguous_format
-from .._ops.creation import from_source
 from .._runtime.sources import MemorySource
 from .._tensor import Tensor
+from ..formats._stored import from_source
 from ._metadata import DTYPES
 
 _TORCH_DTYPES = {ours: theirs for theirs, ours in DTYPES.items()}
@@ -28,13 +28,11 @@ class Geometry(NamedTuple):
     offset: int = 0
 
     def over(self, flat: Tensor) -> Tensor:
-        return wrap(
-            flat._cell, layouts.layout_of(self.shape, self.strides), self.offset, flat.dtype, flat._executor
-        )
+        return Storage.of(flat).view(layouts.layout_of(self.shape, self.strides), self.offset)
 
 
 def storage_of(tensor: Tensor) -> tuple[Tensor, Geometry]:
-    flat = Geometry((tensor._cell.node.size,), (1,)).over(tensor)
+    flat = Storage.of(tensor).flat()
     return flat, Geometry(tensor._layout.shape, tensor._layout.strides, tensor._offset)
 
 

@@ -1,4 +1,4 @@
-"""What scripts tell PyTorch's compiler. Only `disable` matters to `compile`, which captures no Python."""
+"""`compile`, and what scripts tell PyTorch's compiler. Of that, only `disable` matters here."""
 
 from __future__ import annotations
 
@@ -6,11 +6,13 @@ import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from .. import _missing
+from .._api.namespaces import publish
+from .._capture.compiled import Compiled
 from .._core import run_eagerly
 from . import config
+from ._compile import CompiledModule, compile
 
-__all__ = ["allow_in_graph", "config", "cudagraph_mark_step_begin", "disable", "is_compiling"]
+__all__ = ["allow_in_graph", "compile", "config", "cudagraph_mark_step_begin", "disable", "is_compiling"]
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -45,4 +47,4 @@ def cudagraph_mark_step_begin() -> None:
     """Has no effect: a replay never overwrites the results of an earlier one."""
 
 
-_missing.explain_in(globals())
+publish(globals(), pickled=[Compiled, CompiledModule])

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from .. import _missing
-from .._devices import DeviceLike
-from .._ops.random import default_generator as _generator
+from .._executors.registry import DeviceLike
+from .._ops.random.generator import default_generator as _generator
 from .._tensor import Tensor
 from ..webgpu import (
     OutOfMemoryError,
@@ -94,6 +93,3 @@ def set_rng_state_all(new_states: Iterable[Tensor]) -> None:
     """`set_rng_state` with each state in turn, so the last one holds."""
     for state in new_states:
         set_rng_state(state)
-
-
-_missing.explain_in(globals())

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from .. import _devices
-from .._devices import DeviceLike
+from .._executors import registry
+from .._executors.registry import DeviceLike
 from ..webgpu import _index, current_device
 
 
@@ -14,7 +14,7 @@ def _names_none(device: DeviceLike) -> bool:
 def set_device(device: DeviceLike) -> None:
     """Makes `device` the current GPU, where new tensors go too. A negative index changes nothing."""
     if not _names_none(device):
-        _devices.set_current_gpu(_index(device))
+        registry.set_current_gpu(_index(device))
 
 
 class device:

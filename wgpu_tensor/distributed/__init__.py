@@ -1,6 +1,5 @@
 """Several processes, on one machine or many, over MPI. Start them with `mpiexec -n 2 python train.py`."""
 
-from .. import _missing
 from . import _job
 from ._collectives import (
     ReduceOp,
@@ -49,4 +48,3 @@ __all__ = [
 ]
 
 _job.guard_against_early_exit()
-_missing.explain_in(globals())

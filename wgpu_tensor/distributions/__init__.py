@@ -3,7 +3,7 @@
 # Sorting tools would put each of these names on its own line.
 # ruff: noqa: I001
 
-from .. import _missing
+from .._api.namespaces import publish
 from . import constraints, transforms, utils
 from .bernoulli import Bernoulli
 from .beta import Beta
@@ -52,4 +52,4 @@ __all__ = [
 ]
 # fmt: on
 
-_missing.explain_in(globals())
+publish(globals())

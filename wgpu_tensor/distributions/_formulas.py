@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .._ops.transcendental import logaddexp
+from .._ops.elementwise.transcendental import logaddexp
 from .._tensor import Tensor
 from . import constraints
 from .constraints import Constraint

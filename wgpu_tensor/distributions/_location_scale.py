@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import ClassVar
 
 from .._graph.layout import Size
-from .._ops.promotion import result_type
-from .._ops.sampling import open_uniform
+from .._ops.base.promotion import result_type
+from .._ops.random.sampling import open_uniform
 from .._tensor import Tensor
 from . import constraints
 from .distribution import Distribution

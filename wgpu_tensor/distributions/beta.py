@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import ClassVar
 
 from .._graph.layout import Size
-from .._ops.join import stack
+from .._ops.shape.join import stack
 from .._tensor import Tensor
 from . import constraints
 from .dirichlet import Dirichlet

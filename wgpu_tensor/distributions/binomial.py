@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import ClassVar
 
 from .._graph.layout import Size
-from .._ops.creation import arange
-from .._ops.sampling import binomial
+from .._ops.base.creation import arange
+from .._ops.random.sampling import binomial
 from .._tensor import Tensor
 from . import constraints
 from ._chances import WithChance

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from .._graph.layout import Size
-from .._ops.creation import arange, eye
+from .._ops.base.creation import arange, eye
 from .._tensor import Tensor
 from . import constraints
 from ._chances import WithClassChances

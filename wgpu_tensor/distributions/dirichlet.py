@@ -6,8 +6,8 @@ from typing import ClassVar
 
 from .._graph.dtypes import finfo
 from .._graph.layout import Size
-from .._ops.comparison import where
-from .._ops.creation import arange
+from .._ops.base.creation import arange
+from .._ops.elementwise.comparison import where
 from .._tensor import Tensor
 from . import constraints
 from .distribution import Distribution

@@ -6,9 +6,9 @@ import copy
 from collections.abc import Sequence
 from typing import ClassVar, Self
 
-from .._autograd.grad_mode import no_grad
+from .._core.autograd.grad_mode import no_grad
 from .._graph.layout import Size
-from .._ops.checks import holds_on_cpu, provided
+from .._ops.elementwise.checks import holds_on_cpu, provided
 from .._tensor import Tensor
 from . import constraints
 from .constraints import Constraint
@@ -168,9 +168,9 @@ class Distribution:
 
     def _on_gpu_or_met(self, condition: Tensor, needed: str) -> Tensor | None:
         """Checks a condition on the CPU, and gives back one that only a GPU can check."""
-        if not condition.is_cuda and not holds_on_cpu(condition):
+        if not condition._executor.is_lazy and not holds_on_cpu(condition):
             raise ValueError(f"{type(self).__name__} needs {needed}")
-        return condition if condition.is_cuda else None
+        return condition if condition._executor.is_lazy else None
 
     def _require(self, condition: Tensor, needed: str) -> None:
         unchecked = self._on_gpu_or_met(condition, needed) if self._validate_args else None

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import ClassVar
 
-from .._autograd.grad_mode import is_grad_enabled
+from .._core import widened
+from .._core.autograd.grad_mode import is_grad_enabled
 from .._graph.dtypes import finfo
 from .._graph.layout import Size
-from .._ops.incomplete_gamma import igamma, log_quantile_slope
-from .._ops.promotion import widened
+from .._ops.special.incomplete_gamma import igamma, log_quantile_slope
 from .._tensor import Tensor
 from . import constraints
 from .distribution import Distribution

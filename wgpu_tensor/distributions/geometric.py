@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from .._core import widened
 from .._graph.layout import Size
-from .._ops.elementwise import xlog1py
-from .._ops.promotion import widened
-from .._ops.sampling import open_uniform
+from .._ops.elementwise.composites import xlog1py
+from .._ops.random.sampling import open_uniform
 from .._tensor import Tensor
 from . import constraints
 from ._chances import WithChance

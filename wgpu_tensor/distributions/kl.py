@@ -7,9 +7,9 @@ import math
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from .._ops.checks import provided
-from .._ops.comparison import where
-from .._ops.shape import broadcast_shapes
+from .._ops.elementwise.checks import provided
+from .._ops.elementwise.comparison import where
+from .._ops.shape.views import broadcast_shapes
 from .._tensor import Tensor
 from ._chances import WithChance
 from ._formulas import softplus

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from .._ops.comparison import where
+from .._ops.elementwise.comparison import where
 from .._tensor import Tensor
 from ._location_scale import LocationScale
 

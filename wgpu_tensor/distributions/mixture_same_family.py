@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from .._graph.layout import Size
-from .._ops.shape import broadcast_shapes
+from .._ops.shape.views import broadcast_shapes
 from .._tensor import Tensor
 from .categorical import Categorical
 from .constraints import Constraint

@@ -6,7 +6,7 @@ import math
 
 from .._graph.dtypes import int32
 from .._graph.layout import Size
-from .._ops.creation import arange
+from .._ops.base.creation import arange
 from .._tensor import Tensor
 from . import constraints
 from ._chances import WithClassChances

@@ -8,8 +8,8 @@ from typing import ClassVar
 
 from .._core import on_one_device
 from .._graph.layout import Size
-from .._ops.creation import eye
-from .._ops.shape import broadcast_shapes
+from .._ops.base.creation import eye
+from .._ops.shape.views import broadcast_shapes
 from .._tensor import Tensor
 from ..linalg import cholesky, solve_triangular
 from . import constraints

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 
 from .._graph.layout import Size, contiguous_format
-from .._ops.error_function import ndtr, ndtri
-from .._ops.random import randn_like
+from .._ops.random.generator import randn_like
+from .._ops.special.error_function import ndtr, ndtri
 from .._tensor import Tensor
 from ._location_scale import LocationScale
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import ClassVar
 
 from .._graph.layout import Size
-from .._ops.sampling import poisson
+from .._ops.random.sampling import poisson
 from .._tensor import Tensor
 from . import constraints
 from .distribution import Distribution

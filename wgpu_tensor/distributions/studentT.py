@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from typing import ClassVar
 
+from .._core import widened
 from .._graph.layout import Size
-from .._ops.comparison import where
-from .._ops.promotion import widened
+from .._ops.elementwise.comparison import where
 from .._tensor import Tensor
 from . import constraints
 from ._location_scale import LocationScale

@@ -11,10 +11,10 @@ from typing import Any
 
 from .._graph.dtypes import finfo
 from .._graph.layout import Size
-from .._ops.creation import arange
-from .._ops.join import cat
-from .._ops.shape import broadcast_shapes
-from .._ops.transcendental import logaddexp
+from .._ops.base.creation import arange
+from .._ops.elementwise.transcendental import logaddexp
+from .._ops.shape.join import cat
+from .._ops.shape.views import broadcast_shapes
 from .._tensor import Tensor
 from . import constraints
 from ._formulas import softplus, sum_of_last, with_event_dim

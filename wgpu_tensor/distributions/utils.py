@@ -6,11 +6,11 @@ import numbers
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
-from .._autograd.grad_mode import enable_grad
 from .._core import on_one_device
+from .._core.autograd.grad_mode import enable_grad
 from .._graph.dtypes import finfo
-from .._ops.creation import as_tensor
-from .._ops.shape import broadcast_tensors
+from .._ops.base.creation import as_tensor
+from .._ops.shape.views import broadcast_tensors
 from .._tensor import Tensor
 
 __all__ = ["broadcast_all", "clamp_probs", "lazy_property", "logits_to_probs", "probs_to_logits"]

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from .._file_kinds import LFS_ADVICE, LFS_POINTER, OPENING_BYTES, hint
 from .._runtime.sources import ByteSource
+from .._support.file_kinds import LFS_ADVICE, LFS_POINTER, OPENING_BYTES, hint
 
 
 def opening_of(source: ByteSource) -> bytes:

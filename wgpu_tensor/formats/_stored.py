@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._devices import DeviceLike, executor_for
+from .._core import adopted, check_storage, holding
+from .._executors.registry import DeviceLike, executor_for
 from .._graph import dtypes
 from .._graph.block_formats import BlockFormat
-from .._ops.creation import from_source
-from .._runtime.sources import ByteSource, MemorySource
+from .._graph.dtypes import dtype
+from .._graph.layout import contiguous
+from .._runtime.sources import ByteSource, MemorySource, check_range
 from .._tensor import Tensor
 
 # By the names that safetensors and GGUF both give them.
@@ -63,6 +66,19 @@ class StoredTensor:
 
     def load(self, device: DeviceLike) -> Tensor:
         target = executor_for(device)
-        if self.dtype is dtypes.float64 and target.is_gpu:
+        if self.dtype is dtypes.float64 and self.dtype not in target.dtypes:
             return self.load("cpu").float().to(target.device)
         return from_source(self.source, self.offset, self.shape, self.dtype, target.device)
+
+
+def from_source(
+    source: ByteSource, offset: int, shape: Sequence[int], dtype: dtype, device: DeviceLike = None
+) -> Tensor:
+    """Streams row-major little-endian elements from a file, with no whole copy on the way to the GPU."""
+    layout, wanted = contiguous(tuple(shape)), executor_for(device)
+    length = layout.numel * dtype.itemsize
+    check_range(source, offset, length)
+    executor = wanted if length and dtype in wanted.dtypes else executor_for("cpu")
+    check_storage(layout.numel, dtype, executor)
+    data = executor.load(source, offset, length, dtype)
+    return adopted(holding(data, layout, dtype, executor)).to(wanted.device)

@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 from typing import Any, NamedTuple
 
-from .._devices import DeviceLike
+from .._executors.registry import DeviceLike
 from .._graph.block_formats import FORMATS
-from .._ops.quantized import dequantize
+from .._ops.products.quantized import dequantize
 from .._runtime.sources import open_source
 from .._tensor import Tensor
 from . import _gguf_header

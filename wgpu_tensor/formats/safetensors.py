@@ -8,9 +8,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from .. import _core
-from .._devices import DeviceLike
-from .._files import atomic_write
+from .._executors.registry import DeviceLike
 from .._runtime.sources import open_source
+from .._support.files import atomic_write
 from .._tensor import Tensor
 from ._safetensors_header import LENGTH_BYTES, METADATA_KEY, list_file, list_shards
 from ._stored import DTYPES

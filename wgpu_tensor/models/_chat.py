@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from .._devices import DeviceLike
+from .._executors.registry import DeviceLike
 from ._checkpoints import Checkpoint, check_is_open, open_checkpoint, open_checkpoint_async
 from ._folder import FileProgress
 from ._prompting import Message, Prompting, check_text

@@ -7,9 +7,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from .. import nn
-from .._devices import executor_for
+from .._executors.registry import executor_for
 from .._graph.device import device
-from .._ops.quantized import dequantize
+from .._ops.products.quantized import dequantize
 from .._tensor import Tensor
 from ..formats._stored import StoredTensor
 
@@ -51,10 +51,10 @@ class Weights:
         """Blocks of rows: one, unless the device cannot take the matrix whole. Also their format, if any."""
         stored, executor = self._take(name, (rows, columns)), executor_for(self.device)
         if stored.format:
-            most_rows = executor.storage_bytes // stored.shape[1]
+            most_rows = executor.buffer_bytes // stored.shape[1]
         else:
             # A block is cast to float32 as it is used. Only a cast that fits one binding is folded away.
-            most_rows = executor.window_bytes // (columns * _ACTIVATION_BYTES)
+            most_rows = executor.binding_bytes // (columns * _ACTIVATION_BYTES)
         together = self.head_dim or 1
         groups, most_groups = rows // together, max(most_rows // together, 1)
         even_rows = math.ceil(groups / math.ceil(groups / most_groups)) * together

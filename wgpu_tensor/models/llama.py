@@ -18,7 +18,7 @@ import wgpu_tensor as torch
 from wgpu_tensor import Tensor, nn
 from wgpu_tensor.nn import functional as F
 
-from .._devices import DeviceLike, executor_for
+from .._executors.registry import DeviceLike, executor_for
 from ._checkpoints import Checkpoint, check_is_open, open_checkpoint
 from ._config import Config
 from ._generation import TokenStream, generate_batch
@@ -228,7 +228,7 @@ class Llama(nn.Module):
             each.dim() == 2 and each.dtype is torch.float32 for each in self.model.layers.parameters()
         )
         executor = executor_for(self.device)
-        is_cast_folded = 4 * math.prod(shape) <= executor.window_bytes
+        is_cast_folded = 4 * math.prod(shape) <= executor.binding_bytes
         halves = executor.plans_for_hardware and is_cast_folded and not is_exact
         zeros = partial(
             torch.zeros, shape, dtype=torch.float16 if halves else torch.float32, device=self.device

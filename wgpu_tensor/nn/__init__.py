@@ -1,7 +1,11 @@
 """Layers, losses and the `Module` that holds them, with the names and arguments of `torch.nn`."""
 
+from .._api.namespaces import publish
+from .._core.autograd.hooks import RemovableHandle
 from . import attention, functional, init, modules, parallel, parameter, utils
 from .functional._classification import LinearCrossEntropyOptions
+from .modules._hooks import Hook, HookTable
+from .modules._state import IncompatibleKeys
 from .modules.activation import (
     CELU,
     ELU,
@@ -147,6 +151,7 @@ from .modules.transformer import (
 )
 from .parallel import DataParallel
 from .parameter import Buffer, Parameter, UninitializedBuffer, UninitializedParameter
+from .utils._reparametrize import _SpectralNorm, _WeightNorm
 
 __all__ = [
     "CELU",
@@ -317,3 +322,6 @@ __all__ = [
     "parameter",
     "utils",
 ]
+
+
+publish(globals(), pickled=[Hook, HookTable, IncompatibleKeys, RemovableHandle, _SpectralNorm, _WeightNorm])

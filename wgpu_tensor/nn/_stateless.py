@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from .._ops.join import stack
+from .._ops.shape.join import stack
 from .._tensor import Tensor
 from .modules.module import Module
 

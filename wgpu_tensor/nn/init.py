@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 
-from .._autograd.grad_mode import no_grad
+from .._core.autograd.grad_mode import no_grad
 from .._graph.dtypes import accumulator
-from .._ops.creation import eye
-from .._ops.random import Generator, rand, randn
+from .._ops.base.creation import eye
+from .._ops.random.generator import Generator, rand, randn
 from .._tensor import Tensor
 
 __all__ = [

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Self, cast
 
-from .._devices import DeviceLike
+from .._executors.registry import DeviceLike
 from .._graph.dtypes import dtype
-from .._ops.creation import empty
+from .._ops.base.creation import empty
 from .._tensor import Tensor
 
 __all__ = ["Buffer", "Parameter", "UninitializedBuffer", "UninitializedParameter", "is_lazy"]

@@ -8,14 +8,14 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from .._devices import DeviceLike
+from .._executors.registry import DeviceLike
 from .._graph import dtypes
 from .._graph.host import Array
-from .._ops.creation import from_source
-from .._ops.join import stack
+from .._ops.shape.join import stack
 from .._runtime.sources import ByteSource, MemorySource
 from .._tensor import Tensor
 from ..formats._refusals import truncated
+from ..formats._stored import from_source
 from ._types import DTYPES, INT4, WIDENED
 from ._wire import Message
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from .._core import is_tensor
 from .._graph import dtypes
-from .._ops.creation import tensor
+from .._ops.base.creation import tensor
 from .._tensor import Tensor
 from ._graph import Declaration, Graph
 from ._types import DTYPES

@@ -7,8 +7,8 @@ from functools import partial
 from typing import Any
 
 from .. import nn
-from .._devices import DeviceLike, executor_for
-from .._ops.creation import empty
+from .._executors.registry import DeviceLike, executor_for
+from .._ops.base.creation import empty
 from .._tensor import Tensor
 from ._inputs import check_input
 from ._loading import load
@@ -44,7 +44,7 @@ class Model(nn.Module):
     ) -> None:
         super().__init__()
         executor = executor_for(device)
-        self._program = Program(load(path_or_bytes, executor.is_gpu).graph)
+        self._program = Program(load(path_or_bytes, not executor.is_host).graph)
         self._places = {}
         # It moves with the module, which may have no weights at all.
         self.register_buffer("_whereabouts", empty(0, device=executor.device), persistent=False)

@@ -11,11 +11,11 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 from .._core import adopted, holding, is_tensor, no_double_precision, read
+from .._core.mode import changed_mode
+from .._executors.interface import Executor
 from .._graph.dtypes import dtype
-from .._graph.executor import Executor
 from .._graph.layout import contiguous
-from .._mode import changed_mode
-from .._ops.creation import tensor
+from .._ops.base.creation import tensor
 from .._tensor import Tensor
 from ._constants import Stored
 from ._graph import Graph
@@ -69,7 +69,7 @@ def each_tensor(function: Callable[[Tensor], Any], value: Any) -> Any:
 def is_on_host(value: Any) -> bool:
     if isinstance(value, list):
         return all(map(is_on_host, value))
-    return not is_tensor(value) or not value._executor.is_gpu
+    return not is_tensor(value) or value.is_cpu
 
 
 def as_python(value: Tensor) -> Any:

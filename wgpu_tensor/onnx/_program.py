@@ -10,9 +10,9 @@ from itertools import chain, repeat
 from typing import Any
 
 from .._core import is_tensor
-from .._devices import CPU
-from .._graph.executor import Executor
-from .._ops.random import Generator
+from .._executors.interface import Executor
+from .._executors.registry import CPU
+from .._ops.random.generator import Generator
 from .._tensor import Tensor
 from ._constants import Stored
 from ._graph import Graph, Node
@@ -49,6 +49,9 @@ class Program:
             last_step.pop(declared.name, None)
         for name, step in last_step.items():
             step.last_to_use.append(name)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Program, (self.graph,)  # its steps name private functions
 
     def device_constants(self) -> dict[Stored, tuple[str, set[Use]]]:
         """The name and uses of each constant that `Weights` must hold, those of subgraphs too."""
@@ -112,7 +115,7 @@ class _Step:
             for name, each in self.bodies.items()
         }
         runs = self._operator.runs
-        if not executor.is_gpu or runs is Runs.IN_PYTHON:
+        if executor.is_host or runs is Runs.IN_PYTHON:
             return self._call(inputs, self._tensors | bodies, executor)
 
         upload = partial(uploaded, executor=executor)

@@ -39,7 +39,7 @@ from typing import (
     get_type_hints,
 )
 
-from .._ops.random import Generator
+from .._ops.random.generator import Generator
 from .._tensor import Tensor
 from ._constants import Stored
 from ._graph import Declaration, Graph, Node

@@ -10,13 +10,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._compile import replayed_if_possible
+from .._capture.compiled import replayed_if_possible
 from .._core import read, read_async
-from .._devices import DeviceLike, executor_for
+from .._core.mode import changed_mode
+from .._executors.interface import Executor
+from .._executors.registry import DeviceLike, executor_for
 from .._graph import dtypes
-from .._graph.executor import Executor
 from .._graph.host import Array
-from .._mode import changed_mode
 from .._runtime.sources import Progress
 from .._tensor import Tensor
 from ._graph import Declaration
@@ -91,7 +91,7 @@ class InferenceSession:
         device: DeviceLike = None,
     ) -> None:
         executor = executor_for(device)
-        self._start(load(path_or_bytes, executor.is_gpu), executor)
+        self._start(load(path_or_bytes, not executor.is_host), executor)
 
     @classmethod
     async def create_async(
@@ -99,7 +99,7 @@ class InferenceSession:
     ) -> Self:
         """For browsers that cannot block on a download. `on_progress` gets bytes so far, and the total."""
         session, executor = cls.__new__(cls), executor_for(device)
-        session._start(await load_async(model, executor.is_gpu, on_progress), executor)
+        session._start(await load_async(model, not executor.is_host, on_progress), executor)
         return session
 
     def _start(self, model: ParsedModel, executor: Executor) -> None:
@@ -136,7 +136,7 @@ class InferenceSession:
 
     def get_providers(self) -> list[str]:
         """One name, ONNX Runtime's for the kind of device that this session runs on."""
-        return ["WebGpuExecutionProvider" if self._executor.is_gpu else "CPUExecutionProvider"]
+        return ["CPUExecutionProvider" if self._executor.is_host else "WebGpuExecutionProvider"]
 
     def run(
         self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: object = None

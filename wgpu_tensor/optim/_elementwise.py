@@ -11,16 +11,15 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeAlias
 
-from .._autograd.grad_mode import enable_grad, set_grad_enabled
-from .._core import on_host, supplied
+from .._core import Storage, at_each_replay, supplied
+from .._core.autograd.grad_mode import enable_grad, set_grad_enabled
+from .._core.gate import if_skipped
+from .._core.mode import changed_mode
 from .._graph import dtypes
-from .._graph.node import Node
 from .._graph.transactions import enlist
-from .._mode import changed_mode
-from .._ops import creation
-from .._ops.reinterpreting import view_as_complex, view_as_real
+from .._ops.base import creation
+from .._ops.shape.reinterpreting import view_as_complex, view_as_real
 from .._tensor import Tensor
-from ._gate import if_skipped
 from .optimizer import Optimizer, ParamsT
 
 Settings: TypeAlias = dict[str, Any]
@@ -103,14 +102,14 @@ class ElementwiseOptimizer(Optimizer):
         """The parameter's state, with one more step counted. What it lacks of `zeroed` starts at zero."""
         state = self.state[param]
         counter = state.get("step", 0)
-        if not isinstance(counter, Tensor) or counter._executor.is_gpu:  # new, or set by a script
+        if not isinstance(counter, Tensor) or not counter.is_cpu:  # new, or set by a script
             state["step"] = host_scalar(float(counter))
         for key in zeroed:
             if key not in state:
                 state[key] = creation.zeros_like(param)
         count = StepCount(state["step"])
         if_skipped(param, count.retreat)
-        on_host(count.advance)
+        at_each_replay(count.advance)
         return state, count
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -158,10 +157,7 @@ class StepCount:
 
     def advance(self, steps: float = 1.0) -> None:
         # Straight on the storage: going through `add_` would double the cost of a compiled step.
-        cell = self._counter._cell
-        stored = cell.node.data.copy()
-        self.value = stored[self._counter._offset] = stored.item(self._counter._offset) + steps
-        cell.point_at(Node.holding(stored, self._counter.dtype, stored.size))
+        self.value = Storage.of(self._counter).add_on_host(self._counter._offset, steps)
 
 
 def check_settings(settings: Settings) -> None:
@@ -211,6 +207,6 @@ def setting(group: Settings, key: str) -> Any:
 def rate(group: Settings, factor: Callable[[], float] = lambda: 1.0, plus: float = 0.0) -> Any:
     """The operand `lr * factor() + plus`."""
     lr = group["lr"]
-    if isinstance(lr, Tensor) and (lr._executor.is_gpu or lr.requires_grad):
+    if isinstance(lr, Tensor) and (lr._executor.is_lazy or lr.requires_grad):
         return lr.reshape(()) * supplied(factor) + plus
     return supplied(lambda: float(group["lr"]) * factor() + plus)

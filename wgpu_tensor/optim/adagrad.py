@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from .._ops import creation
+from .._ops.base import creation
 from .._tensor import Tensor
 from ._elementwise import ElementwiseOptimizer, Settings, host_scalar, rate, setting, store, widened
 from .optimizer import ParamsT

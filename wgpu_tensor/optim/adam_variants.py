@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 
-from .._core import on_host, supplied
-from .._mode import changed_mode
+from .._core import at_each_replay, supplied
+from .._core.gate import if_skipped
+from .._core.mode import changed_mode
 from .._tensor import Tensor
 from ._elementwise import ElementwiseOptimizer, Settings, average, host_scalar, rate, setting, store, widened
-from ._gate import if_skipped
 from .adam import _bias
 from .optimizer import ParamsT
 
@@ -99,7 +99,7 @@ class NAdam(ElementwiseOptimizer):
                     product.div_(factor)
 
         if_skipped(param, retreat)
-        on_host(lambda: product.mul_(momentum(0)))
+        at_each_replay(lambda: product.mul_(momentum(0)))
         mean = average(state["exp_avg"], grad, lambda: group["betas"][0])
         square = average(state["exp_avg_sq"], grad * grad, lambda: group["betas"][1])
         of_grad = rate(group, lambda: (1 - momentum(0)) / (1 - float(product)))

@@ -6,8 +6,9 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from .._autograd.grad_mode import enable_grad, no_grad
-from .._ops import creation, join
+from .._core.autograd.grad_mode import enable_grad, no_grad
+from .._ops.base import creation
+from .._ops.shape import join
 from .._tensor import Tensor
 from ._elementwise import State, check_settings, store, widened
 from ._line_search import Point, strong_wolfe

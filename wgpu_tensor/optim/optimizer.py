@@ -9,12 +9,12 @@ from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any, ClassVar, TypeAlias
 
-from .._autograd.grad_mode import no_grad
-from .._autograd.hooks import RemovableHandle, add_hook
 from .._core import run_eagerly
-from .._devices import flush_all
+from .._core.autograd.grad_mode import no_grad
+from .._core.autograd.hooks import RemovableHandle, add_hook
+from .._core.gate import GatedStep
+from .._executors.registry import flush_all
 from .._tensor import Tensor
-from ._gate import GatedStep
 
 __all__ = ["Optimizer", "ParamsT", "StateDict", "required"]
 
@@ -267,7 +267,7 @@ def _as_step(update: Callable[..., Any]) -> Callable[..., Any]:
             flush_all()  # within the step, so that one which raises is taken back
             return loss
 
-        loss = GatedStep(optimizer).run(update_and_start)
+        loss = GatedStep(_parameters_and_state(optimizer)).run(update_and_start)
         for hook in after:
             hook(optimizer, args, kwargs)
         flush_all()
@@ -290,3 +290,12 @@ def _tensors_and_names(given: Any) -> tuple[list[Tensor], list[str]]:
         if not isinstance(param, Tensor):
             raise TypeError(f"optimizer can only optimize Tensors, but was given a {type(param).__name__}")
     return params, names
+
+
+def _parameters_and_state(optimizer: Optimizer) -> list[Tensor]:
+    # An optimizer that wraps another may have neither.
+    tensors = [param for group in getattr(optimizer, "param_groups", ()) for param in group["params"]]
+    for state in getattr(optimizer, "state", {}).values():
+        values = state.values() if isinstance(state, dict) else (state,)
+        tensors += [each for each in values if isinstance(each, Tensor)]
+    return tensors

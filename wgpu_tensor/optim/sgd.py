@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from .._core import supplied
-from .._ops import creation
+from .._core.gate import if_skipped
+from .._ops.base import creation
 from .._tensor import Tensor
 from ._elementwise import ElementwiseOptimizer, Settings, rate, setting, store, widened
-from ._gate import if_skipped
 from .optimizer import ParamsT
 
 __all__ = ["SGD"]

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 from typing import TypeVar, cast
 
 from .._graph import dtypes
-from .._ops.join import cat
+from .._ops.shape.join import cat
 from .._tensor import Tensor
 from ..nn import Embedding, Linear, Module
 from ._layers import QuantizedEmbedding, QuantizedLinear

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from .._graph import dtypes
 from .._graph.block_formats import FORMATS
-from .._ops.quantized import dequantize, quantized_linear
+from .._ops.products.quantized import dequantize, quantized_linear
 from .._tensor import Tensor
 from ..nn import Module, Parameter
 from ..nn import functional as F

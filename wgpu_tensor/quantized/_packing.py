@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from .._graph import dtypes
 from .._graph.block_formats import FORMATS
-from .._ops.join import cat
+from .._ops.shape.join import cat
 from .._tensor import Tensor
 from ..nn import functional as F
 

@@ -15,15 +15,15 @@ from typing import IO, Any, TypeAlias
 import numpy as np
 
 from .. import _core
-from .._compiler.executor import GpuExecutor
-from .._devices import CPU, executor_for
-from .._file_kinds import OPENING_BYTES, hint
+from .._core.mode import MODE
+from .._executors.interface import Executor
+from .._executors.registry import CPU, executor_for
+from .._executors.webgpu.executor import GpuExecutor
 from .._graph import dtypes
 from .._graph.device import device
-from .._graph.executor import Executor
 from .._graph.layout import contiguous
-from .._mode import MODE
 from .._runtime.sources import wait_for_writes
+from .._support.file_kinds import OPENING_BYTES, hint
 from .._tensor import Tensor
 from ._format import DEVICES_RECORD, PICKLE_RECORD, BadCheckpoint
 from ._unpickling import Refused, unpickle

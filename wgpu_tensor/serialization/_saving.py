@@ -10,11 +10,11 @@ from collections import OrderedDict
 from typing import IO, Any, NamedTuple, NoReturn
 
 from .. import _core
-from .._files import atomic_write
 from .._graph.device import device
 from .._graph.dtypes import dtype
-from .._graph.layout import Size, contiguous
+from .._graph.layout import Size
 from .._graph.node import Cell
+from .._support.files import atomic_write
 from .._tensor import Tensor
 from ..nn.parameter import Parameter, is_lazy
 from ._archive import ArchiveWriter
@@ -136,13 +136,13 @@ class _Pickler(pickle._Pickler):
     def _storage(self, tensor: Tensor) -> _Storage:
         cell = tensor._cell
         if cell not in self.storages:
-            elements = _core.wrap(cell, contiguous((cell.node.size,)), 0, tensor.dtype, tensor._executor)
+            elements = _core.Storage.of(tensor).flat()
             self.storages[cell] = _Storage(str(len(self.storages)), elements)
         return self.storages[cell]
 
 
 def _write_archive(file: IO[bytes], description: bytes, storages: dict[Cell, _Storage]) -> None:
-    devices = {key: str(elements.device) for key, elements in storages.values() if elements._executor.is_gpu}
+    devices = {key: str(elements.device) for key, elements in storages.values() if elements.is_cuda}
     archive = ArchiveWriter(file)
     archive.add(f"archive/{PICKLE_RECORD}", description)
     archive.add("archive/byteorder", b"little")

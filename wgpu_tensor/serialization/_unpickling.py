@@ -137,11 +137,11 @@ def _tensor(
         raise ValueError(
             f"a tensor of shape {shape} reaches past the {storage._cell.node.size} elements stored"
         )
-    tensor = _core.wrap(storage._cell, layout, offset, storage.dtype, storage._executor)
+    tensor = _core.Storage.of(storage).view(layout, offset)
     flags = _of_type(flags or {}, dict)
     if flags.get("conj") or flags.get("neg"):
         # The whole storage, since an expanded view can be far larger.
-        flat = _tensor(storage, 0, (storage._cell.node.size,), (1,))
+        flat = _core.Storage.of(storage).flat()
         values = flat.conj() if flags.get("conj") else flat
         tensor = _tensor(-values if flags.get("neg") else values.clone(), offset, shape, strides)
     return tensor.requires_grad_(_of_type(requires_grad, bool))

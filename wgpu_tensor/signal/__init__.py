@@ -1,8 +1,8 @@
 """Signal processing, as in `torch.signal`."""
 
-from .. import _missing
+from .._api.namespaces import publish
 from . import windows
 
 __all__ = ["windows"]
 
-_missing.explain_in(globals())
+publish(globals())

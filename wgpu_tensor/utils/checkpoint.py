@@ -12,11 +12,11 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from operator import attrgetter
 from typing import Any, TypeAlias
 
-from .. import _pytree
-from .._autograd.tape import Entry, PrimitiveEntry, history, snapshot
-from .._core import on_host
-from .._mode import MODE, changed_mode
-from .._ops.random import get_rng_state, set_rng_state
+from .._core import at_each_replay
+from .._core.autograd.tape import Entry, PrimitiveEntry, history, snapshot
+from .._core.mode import MODE, changed_mode
+from .._ops.random.generator import get_rng_state, set_rng_state
+from .._support import pytree
 from .._tensor import Tensor
 
 __all__ = ["CheckpointError", "checkpoint", "checkpoint_sequential"]
@@ -145,7 +145,7 @@ def _run_recorded(
     """The result, and in order the new entries behind it that saved something."""
     start = Entry(()).sequence
     result = function(*args, **kwargs)
-    unvisited = [history(leaf) for leaf in _pytree.flatten(result)[0] if isinstance(leaf, Tensor)]
+    unvisited = [history(leaf) for leaf in pytree.flatten(result)[0] if isinstance(leaf, Tensor)]
     reached: set[Entry] = set()
     while unvisited:
         edge = unvisited.pop()
@@ -163,7 +163,7 @@ def _outline(entries: list[PrimitiveEntry]) -> list[Any]:
 def _random_state_from_here() -> Callable[[], AbstractContextManager[None]]:
     """A context that goes back to the present random state, and then forward again."""
     states: dict[str, Tensor] = {}
-    on_host(lambda: states.update(first=get_rng_state()))
+    at_each_replay(lambda: states.update(first=get_rng_state()))
 
     def rewind() -> None:
         states["latest"] = get_rng_state()
@@ -171,14 +171,14 @@ def _random_state_from_here() -> Callable[[], AbstractContextManager[None]]:
 
     @contextmanager
     def same_draws() -> Iterator[None]:
-        on_host(rewind)
+        at_each_replay(rewind)
         try:
             yield
         finally:
-            on_host(lambda: set_rng_state(states["latest"]))
+            at_each_replay(lambda: set_rng_state(states["latest"]))
 
     return same_draws
 
 
 def _with_tensors(change: Callable[[Tensor], Tensor], value: Any) -> Any:
-    return _pytree.mapped(lambda leaf: change(leaf) if isinstance(leaf, Tensor) else leaf, value)
+    return pytree.mapped(lambda leaf: change(leaf) if isinstance(leaf, Tensor) else leaf, value)

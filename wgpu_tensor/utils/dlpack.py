@@ -1,5 +1,5 @@
 """Exchanges copies of tensors with other array libraries."""
 
-from .._interchange import from_dlpack, to_dlpack
+from .._tensor.interchange import from_dlpack, to_dlpack
 
 __all__ = ["from_dlpack", "to_dlpack"]

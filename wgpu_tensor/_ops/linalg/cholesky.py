@@ -5,26 +5,36 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from ..._autograd.rules import Rule
-from ..._autograd.tape import is_tracked
+from ..._api.export import export
 from ..._core import apply
-from ..._graph.factorization import CHOLESKY_PANEL
-from ..._graph.primitives import Primitive
-from .. import windows
+from ..._core.autograd.tape import is_tracked
+from ..._core.rules import BROADCAST, Rule
+from ..._graph.primitives import (
+    Primitive,
+)
 from .factored import Method, solve_factored
 from .failures import first_of, raise_failures
-from .operands import check_square, never_autocast, system
-from .parts import broadcasts_batches, column_major, diagonal_of, identity_like, lower_half, panels
+from .operands import check_square, system
+from .parts import (
+    column_major,
+    diagonal_of,
+    identity_like,
+    lower_half,
+    panel_primitive,
+    panels,
+)
 from .triangular import LOWER, divide, divide_right
 
 if TYPE_CHECKING:
     from ..._tensor import Tensor
 
-_CHOLESKY = Primitive("linalg_cholesky_ex")
 _NOT_DEFINITE = "the input is not positive-definite: its leading minor of order {} is not positive."
 
 
+@export("torch.return_types")
 class CholeskyAndInfo(NamedTuple):
+    """The result of `linalg.cholesky_ex`."""
+
     L: Tensor
     info: Tensor
 
@@ -49,11 +59,10 @@ def _tangent(operands: Sequence[Tensor], tangents: Sequence[Tensor], L: Tensor, 
     return L @ lower_half(divide_right(divide(L, LOWER, tangents[0]), L, LOWER, adjoint=True))
 
 
-CHOLESKY_PANEL.in_windows = windows.whole_matrices(CHOLESKY_PANEL)
-_CHOLESKY.composite = _factor
-_CHOLESKY.vjp = (Rule(_gradient),)
-_CHOLESKY.jvp = _tangent
-broadcasts_batches(_CHOLESKY)
+CHOLESKY_PANEL = panel_primitive("cholesky_panel", 0)  # NaN from the first pivot that is not positive
+_CHOLESKY = Primitive(
+    "linalg_cholesky_ex", composite=_factor, vjp=[Rule(_gradient)], jvp=_tangent, batch=BROADCAST
+)
 
 
 def _cholesky(name: str, A: Tensor, upper: bool, check_errors: bool) -> CholeskyAndInfo:
@@ -65,7 +74,7 @@ def _cholesky(name: str, A: Tensor, upper: bool, check_errors: bool) -> Cholesky
     return CholeskyAndInfo(column_major(L.mH) if upper else L, info)
 
 
-@never_autocast
+@export("torch.linalg", out=True, autocast=False)
 def cholesky_ex(input: Tensor, *, upper: bool = False, check_errors: bool = False) -> CholeskyAndInfo:
     """`cholesky` with no read-back. `info` is the order of the first leading minor that is not positive.
 
@@ -74,7 +83,7 @@ def cholesky_ex(input: Tensor, *, upper: bool = False, check_errors: bool = Fals
     return _cholesky("linalg.cholesky_ex", input, upper, check_errors)
 
 
-@never_autocast
+@export("torch.linalg", out=True, autocast=False)
 def cholesky(input: Tensor, *, upper: bool = False) -> Tensor:
     """The lower triangular L with `input = L @ L.mH`, or its adjoint. Reads back whether there is one."""
     return _cholesky("linalg.cholesky", input, upper, check_errors=True).L
@@ -93,7 +102,7 @@ def _solve(factor: Tensor, upper: bool, B: Tensor) -> Tensor:
     return column_major(solve_factored(L @ L.mH, L.detach(), B, Method(_substitute)))
 
 
-@never_autocast
+@export(out=True, autocast=False)
 def cholesky_solve(input: Tensor, input2: Tensor, upper: bool = False) -> Tensor:
     """The X with `A @ X = input`, where `input2` is the Cholesky factor of A."""
     check_square("cholesky_solve", input2)
@@ -101,7 +110,7 @@ def cholesky_solve(input: Tensor, input2: Tensor, upper: bool = False) -> Tensor
     return _solve(factor, upper, B)
 
 
-@never_autocast
+@export(out=True, autocast=False)
 def cholesky_inverse(input: Tensor, upper: bool = False) -> Tensor:
     """The inverse of the matrix whose Cholesky factor is given. Reads back whether there is one."""
     check_square("cholesky_inverse", input)

@@ -5,26 +5,27 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, NamedTuple
 
-from ..._autograd.rules import Rule
-from ..._core import apply
+from ..._api.export import export
+from ..._core import apply, cast
+from ..._core.rules import BROADCAST, Rule
 from ..._graph import dtypes
-from ..._graph.primitives import Primitive
-from ..creation import arange
-from ..promotion import cast
+from ..._graph.primitives import (
+    Primitive,
+)
+from ..base.creation import arange
 from .lu import packed_factors, split
-from .operands import check_square, never_autocast
-from .parts import broadcasts_batches, diagonal_mask, diagonal_row, identity_like, tied_to
+from .operands import check_square
+from .parts import diagonal_mask, diagonal_row, identity_like, tied_to
 from .solving import solve_with
 
 if TYPE_CHECKING:
     from ..._tensor import Tensor
 
-# Both take (A, A's packed factors), as the solver does, and give 1 by 1 matrices.
-_DET = Primitive("linalg_det")
-_LOG_DET = Primitive("linalg_slogdet")  # log(det(A) / sign), where the sign is held constant
 
-
+@export("torch.return_types")
 class SignAndLog(NamedTuple):
+    """The result of `linalg.slogdet`."""
+
     sign: Tensor
     logabsdet: Tensor
 
@@ -67,25 +68,33 @@ def _overlap(slopes: Tensor, tangent: Tensor) -> Tensor:
     return (slopes * tangent).sum((-2, -1), keepdim=True)
 
 
-_DET.composite = _product
-_DET.vjp = Rule(lambda g, x, y: g * _cofactors(x, y), holomorphic=True), None
-_DET.jvp = lambda operands, tangents, out, attrs: _overlap(_cofactors(*operands), tangents[0])
-broadcasts_batches(_DET)
+# Both take (A, A's packed factors), as the solver does, and give 1 by 1 matrices.
+_DET = Primitive(
+    "linalg_det",
+    composite=_product,
+    vjp=[Rule(lambda g, x, y: g * _cofactors(x, y), holomorphic=True), None],
+    jvp=lambda operands, tangents, out, attrs: _overlap(_cofactors(*operands), tangents[0]),
+    batch=BROADCAST,
+)
 
-_LOG_DET.composite = _log_size
-_LOG_DET.vjp = Rule(lambda g, x, y: g * _inverse_transpose(x, y), holomorphic=True), None
-_LOG_DET.jvp = lambda operands, tangents, out, attrs: _overlap(_inverse_transpose(*operands), tangents[0])
-broadcasts_batches(_LOG_DET)
+# log(det(A) / sign), where the sign is held constant
+_LOG_DET = Primitive(
+    "linalg_slogdet",
+    composite=_log_size,
+    vjp=[Rule(lambda g, x, y: g * _inverse_transpose(x, y), holomorphic=True), None],
+    jvp=lambda operands, tangents, out, attrs: _overlap(_inverse_transpose(*operands), tangents[0]),
+    batch=BROADCAST,
+)
 
 
-@never_autocast
+@export("torch.linalg", out=True, autocast=False)
 def det(A: Tensor) -> Tensor:
     """The determinant of each matrix. At a singular one it has a first derivative, and the rest are NaN."""
     check_square("linalg.det", A)
     return apply(_DET, A, packed_factors(A.detach())).squeeze(-2, -1)
 
 
-@never_autocast
+@export("torch.linalg", out=True, autocast=False)
 def slogdet(A: Tensor) -> SignAndLog:
     """Each determinant as `sign * exp(logabsdet)`, which cannot overflow. Zero is (0, -inf)."""
     check_square("linalg.slogdet", A)
@@ -97,6 +106,7 @@ def slogdet(A: Tensor) -> SignAndLog:
     return SignAndLog(tied_to(sign, log), log)
 
 
+@export()
 def logdet(input: Tensor) -> Tensor:
     """The logarithm of each determinant: NaN where a real one is negative."""
     sign, size = slogdet(input)

@@ -7,30 +7,31 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from ..._autograd.rules import Rule, Spec
-from ..._autograd.tape import is_tracked
-from ..._core import apply
+from ..._api.export import export
+from ..._core import apply, cast
+from ..._core.autograd.tape import is_tracked
+from ..._core.rules import BROADCAST, Rule, Spec
 from ..._graph.host import Array
 from ..._graph.layout import contiguous_format
-from ..._graph.primitives import Primitive
-from ..join import cat
-from ..promotion import cast
+from ..._graph.primitives import (
+    Primitive,
+)
+from ..shape.join import cat
 from .host import through_numpy
 from .lu import packed_factors
-from .operands import check_square, never_autocast
-from .parts import broadcasts_batches, column_major, diagonal_row, quotient, with_diagonal
+from .operands import check_square
+from .parts import column_major, diagonal_row, quotient, with_diagonal
 from .phases import check_phases
 from .solving import solve_with
 
 if TYPE_CHECKING:
     from ..._tensor import Tensor
 
-# Both give a row of eigenvalues on top of the eigenvectors.
-_EIG = Primitive("linalg_eig")
-_EIGH = Primitive("linalg_eigh")  # attrs: whether the upper triangle is the one that is read
 
-
+@export("torch.return_types")
 class Eigenpairs(NamedTuple):
+    """The result of `linalg.eig` and `linalg.eigh`."""
+
     eigenvalues: Tensor
     eigenvectors: Tensor
 
@@ -88,19 +89,25 @@ def _tangent(operands: Sequence[Tensor], tangents: Sequence[Tensor], out: Tensor
     return cat([diagonal_row(inner), by_V - V * (V.conj() * by_V).real.sum(-2, keepdim=True)], -2)
 
 
-_EIGH.composite = lambda A, attrs: through_numpy(
-    "linalg.eigh", _stacked(np.linalg.eigh), _lower_triangle(A, attrs), A.dtype
+# attrs: whether the upper triangle is the one that is read
+_EIGH = Primitive(
+    "linalg_eigh",
+    composite=lambda A, attrs: through_numpy(
+        "linalg.eigh", _stacked(np.linalg.eigh), _lower_triangle(A, attrs), A.dtype
+    ),
+    vjp=[Rule(_hermitian_gradient)],
+    jvp=_hermitian_tangent,
+    batch=BROADCAST,
 )
-_EIGH.vjp = (Rule(_hermitian_gradient),)
-_EIGH.jvp = _hermitian_tangent
-broadcasts_batches(_EIGH)
 
-_EIG.composite = lambda A, attrs: through_numpy(
-    "linalg.eig", _stacked(np.linalg.eig), A, A.dtype.to_complex()
+# Both give a row of eigenvalues on top of the eigenvectors.
+_EIG = Primitive(
+    "linalg_eig",
+    composite=lambda A, attrs: through_numpy("linalg.eig", _stacked(np.linalg.eig), A, A.dtype.to_complex()),
+    vjp=[Rule(_gradient)],
+    jvp=_tangent,
+    batch=BROADCAST,
 )
-_EIG.vjp = (Rule(_gradient),)
-_EIG.jvp = _tangent
-broadcasts_batches(_EIG)
 
 
 def _reads_upper(name: str, UPLO: str) -> bool:
@@ -113,7 +120,7 @@ def _pairs(values: Tensor, vectors: Tensor) -> Eigenpairs:
     return Eigenpairs(values.squeeze(-2).clone(memory_format=contiguous_format), column_major(vectors))
 
 
-@never_autocast
+@export("torch.linalg", out=True, autocast=False)
 def eigh(input: Tensor, UPLO: str = "L") -> Eigenpairs:
     """The rising eigenvalues and orthonormal eigenvectors of a Hermitian matrix, from one of its triangles.
 
@@ -124,7 +131,7 @@ def eigh(input: Tensor, UPLO: str = "L") -> Eigenpairs:
     return _pairs(values.real, vectors)
 
 
-@never_autocast
+@export("torch.linalg", out=True, autocast=False)
 def eigvalsh(input: Tensor, UPLO: str = "L") -> Tensor:
     """The rising eigenvalues of a Hermitian matrix. Runs on the host, through NumPy."""
     check_square("linalg.eigvalsh", input)
@@ -134,7 +141,7 @@ def eigvalsh(input: Tensor, UPLO: str = "L") -> Tensor:
     return through_numpy("linalg.eigvalsh", np.linalg.eigvalsh, triangle, input.dtype.to_real())
 
 
-@never_autocast
+@export("torch.linalg", out=True, autocast=False)
 def eig(input: Tensor) -> Eigenpairs:
     """The complex eigenvalues, in no promised order, and eigenvectors of length 1 as columns.
 
@@ -144,7 +151,7 @@ def eig(input: Tensor) -> Eigenpairs:
     return _pairs(*_unstacked(apply(_EIG, input)))
 
 
-@never_autocast
+@export("torch.linalg", out=True, autocast=False)
 def eigvals(input: Tensor) -> Tensor:
     """The complex eigenvalues, in no promised order. Runs on the host, through NumPy."""
     check_square("linalg.eigvals", input)

@@ -1,15 +1,17 @@
-"""The matrix exponential, by scaling and squaring a Taylor polynomial."""
+"""Powers of matrices, and their exponential, by scaling and squaring a Taylor polynomial."""
 
 from __future__ import annotations
 
 import math
 from typing import TYPE_CHECKING
 
+from ..._api.export import export
+from ..._core import cast, widened
 from ..._graph import dtypes
-from ..checks import provided
-from ..promotion import cast, widened
-from .operands import check_square, never_autocast
-from .parts import identity_like, read_batch
+from ..elementwise.checks import provided
+from .operands import check_square
+from .parts import identity_like, read_batch, tied_to
+from .solving import inv
 
 if TYPE_CHECKING:
     from ..._tensor import Tensor
@@ -40,7 +42,7 @@ def _taylor(A: Tensor) -> Tensor:
     return result
 
 
-@never_autocast
+@export("torch", "torch.linalg", out=True, autocast=False)
 def matrix_exp(input: Tensor) -> Tensor:
     """The sum of `matrix_power(input, k) / k!` over all k. On a GPU, the 1-norm may be at most 2 ** 32."""
     A = widened(input)
@@ -50,9 +52,26 @@ def matrix_exp(input: Tensor) -> Tensor:
     norm = A.detach().abs().sum(-2, keepdim=True).amax(-1, keepdim=True)
     is_finite = norm.isfinite()
     halvings = norm.log2().ceil().clamp(min=0).where(is_finite, 0)
-    if A.is_cuda:
+    if A._executor.is_lazy:
         halvings = provided(halvings <= _GPU_SQUARINGS, halvings, "linalg.matrix_exp: the norm is too large")
     result = _taylor(A * (-halvings).exp2())
-    for squaring in range(_GPU_SQUARINGS if A.is_cuda else int(read_batch(halvings).max(initial=0))):
+    for squaring in range(
+        _GPU_SQUARINGS if A._executor.is_lazy else int(read_batch(halvings).max(initial=0))
+    ):
         result = (result @ result).where(halvings > squaring, result)
     return cast(result.where(is_finite, math.nan), input.dtype)
+
+
+@export("torch", "torch.linalg", out=True)
+def matrix_power(input: Tensor, n: int) -> Tensor:
+    """The product of `n` copies of each square matrix, or for n < 0 of its `linalg.inv`."""
+    if input.ndim < 2 or input.shape[-1] != input.shape[-2]:
+        raise RuntimeError(f"matrix_power takes square matrices, but got shape {tuple(input.shape)}")
+    if n < 0:
+        input, n = inv(input), -n
+    if not n:
+        return tied_to(identity_like(input), input).contiguous()
+    result = input.clone()
+    for digit in f"{n:b}"[1:]:
+        result = result @ result @ input if digit == "1" else result @ result
+    return result

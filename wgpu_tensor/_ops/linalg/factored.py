@@ -5,16 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..._autograd.rules import Rule, Spec
 from ..._core import apply
-from ..._graph.primitives import Primitive
-from ..products import product_for
-from .parts import broadcasts_batches
+from ..._core.rules import BROADCAST, Rule, Spec
+from ..._graph.primitives import (
+    Primitive,
+)
+from ..products.matrix_products import product_for
 
 if TYPE_CHECKING:
     from ..._tensor import Tensor
-
-_SOLVE = Primitive("linalg_solve_ex")
 
 
 class Method(NamedTuple):
@@ -47,7 +46,10 @@ def _tangent(operands: Sequence[Tensor], tangents: Sequence[Any], out: Tensor, m
     return solve_factored(operands[0], operands[1], change, method)
 
 
-_SOLVE.composite = lambda A, factors, B, attrs: attrs.substitute(factors, B, attrs.adjoint)
-_SOLVE.vjp = Rule(_gradient_of_matrix), None, Rule(_gradient_of_right)
-_SOLVE.jvp = _tangent
-broadcasts_batches(_SOLVE)
+_SOLVE = Primitive(
+    "linalg_solve_ex",
+    composite=lambda A, factors, B, attrs: attrs.substitute(factors, B, attrs.adjoint),
+    vjp=[Rule(_gradient_of_matrix), None, Rule(_gradient_of_right)],
+    jvp=_tangent,
+    batch=BROADCAST,
+)

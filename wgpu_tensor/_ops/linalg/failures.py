@@ -9,7 +9,7 @@ import numpy as np
 from ..._core import run_eagerly
 from ..._graph import dtypes
 from ..._graph.host import Array
-from ..creation import arange
+from ..base.creation import arange
 from .parts import read_batch
 
 if TYPE_CHECKING:

@@ -13,32 +13,34 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from ..._core import apply
+from ..._api.export import export
+from ..._core import apply, cast
 from ..._graph import dtypes
 from ..._graph.host import Array
-from ..._graph.primitives import Primitive
-from ..join import cat
-from ..promotion import cast
+from ..shape.join import cat
 from .failures import first_of, raise_failures
 from .host import through_numpy
-from .operands import check_square, never_autocast, system
-from .parts import broadcasts_batches, column_major, diagonal_of, has_no_derivative, spread
+from .operands import check_square, system
+from .parts import column_major, diagonal_of, spread, without_derivative
 
 if TYPE_CHECKING:
     from ..._tensor import Tensor
 
-# attrs: whether Hermitian. The factors have their pivots as one more column.
-_FACTOR = Primitive("linalg_ldl_factor_ex")
-_SOLVE = Primitive("linalg_ldl_solve")  # of the factors with B beside them
 _THRESHOLD = (1 + math.sqrt(17)) / 8  # makes the bound on the growth of elements least
 
 
+@export("torch.return_types")
 class LdlFactors(NamedTuple):
+    """The result of `linalg.ldl_factor`."""
+
     LD: Tensor
     pivots: Tensor
 
 
+@export("torch.return_types")
 class LdlFactorsAndInfo(NamedTuple):
+    """The result of `linalg.ldl_factor_ex`."""
+
     LD: Tensor
     pivots: Tensor
     info: Tensor
@@ -119,15 +121,18 @@ def _for_each(name: str, function: Callable[..., Array], A: Tensor, columns: int
     return through_numpy(name, run, A, A.dtype)
 
 
-_FACTOR.composite = lambda A, attrs: _for_each(
-    "linalg.ldl_factor", _factor_one, A.tril(), A.shape[-1] + 1, attrs
+# attrs: whether Hermitian. The factors have their pivots as one more column.
+_FACTOR = without_derivative(
+    "linalg_ldl_factor_ex",
+    lambda A, attrs: _for_each("linalg.ldl_factor", _factor_one, A.tril(), A.shape[-1] + 1, attrs),
+    "Use linalg.solve.",
 )
-_SOLVE.composite = lambda A, attrs: _for_each(
-    "linalg.ldl_solve", _solve_one, A, A.shape[-1] - A.shape[-2] - 1, attrs
+# Of the factors with B beside them
+_SOLVE = without_derivative(
+    "linalg_ldl_solve",
+    lambda A, attrs: _for_each("linalg.ldl_solve", _solve_one, A, A.shape[-1] - A.shape[-2] - 1, attrs),
+    "Use linalg.solve.",
 )
-for _primitive in (_FACTOR, _SOLVE):
-    has_no_derivative(_primitive, "Use linalg.solve.")
-    broadcasts_batches(_primitive)
 
 
 def _factor(name: str, A: Tensor, hermitian: bool, check_errors: bool) -> LdlFactorsAndInfo:
@@ -140,19 +145,19 @@ def _factor(name: str, A: Tensor, hermitian: bool, check_errors: bool) -> LdlFac
     return LdlFactorsAndInfo(column_major(LD), pivots, info)
 
 
-@never_autocast
+@export("torch.linalg", out=True, autocast=False)
 def ldl_factor_ex(input: Tensor, *, hermitian: bool = False, check_errors: bool = False) -> LdlFactorsAndInfo:
     """`ldl_factor`, with the place of D's first zero as `info` instead of an error. Runs on the host."""
     return _factor("linalg.ldl_factor_ex", input, hermitian, check_errors)
 
 
-@never_autocast
+@export("torch.linalg", out=True, autocast=False)
 def ldl_factor(input: Tensor, *, hermitian: bool = False) -> LdlFactors:
     """L and D in one matrix, and the pivots, from the lower triangle. Runs on the host."""
     return LdlFactors(*_factor("linalg.ldl_factor", input, hermitian, check_errors=True)[:2])
 
 
-@never_autocast
+@export("torch.linalg", out=True, autocast=False)
 def ldl_solve(LD: Tensor, pivots: Tensor, B: Tensor, *, hermitian: bool = False) -> Tensor:
     """The X with `A @ X = B`, from the results of `ldl_factor(A)`. Runs on the host."""
     check_square("linalg.ldl_solve", LD)

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
-from ..._autograd.rules import Rule
+from ..._api.export import export
 from ..._core import apply, is_tensor
+from ..._core.rules import BROADCAST, Rule
 from ..._graph import dtypes
-from ..._graph.primitives import Primitive
+from ..._graph.primitives import (
+    Primitive,
+)
 from .eigenvalues import eigh, eigvalsh
 from .failures import first_of, raise_failures
-from .operands import check_matrices, holds_vectors, never_autocast, system
-from .parts import broadcasts_batches, column_major
+from .operands import check_matrices, holds_vectors, system
+from .parts import column_major
 from .singular_values import svd, svdvals
 
 if TYPE_CHECKING:
@@ -19,13 +22,13 @@ if TYPE_CHECKING:
 
 Tolerance: TypeAlias = "float | Tensor | None"
 
-# (A, its pseudoinverse), giving the latter. Unlike the derivative of the vectors that it was made from, its
-# own is finite where singular values repeat or vanish.
-_PINV = Primitive("linalg_pinv")
 _DRIVERS = ("gels", "gelsy", "gelsd", "gelss")
 
 
+@export("torch.return_types")
 class Fit(NamedTuple):
+    """The result of `linalg.lstsq`."""
+
     solution: Tensor
     residuals: Tensor
     rank: Tensor
@@ -49,10 +52,15 @@ def _tangent(A: Tensor, P: Tensor, change: Tensor) -> Tensor:
     return left - P @ A @ left + right - right @ A @ P - P @ change @ P
 
 
-_PINV.composite = lambda A, inverse, attrs: inverse.clone()
-_PINV.vjp = Rule(_gradient), None
-_PINV.jvp = lambda operands, tangents, out, attrs: _tangent(operands[0], out, tangents[0])
-broadcasts_batches(_PINV)
+# (A, its pseudoinverse), giving the latter. Unlike the derivative of the vectors that it was made from, its
+# own is finite where singular values repeat or vanish.
+_PINV = Primitive(
+    "linalg_pinv",
+    composite=lambda A, inverse, attrs: inverse.clone(),
+    vjp=[Rule(_gradient), None],
+    jvp=lambda operands, tangents, out, attrs: _tangent(operands[0], out, tangents[0]),
+    batch=BROADCAST,
+)
 
 
 def _counted(name: str, A: Tensor, sizes: Tensor, atol: Tolerance, rtol: Tolerance) -> Tensor:
@@ -77,7 +85,7 @@ def _pseudoinverse(A: Tensor, U: Tensor, S: Tensor, V: Tensor, counted: Tensor) 
     return apply(_PINV, A, inverse)
 
 
-@never_autocast
+@export("torch.linalg", out=True, autocast=False)
 def pinv(
     input: Tensor,
     rcond: Tolerance = None,
@@ -101,7 +109,7 @@ def pinv(
     return _pseudoinverse(input, U, S, V, counted)
 
 
-@never_autocast
+@export("torch.linalg", out=True, autocast=False)
 def matrix_rank(
     input: Tensor,
     tol: Tolerance = None,
@@ -118,7 +126,7 @@ def matrix_rank(
     return _counted("linalg.matrix_rank", input, sizes, atol, rtol).sum(-1)
 
 
-@never_autocast
+@export("torch.linalg", out=True, autocast=False)
 def lstsq(input: Tensor, b: Tensor, rcond: float | None = None, *, driver: str | None = None) -> Fit:
     """The shortest X that minimizes the norm of `input @ X - b`. Runs on the host.
 

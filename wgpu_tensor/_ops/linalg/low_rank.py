@@ -7,9 +7,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from ..._api.export import export
 from ..._graph import dtypes
-from ..random import randn
-from .operands import check_matrices, never_autocast
+from ..random.generator import randn
+from .operands import check_matrices
 from .qr import qr
 from .singular_values import svd
 
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     from ..._tensor import Tensor
 
 
-@never_autocast
+@export(autocast=False)
 def svd_lowrank(
     A: Tensor, q: int | None = 6, niter: int | None = 2, M: Tensor | None = None
 ) -> tuple[Tensor, Tensor, Tensor]:
@@ -33,6 +34,7 @@ def svd_lowrank(
     return basis @ U, S, Vh.mH
 
 
+@export()
 def pca_lowrank(
     A: Tensor, q: int | None = None, center: bool = True, niter: int = 2
 ) -> tuple[Tensor, Tensor, Tensor]:

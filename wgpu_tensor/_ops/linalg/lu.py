@@ -6,24 +6,25 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from ..._autograd.rules import Rule
-from ..._core import apply, on_one_device
+from ..._api.export import export
+from ..._core import apply, cast, chunks, on_one_device
+from ..._core.rules import BROADCAST, Rule, batch_in_front, no_tangent
 from ..._graph import dtypes
-from ..._graph.factorization import LU_PANEL, ROW_ORDER, Swaps
-from ..._graph.primitives import Primitive
-from .. import windows
-from ..checks import provided
-from ..creation import arange
-from ..join import cat
-from ..promotion import cast
-from ..rules import batch_in_front
+from ..._graph.attributes import Swaps
+from ..._graph.primitives import (
+    Primitive,
+    row_major,
+)
+from ..base.creation import arange
+from ..elementwise.checks import provided
+from ..shape.join import cat
 from .failures import first_of, raise_failures
-from .operands import check_matrices, check_square, never_autocast, system
+from .operands import check_matrices, check_square, system
 from .parts import (
-    broadcasts_batches,
     column_major,
     diagonal_mask,
     diagonal_of,
+    panel_primitive,
     panels,
     spread,
     with_extra_column,
@@ -33,26 +34,34 @@ from .triangular import UNIT_LOWER, UPPER, divide, divide_right
 if TYPE_CHECKING:
     from ..._tensor import Tensor
 
-# Gives the factors in one matrix, with the pivots as one more column. attrs: whether to pivot.
-_LU = Primitive("linalg_lu_factor_ex")
 SINGULAR = "the input matrix is singular: diagonal element {} of its factor U is zero."
 
 
+@export("torch.return_types")
 class Factors(NamedTuple):
+    """The result of `linalg.lu_factor`."""
+
     LU: Tensor
     pivots: Tensor
 
     def info(self) -> Tensor:
+        """The place of the first zero on U's diagonal, from 1, or 0 if there is none."""
         return first_of(diagonal_of(self.LU.detach()) == 0)
 
 
+@export("torch.return_types")
 class FactorsAndInfo(NamedTuple):
+    """The result of `linalg.lu_factor_ex`."""
+
     LU: Tensor
     pivots: Tensor
     info: Tensor
 
 
+@export("torch.return_types")
 class Unpacked(NamedTuple):
+    """The result of `linalg.lu` and `lu_unpack`."""
+
     P: Tensor
     L: Tensor
     U: Tensor
@@ -131,16 +140,21 @@ def _tangent(operands: Sequence[Tensor], tangents: Sequence[Tensor], out: Tensor
     return cat([_joined(by_L + by_U, by_below, by_beside), out.new_zeros(*out.shape[:-1], 1)], -1)
 
 
-ROW_ORDER.vjp = (None,)
-ROW_ORDER.jvp = lambda operands, tangents, out, attrs: None
-ROW_ORDER.in_windows = windows.rows(ROW_ORDER)
-batch_in_front(ROW_ORDER, lambda swaps, size: swaps)
-
-LU_PANEL.in_windows = windows.whole_matrices(LU_PANEL)
-_LU.composite = _factor
-_LU.vjp = (Rule(_gradient),)
-_LU.jvp = _tangent
-broadcasts_batches(_LU)
+# Where each row came from, after row i was swapped with row pivots[i] - 1 for each i. attrs: `Swaps`.
+ROW_ORDER = Primitive(
+    "row_order",
+    lambda operands, swaps: row_major((*operands[0].shape[:-1], swaps.rows), operands, swaps),
+    lambda first, last, swaps: dtypes.int32,
+    vjp=[None],
+    jvp=no_tangent,
+    batch=batch_in_front(),
+    in_chunks=chunks.WHOLE_ROWS,
+)
+LU_PANEL = panel_primitive("lu_panel", 1)  # the extra column: pivots, from 1. attrs: whether to pivot
+# Gives the factors in one matrix, with the pivots as one more column. attrs: whether to pivot.
+_LU = Primitive(
+    "linalg_lu_factor_ex", composite=_factor, vjp=[Rule(_gradient)], jvp=_tangent, batch=BROADCAST
+)
 
 
 def packed_factors(A: Tensor, pivot: bool = True) -> Tensor:
@@ -167,13 +181,13 @@ def factor(name: str, A: Tensor, pivot: bool, check_errors: bool) -> FactorsAndI
     return FactorsAndInfo(column_major(factors.LU), factors.pivots.contiguous(), info)
 
 
-@never_autocast
+@export("torch.linalg", out=True, autocast=False)
 def lu_factor_ex(A: Tensor, *, pivot: bool = True, check_errors: bool = False) -> FactorsAndInfo:
     """`lu_factor` with no read-back. `info` is the place of the first zero on U's diagonal, from 1."""
     return factor("linalg.lu_factor_ex", A, pivot, check_errors)
 
 
-@never_autocast
+@export("torch.linalg", out=True, autocast=False)
 def lu_factor(A: Tensor, *, pivot: bool = True) -> Factors:
     """L and U in one matrix, and the row that each row was swapped with, counted from 1.
 
@@ -192,7 +206,7 @@ def _triangles(LU: Tensor) -> tuple[Tensor, Tensor]:
     return _unit_lower(LU[..., :size]).contiguous(), LU[..., :size, :].triu().contiguous()
 
 
-@never_autocast
+@export("torch.linalg", out=True, autocast=False)
 def lu(A: Tensor, *, pivot: bool = True) -> Unpacked:
     """A permutation, a unit lower triangle and an upper one, with `A = P @ L @ U`.
 
@@ -219,7 +233,7 @@ def _given_factors(name: str, LU: Tensor, pivots: Tensor) -> Factors:
     return Factors(LU, provided(in_range, pivots, f"{name}: pivots must lie between 1 and {LU.shape[-2]}"))
 
 
-@never_autocast
+@export(out=True, autocast=False)
 def lu_unpack(
     LU_data: Tensor, LU_pivots: Tensor, unpack_data: bool = True, unpack_pivots: bool = True
 ) -> Unpacked:
@@ -233,7 +247,7 @@ def lu_unpack(
     return Unpacked(P, L, U)
 
 
-@never_autocast
+@export("torch.linalg", out=True, autocast=False)
 def lu_solve(LU: Tensor, pivots: Tensor, B: Tensor, *, left: bool = True, adjoint: bool = False) -> Tensor:
     """The X with `A @ X = B`, or `X @ A = B`, from the factors of A. `adjoint` puts A.mH in A's place."""
     check_square("linalg.lu_solve", LU)

@@ -6,10 +6,12 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from ..._api.export import export
+from ..._core import cast, widened
 from ..._graph import dtypes
-from ..arguments import Dims, integers, wrap_dims
-from ..promotion import cast, in_full_precision, widened
-from .operands import check_matrices, never_autocast
+from ..base.arguments import Dims, integers, wrap_dims
+from ..base.promotion import in_full_precision
+from .operands import check_matrices
 from .singular_values import svdvals
 from .solving import invert
 
@@ -29,6 +31,7 @@ def _for_norm(x: Tensor, of: dtypes.dtype | None) -> Tensor:
     return in_full_precision(cast(x, of or x.dtype))
 
 
+@export("torch.linalg", out=True)
 def vector_norm(
     x: Tensor, ord: float = 2, dim: Dims = None, keepdim: bool = False, *, dtype: dtypes.dtype | None = None
 ) -> Tensor:
@@ -41,6 +44,7 @@ def vector_norm(
     return _for_norm(x, dtype).norm(ord, dim, keepdim)
 
 
+@export("torch.linalg", out=True)
 def matrix_norm(
     input: Tensor,
     ord: float | str = "fro",
@@ -75,6 +79,7 @@ def matrix_norm(
     return cast(extreme if keepdim else extreme.squeeze(rows, columns), input.dtype.to_real())
 
 
+@export("torch.linalg", out=True)
 def norm(
     input: Tensor,
     ord: float | str | None = None,
@@ -92,7 +97,7 @@ def norm(
     return vector_norm(input, 2 if ord is None else float(ord), dim, keepdim, dtype=dtype)
 
 
-@never_autocast
+@export("torch.linalg", out=True, autocast=False)
 def cond(input: Tensor, p: float | str | None = None) -> Tensor:
     """norm(input) * norm(inv(input)), in any order of `matrix_norm`, and infinite if there is no inverse.
 

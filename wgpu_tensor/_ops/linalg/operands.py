@@ -2,37 +2,14 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
+from typing import TYPE_CHECKING
 
 from ..._core import is_tensor, on_one_device
 from ..._graph import dtypes
 from ..._graph.layout import broadcast_shapes
-from ..._mode import MODE, changed_mode
-from ..promotion import widened
 
 if TYPE_CHECKING:
     from ..._tensor import Tensor
-
-_Arguments = ParamSpec("_Arguments")
-_Result = TypeVar("_Result")
-
-
-def never_autocast(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
-    """Under `autocast`, widens half operands and keeps the products inside `function` in float32."""
-
-    def wide(argument: Any) -> Any:
-        return widened(argument) if is_tensor(argument) else argument
-
-    @functools.wraps(function)
-    def guarded(*args: Any, **kwargs: Any) -> _Result:
-        if MODE.get().autocast is None:
-            return function(*args, **kwargs)
-        with changed_mode(autocast=None):
-            return function(*map(wide, args), **{name: wide(each) for name, each in kwargs.items()})
-
-    return guarded
 
 
 def check_matrices(name: str, A: Tensor) -> None:

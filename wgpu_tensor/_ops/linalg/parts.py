@@ -2,48 +2,59 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from ..._autograd.rules import Rule
-from ..._core import apply, read
+from ..._core import chunks, read
+from ..._core.rules import BROADCAST, Rule
 from ..._graph import dtypes
 from ..._graph.host import Array
-from ..._graph.layout import broadcast_shapes, contiguous_format
-from ..._graph.primitives import Primitive
-from ..._kernels.factorization import PANEL_WIDTHS, tallest_panel
-from ..creation import eye
-from ..declare import aligned
-from ..join import cat
+from ..._graph.layout import broadcast_shapes, contiguous, contiguous_format, permuted
+from ..._graph.primitives import (
+    Operands,
+    Primitive,
+    Signature,
+)
+from ..base.creation import eye
+from ..shape.join import cat
 
 if TYPE_CHECKING:
     from ..._tensor import Tensor
 
-_MOST_CPU_ROWS = 1 << 24  # a panel returns its pivots as floats
+LARGEST_TRIANGLE = 64  # that one node solves with
+PANEL_WIDTHS = (48, 32, 16, 8, 4, 2, 1)
 
 
-def broadcasts_batches(primitive: Primitive) -> None:
-    """The `vmap` rule of a primitive whose operands are all stacks of matrices."""
-    primitive.batch = lambda size, operands, batched, attrs: apply(
-        primitive, *aligned(operands, batched), attrs=attrs
-    )
-
-
-def has_no_derivative(primitive: Primitive, way_out: str) -> None:
-    """Makes both modes of differentiation raise, and name what to use instead."""
+def without_derivative(name: str, composite: Callable[..., Tensor], way_out: str) -> Primitive:
+    """One for which both modes of differentiation raise, and name what to use instead."""
 
     def refuse(*unused: Any) -> NoReturn:
-        raise NotImplementedError(f"{primitive} has no derivative. {way_out}")
+        raise NotImplementedError(f"{name} has no derivative. {way_out}")
 
-    primitive.vjp, primitive.jvp = (Rule(refuse),), refuse
+    return Primitive(name, composite=composite, vjp=[Rule(refuse)], jvp=refuse, batch=BROADCAST)
+
+
+def panel_primitive(name: str, extra_columns: int) -> Primitive:
+    """Factors matrices of few columns, in LAPACK's packed form. The result is column-major.
+
+    An extra column holds one more number for each step of the factorization, and then zeros.
+    """
+
+    def signature(operands: Operands, attrs: Any) -> Signature:
+        *batch, rows, columns = operands[0].shape
+        stored = (*batch, columns + extra_columns, rows)
+        transposed = (*range(len(batch)), len(batch) + 1, len(batch))
+        return Signature(permuted(contiguous(stored), transposed), stored, operands, attrs)
+
+    return Primitive(name, signature, in_chunks=chunks.WHOLE_MATRICES)
 
 
 def panels(name: str, A: Tensor) -> list[tuple[int, int]]:
     """The ranges of columns in which a factorization goes down the diagonal."""
-    rows, steps = A.shape[-2], min(A.shape[-2:])
-    limit = tallest_panel(1) if A.is_cuda else _MOST_CPU_ROWS
-    if rows > limit:
-        raise RuntimeError(f"{name}: {A.device} factors at most {limit:,} rows, but got {rows:,}")
-    width = next(each for each in PANEL_WIDTHS if not A.is_cuda or rows <= tallest_panel(each))
+    rows, steps, tallest = A.shape[-2], min(A.shape[-2:]), A._executor.tallest_panel
+    if rows > tallest(1):
+        raise RuntimeError(f"{name}: {A.device} factors at most {tallest(1):,} rows, but got {rows:,}")
+    width = next(each for each in PANEL_WIDTHS if rows <= tallest(each))
     return [(start, min(start + width, steps)) for start in range(0, steps, width)]
 
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from ..._mode import MODE
-from ..join import stack
+from ..._core.mode import MODE
+from ..shape.join import stack
 from .parts import diagonal_of
 
 if TYPE_CHECKING:

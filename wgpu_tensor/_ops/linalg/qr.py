@@ -5,42 +5,46 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from ..._autograd.rules import Rule, Spec
-from ..._autograd.tape import is_tracked
+from ..._api.export import export
 from ..._core import apply, on_one_device
-from ..._graph.factorization import QR_PANEL
+from ..._core.autograd.tape import is_tracked
+from ..._core.rules import BROADCAST, Rule, Spec
 from ..._graph.layout import contiguous_format
-from ..._graph.primitives import Primitive
-from ..._kernels.factorization import LARGEST_TRIANGLE
-from .. import windows
-from ..creation import eye
-from ..join import cat
-from .operands import check_matrices, never_autocast
+from ..._graph.primitives import (
+    Primitive,
+)
+from ..base.creation import eye
+from ..shape.join import cat
+from .operands import check_matrices
 from .parts import (
-    broadcasts_batches,
+    LARGEST_TRIANGLE,
     column_major,
     diagonal_mask,
-    has_no_derivative,
     identity_like,
     lower_half,
+    panel_primitive,
     panels,
     with_extra_column,
+    without_derivative,
 )
 from .triangular import UNIT_LOWER, UNIT_UPPER, UPPER, divide, divide_right
 
 if TYPE_CHECKING:
     from ..._tensor import Tensor
 
-_REFLECTORS = Primitive("geqrf")  # gives R and the vectors in one matrix, with tau as one more column
-_QR = Primitive("linalg_qr")  # gives Q on top of R.mT; attrs: how many columns Q has
 
-
+@export("torch.return_types")
 class Reflectors(NamedTuple):
+    """The result of `geqrf`."""
+
     a: Tensor
     tau: Tensor
 
 
+@export("torch.return_types")
 class QAndR(NamedTuple):
+    """The result of `linalg.qr`."""
+
     Q: Tensor
     R: Tensor
 
@@ -120,18 +124,15 @@ def _tangent(operands: Sequence[Tensor], tangents: Sequence[Tensor], out: Tensor
     return cat([by_Q, (growth @ square).mT, by_rest.mT], -2)
 
 
-QR_PANEL.in_windows = windows.whole_matrices(QR_PANEL)
-_REFLECTORS.composite = _find_reflectors
-has_no_derivative(_REFLECTORS, "Use linalg.qr.")
-broadcasts_batches(_REFLECTORS)
+QR_PANEL = panel_primitive("qr_panel", 1)  # the extra column: each reflector's tau
+# Gives R and the vectors in one matrix, with tau as one more column
+_REFLECTORS = without_derivative("geqrf", _find_reflectors, "Use linalg.qr.")
 
-_QR.composite = _factor
-_QR.vjp = (Rule(_gradient),)
-_QR.jvp = _tangent
-broadcasts_batches(_QR)
+# Gives Q on top of R.mT; attrs: how many columns Q has
+_QR = Primitive("linalg_qr", composite=_factor, vjp=[Rule(_gradient)], jvp=_tangent, batch=BROADCAST)
 
 
-@never_autocast
+@export("torch.linalg", out=True, autocast=False)
 def qr(A: Tensor, mode: str = "reduced") -> QAndR:
     """Orthonormal columns and an upper triangle with `A = Q @ R`, with LAPACK's signs.
 
@@ -147,7 +148,7 @@ def qr(A: Tensor, mode: str = "reduced") -> QAndR:
     return QAndR(A.new_empty(0) if mode == "r" else column_major(Q), column_major(R))
 
 
-@never_autocast
+@export(out=True, autocast=False)
 def geqrf(input: Tensor) -> Reflectors:
     """R, with the vectors of Q's reflectors below its diagonal, and their scales. It has no derivative."""
     check_matrices("geqrf", input)
@@ -167,7 +168,7 @@ def _given_reflectors(name: str, a: Tensor, tau: Tensor) -> Reflectors:
     return Reflectors(*on_one_device((a, tau)))
 
 
-@never_autocast
+@export("torch.linalg", out=True, autocast=False)
 def householder_product(input: Tensor, tau: Tensor) -> Tensor:
     """The first columns of the product of the reflectors that `geqrf` gives."""
     reflectors = _given_reflectors("linalg.householder_product", input, tau)
@@ -178,7 +179,7 @@ def householder_product(input: Tensor, tau: Tensor) -> Tensor:
     return column_major(_reflected(reflectors, identity_like(reflectors.a).expand(input.shape)))
 
 
-@never_autocast
+@export(out=True, autocast=False)
 def ormqr(
     input: Tensor, input2: Tensor, input3: Tensor, left: bool = True, transpose: bool = False
 ) -> Tensor:

@@ -7,27 +7,30 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from ..._autograd.rules import Rule, Spec
-from ..._autograd.tape import is_tracked
-from ..._core import apply
+from ..._api.export import export
+from ..._core import apply, cast
+from ..._core.autograd.tape import is_tracked
+from ..._core.rules import BROADCAST, Rule, Spec
 from ..._graph.host import Array
 from ..._graph.layout import contiguous_format
-from ..._graph.primitives import Primitive
-from ..join import cat
-from ..promotion import cast
+from ..._graph.primitives import (
+    Primitive,
+)
+from ..shape.join import cat
 from .host import through_numpy
-from .operands import check_matrices, never_autocast
-from .parts import broadcasts_batches, column_major, diagonal_row, quotient, with_diagonal
+from .operands import check_matrices
+from .parts import column_major, diagonal_row, quotient, with_diagonal
 from .phases import check_phases
 from .qr import qr
 
 if TYPE_CHECKING:
     from ..._tensor import Tensor
 
-_SVD = Primitive("linalg_svd")  # gives U, S as a row, and V, one on top of the other
 
-
+@export("torch.return_types")
 class Decomposition(NamedTuple):
+    """The result of `linalg.svd`."""
+
     U: Tensor
     S: Tensor
     Vh: Tensor
@@ -77,10 +80,14 @@ def _tangent(operands: Sequence[Tensor], tangents: Sequence[Tensor], out: Tensor
     return cat([by_U, cast(diagonal.real, U.dtype), by_V], -2)
 
 
-_SVD.composite = lambda A, attrs: through_numpy("linalg.svd", _stacked, A, A.dtype)
-_SVD.vjp = (Rule(_gradient),)
-_SVD.jvp = _tangent
-broadcasts_batches(_SVD)
+# Gives U, S as a row, and V, one on top of the other
+_SVD = Primitive(
+    "linalg_svd",
+    composite=lambda A, attrs: through_numpy("linalg.svd", _stacked, A, A.dtype),
+    vjp=[Rule(_gradient)],
+    jvp=_tangent,
+    batch=BROADCAST,
+)
 
 
 def _completed(columns: Tensor) -> Tensor:
@@ -89,7 +96,7 @@ def _completed(columns: Tensor) -> Tensor:
     return columns if rows == count else cat([columns, qr(columns.detach(), "complete").Q[..., count:]], -1)
 
 
-@never_autocast
+@export("torch.linalg", out=True, autocast=False)
 def svd(A: Tensor, full_matrices: bool = True, *, driver: str | None = None) -> Decomposition:
     """Orthonormal U and Vh, and falling S, with `A = U @ diag(S) @ Vh`. Runs on the host, through NumPy.
 
@@ -103,7 +110,7 @@ def svd(A: Tensor, full_matrices: bool = True, *, driver: str | None = None) -> 
     return Decomposition(column_major(U), values, column_major(V.mH))
 
 
-@never_autocast
+@export("torch.linalg", out=True, autocast=False)
 def svdvals(A: Tensor, *, driver: str | None = None) -> Tensor:
     """The singular values, largest first. Runs on the host, through NumPy."""
     check_matrices("linalg.svdvals", A)

@@ -6,23 +6,30 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from ..arguments import wrap_dims
+from ..._api.export import export
+from ..base.arguments import wrap_dims
 from .factored import Method, solve_factored
 from .failures import raise_failures
 from .lu import SINGULAR, packed_factors, split, substitute
-from .operands import check_square, holds_vectors, never_autocast, system
+from .operands import check_square, holds_vectors, system
 from .parts import column_major, identity_like
 
 if TYPE_CHECKING:
     from ..._tensor import Tensor
 
 
+@export("torch.return_types")
 class SolutionAndInfo(NamedTuple):
+    """The result of `linalg.solve_ex`."""
+
     result: Tensor
     info: Tensor
 
 
+@export("torch.return_types")
 class InverseAndInfo(NamedTuple):
+    """The result of `linalg.inv_ex`."""
+
     inverse: Tensor
     info: Tensor
 
@@ -52,13 +59,13 @@ def _solve(name: str, A: Tensor, B: Tensor, left: bool, check_errors: bool) -> S
     return SolutionAndInfo(X.squeeze(-1) if of_vectors else column_major(X), info)
 
 
-@never_autocast
+@export("torch.linalg", out=True, autocast=False)
 def solve_ex(A: Tensor, B: Tensor, *, left: bool = True, check_errors: bool = False) -> SolutionAndInfo:
     """`solve` with no read-back. `info` is not zero where `A` is singular."""
     return _solve("linalg.solve_ex", A, B, left, check_errors)
 
 
-@never_autocast
+@export("torch.linalg", out=True, autocast=False)
 def solve(A: Tensor, B: Tensor, *, left: bool = True) -> Tensor:
     """The X with `A @ X = B`, or `X @ A = B`. Reads back whether `A` is singular.
 
@@ -73,13 +80,13 @@ def invert(name: str, A: Tensor, check_errors: bool) -> InverseAndInfo:
     return InverseAndInfo(*_solve(name, A, identity_like(A).expand(A.shape), True, check_errors))
 
 
-@never_autocast
+@export("torch.linalg", out=True, autocast=False)
 def inv_ex(A: Tensor, *, check_errors: bool = False) -> InverseAndInfo:
     """`inv` with no read-back. `info` is not zero where `A` is singular."""
     return invert("linalg.inv_ex", A, check_errors)
 
 
-@never_autocast
+@export("torch.linalg", out=True, autocast=False)
 def inv(A: Tensor) -> Tensor:
     """The inverse of each matrix. Reads back whether there is one."""
     return invert("linalg.inv", A, check_errors=True).inverse
@@ -95,7 +102,7 @@ def _as_square(name: str, A: Tensor, row_dims: int) -> Tensor:
     return A.reshape(rows, columns)
 
 
-@never_autocast
+@export("torch.linalg", out=True, autocast=False)
 def tensorinv(input: Tensor, ind: int = 2) -> Tensor:
     """The inverse of `input` under `tensordot` over its first `ind` dims."""
     if ind <= 0:
@@ -104,7 +111,7 @@ def tensorinv(input: Tensor, ind: int = 2) -> Tensor:
     return inverse.reshape(input.shape[ind:] + input.shape[:ind])
 
 
-@never_autocast
+@export("torch.linalg", out=True, autocast=False)
 def tensorsolve(input: Tensor, other: Tensor, dims: Sequence[int] | None = None) -> Tensor:
     """The X with `tensordot(input, X, X.ndim) = other`, once `dims` of `input` are moved to its end."""
     if dims:

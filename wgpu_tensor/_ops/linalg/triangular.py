@@ -5,24 +5,24 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from ..._autograd.rules import Rule, Spec
-from ..._core import apply
-from ..._graph.factorization import SUBSTITUTE, Triangle
+from ..._api.export import export
+from ..._core import apply, chunks
+from ..._core.rules import BROADCAST, Rule, Spec
+from ..._graph.attributes import Triangle
 from ..._graph.layout import contiguous_format
-from ..._graph.primitives import Primitive
-from ..._kernels.factorization import LARGEST_TRIANGLE
-from .. import windows
-from ..products import product_for
-from .operands import check_square, never_autocast, system
-from .parts import broadcasts_batches, column_major, spread
+from ..._graph.primitives import (
+    Primitive,
+    stacked_matrices,
+)
+from ..products.matrix_products import product_for
+from .operands import check_square, system
+from .parts import LARGEST_TRIANGLE, column_major, spread
 
 if TYPE_CHECKING:
     from ..._tensor import Tensor
 
 LOWER, UPPER = Triangle(upper=False), Triangle(upper=True)
 UNIT_LOWER, UNIT_UPPER = Triangle(upper=False, unit=True), Triangle(upper=True, unit=True)
-
-_SOLVE = Primitive("linalg_solve_triangular")  # (A, B); attrs: a `Triangle`
 
 
 def _flipped(part: Triangle) -> Triangle:
@@ -76,14 +76,19 @@ def _tangent(operands: Sequence[Tensor], tangents: Sequence[Any], out: Tensor, p
     return divide(operands[0], part, change)
 
 
-SUBSTITUTE.in_windows = windows.whole_matrices(SUBSTITUTE)
-_SOLVE.composite = _solve_in_blocks
-_SOLVE.vjp = Rule(_gradient_of_matrix), Rule(_gradient_of_right)
-_SOLVE.jvp = _tangent
-broadcasts_batches(_SOLVE)
+# (A, B), giving X with A @ X = B, for a small A. attrs: a `Triangle`.
+SUBSTITUTE = Primitive("substitute", stacked_matrices, in_chunks=chunks.WHOLE_MATRICES)
+# (A, B); attrs: a `Triangle`
+_SOLVE = Primitive(
+    "linalg_solve_triangular",
+    composite=_solve_in_blocks,
+    vjp=[Rule(_gradient_of_matrix), Rule(_gradient_of_right)],
+    jvp=_tangent,
+    batch=BROADCAST,
+)
 
 
-@never_autocast
+@export("torch.linalg", out=True, autocast=False)
 def solve_triangular(
     A: Tensor, B: Tensor, *, upper: bool, left: bool = True, unitriangular: bool = False
 ) -> Tensor:

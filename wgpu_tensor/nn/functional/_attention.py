@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import math
 
+from ..._api.export import export
 from ..._graph.dtypes import bool_
-from ..._ops import neural
-from ..._ops.attention import scaled_dot_product_attention
-from ..._ops.join import cat
+from ..._ops.nn.attention import scaled_dot_product_attention
+from ..._ops.nn.linear import linear
+from ..._ops.shape.join import cat
+from ..._ops.shape.padding import pad_with
 from ..._tensor import Tensor
 from ._dropout import dropout
-from ._padding import pad_with
 
 
+@export("torch.nn.functional")
 def multi_head_attention_forward(
     query: Tensor,
     key: Tensor,
@@ -81,7 +83,7 @@ def multi_head_attention_forward(
         weights = weights.mean(1) if average_attn_weights else weights
     else:
         mixed = scaled_dot_product_attention(q, k, v, attn_mask=mask, dropout_p=p, is_causal=is_causal)
-    output = neural.linear(mixed.permute(2, 0, 1, 3).flatten(2), out_proj_weight, out_proj_bias)
+    output = linear(mixed.permute(2, 0, 1, 3).flatten(2), out_proj_weight, out_proj_bias)
     if batched:
         return output, weights
     return output.squeeze(1), None if weights is None else weights.squeeze(0)
@@ -105,13 +107,13 @@ def _projected(
     bias: Tensor | None,
 ) -> list[Tensor]:
     if separate is None and packed is not None and inputs[0] is inputs[1] is inputs[2]:
-        return list(neural.linear(inputs[0], packed, bias).chunk(3, -1))
+        return list(linear(inputs[0], packed, bias).chunk(3, -1))
     given = separate or (() if packed is None else packed.chunk(3))
     weights = [weight for weight in given if weight is not None]
     if len(weights) != 3:
         raise AssertionError("attention needs in_proj_weight, or all three separate projection weights")
     biases = [None] * 3 if bias is None else bias.chunk(3)
-    return [neural.linear(*each) for each in zip(inputs, weights, biases, strict=True)]
+    return [linear(*each) for each in zip(inputs, weights, biases, strict=True)]
 
 
 def _heads(x: Tensor, count: int) -> Tensor:

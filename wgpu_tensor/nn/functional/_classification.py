@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from ..._api.export import export
+from ..._core.mode import MODE
 from ..._graph.dtypes import dtype, int64, uint8
-from ..._mode import MODE
-from ..._ops.neural import linear, surprise
+from ..._ops.nn.linear import linear
+from ..._ops.nn.rows import row_cross_entropy
 from ..._tensor import Tensor
 from ._activation import logsigmoid
 from ._reduction import chosen_reduction, loss, reduced
@@ -71,6 +73,7 @@ def _by_class_index(
     return reduced(losses.masked_fill(ignored, 0), reduction, weights=shares)
 
 
+@export("torch.nn.functional")
 def nll_loss(
     input: Tensor,
     target: Tensor,
@@ -87,6 +90,7 @@ def nll_loss(
     return _by_class_index(_minus_picked, input.movedim(dim, -1), target, weight, ignore_index, reduction)
 
 
+@export("torch.nn.functional")
 @loss
 def cross_entropy(
     input: Tensor,
@@ -105,7 +109,9 @@ def cross_entropy(
         raise RuntimeError(f"cross_entropy: label_smoothing must be between 0 and 1, not {label_smoothing}")
     if target.shape != input.shape:
         logits, target = input.movedim(dim, -1), _class_indices("cross_entropy", input, target)
-        return _by_class_index(surprise, logits, target, weight, ignore_index, reduction, label_smoothing)
+        return _by_class_index(
+            row_cross_entropy, logits, target, weight, ignore_index, reduction, label_smoothing
+        )
 
     if not target.dtype.is_floating_point:
         raise RuntimeError(
@@ -131,6 +137,7 @@ class LinearCrossEntropyOptions:
     acc_dtype: dtype | None = None
 
 
+@export("torch.nn.functional")
 def linear_cross_entropy(
     input: Tensor,
     linear_weight: Tensor,
@@ -185,6 +192,7 @@ def _check_binary_target(name: str, input: Tensor, target: Tensor) -> None:
         raise RuntimeError(f"{name}: the target must be floating point, not {target.dtype}")
 
 
+@export("torch.nn.functional")
 @loss
 def binary_cross_entropy(
     input: Tensor,
@@ -212,6 +220,7 @@ def binary_cross_entropy(
     return reduced(losses if weight is None else losses * weight, reduction, size_average, reduce)
 
 
+@export("torch.nn.functional")
 @loss
 def binary_cross_entropy_with_logits(
     input: Tensor,
@@ -231,6 +240,7 @@ def binary_cross_entropy_with_logits(
     return reduced(losses if weight is None else losses * weight, reduction, size_average, reduce)
 
 
+@export("torch.nn.functional")
 @loss
 def multilabel_soft_margin_loss(
     input: Tensor,
@@ -245,6 +255,7 @@ def multilabel_soft_margin_loss(
     return reduced((losses if weight is None else losses * weight).mean(-1), reduction, size_average, reduce)
 
 
+@export("torch.nn.functional")
 @loss
 def kl_div(
     input: Tensor,

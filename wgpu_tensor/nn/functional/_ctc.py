@@ -7,16 +7,18 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ..._api.export import export
 from ..._graph.dtypes import bool_, int64
-from ..._ops.join import stack
+from ..._ops.shape.join import stack
+from ..._ops.shape.padding import pad_with
 from ..._tensor import Tensor
-from ._padding import pad_with
 from ._reduction import loss, reduced
 from ._shared import check_rank, table
 
 _IMPOSSIBLE = -1e30  # with -inf, an unreachable state would have a NaN gradient
 
 
+@export("torch.nn.functional")
 @loss
 def ctc_loss(
     log_probs: Tensor,

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from ..._ops.random import rand
+from ..._api.export import export
+from ..._ops.random.generator import rand
 from ..._tensor import Tensor
 from ._activation import SELU_ALPHA, SELU_SCALE
 from ._shared import check_rank, delivered, floating
@@ -32,32 +33,38 @@ def _drop(
     return delivered((x.masked_fill(dropped, floor) - p * floor) / std, input, inplace)
 
 
+@export("torch.nn.functional")
 def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
     """Zeroes each element with probability `p`, and divides the rest by `1 - p`."""
     return _drop(input, p, training, inplace, input.ndim)
 
 
+@export("torch.nn.functional")
 def dropout1d(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
     """Drops whole channels of a ([N,] C, L) input."""
     check_rank("dropout1d", input, 2, 3)
     return _drop(input, p, training, inplace, input.ndim - 1)
 
 
+@export("torch.nn.functional")
 def dropout2d(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
     """Drops whole channels of an (N, C, H, W) input. As in PyTorch, a 3D input counts as (N, C, L)."""
     return _drop(input, p, training, inplace, 2)
 
 
+@export("torch.nn.functional")
 def dropout3d(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
     """Drops whole channels of a ([N,] C, D, H, W) input."""
     return _drop(input, p, training, inplace, 2 if input.ndim == 5 else 1)
 
 
+@export("torch.nn.functional")
 def alpha_dropout(input: Tensor, p: float = 0.5, training: bool = False, inplace: bool = False) -> Tensor:
     """Dropout for SELU networks, which keeps a mean of 0 and a variance of 1."""
     return _drop(input, p, training, inplace, input.ndim, alpha=True)
 
 
+@export("torch.nn.functional")
 def feature_alpha_dropout(
     input: Tensor, p: float = 0.5, training: bool = False, inplace: bool = False
 ) -> Tensor:

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from ..._api.export import export
+from ..._core import widened
 from ..._graph.dtypes import int64
-from ..._ops import neural
-from ..._ops.creation import arange
-from ..._ops.promotion import widened
+from ..._ops.base.creation import arange
+from ..._ops.nn.linear import embedding
 from ..._tensor import Tensor
 from ._shared import check_rank
 
 
+@export("torch.nn.functional")
 def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
     """Adds a last dim that is 1 at each index and 0 elsewhere.
 
@@ -29,6 +31,7 @@ def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
     return (checked.reshape(*tensor.shape, 1) == classes).to(int64)
 
 
+@export("torch.nn.functional")
 def embedding_bag(
     input: Tensor,
     weight: Tensor,
@@ -50,9 +53,7 @@ def embedding_bag(
         raise ValueError(f"embedding_bag: mode must be sum, mean or max, not {mode!r}")
     count, bags = _bags(input, offsets, include_last_offset)
     tokens = input.flatten()
-    rows = widened(
-        neural.embedding(tokens, weight, padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse)
-    )
+    rows = widened(embedding(tokens, weight, padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse))
     if per_sample_weights is not None:
         if mode != "sum":
             raise NotImplementedError(f"embedding_bag: per_sample_weights needs mode 'sum', not {mode!r}")

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 
-from ..._autograd.tape import is_tracked
+from ..._api.export import export
+from ..._core import widened
+from ..._core.autograd.tape import is_tracked
 from ..._graph.dtypes import int32
-from ..._ops.creation import arange
-from ..._ops.pieces import reduced_in_pieces
-from ..._ops.promotion import widened
+from ..._ops.base.creation import arange
+from ..._ops.base.pieces import reduced_in_pieces
 from ..._tensor import Tensor
 from ._activation import logsigmoid
 from ._reduction import chosen_reduction, loss, reduced
@@ -17,6 +18,7 @@ from ._shared import check_rank
 from ._vectors import pairwise_distance
 
 
+@export("torch.nn.functional")
 @loss
 def soft_margin_loss(
     input: Tensor,
@@ -29,6 +31,7 @@ def soft_margin_loss(
     return reduced(-logsigmoid(input * target), reduction, size_average, reduce)
 
 
+@export("torch.nn.functional")
 @loss
 def hinge_embedding_loss(
     input: Tensor,
@@ -48,6 +51,7 @@ def _check_same_rank(name: str, *tensors: Tensor) -> None:
         raise RuntimeError(f"{name}: the shapes {[tuple(each.shape) for each in tensors]} differ in rank")
 
 
+@export("torch.nn.functional")
 @loss
 def margin_ranking_loss(
     input1: Tensor,
@@ -63,6 +67,7 @@ def margin_ranking_loss(
     return reduced((margin - target * (input1 - input2)).clamp(min=0), reduction, size_average, reduce)
 
 
+@export("torch.nn.functional")
 @loss
 def cosine_embedding_loss(
     input1: Tensor,
@@ -83,6 +88,7 @@ def cosine_embedding_loss(
     return reduced(losses, reduction, size_average, reduce)
 
 
+@export("torch.nn.functional")
 @loss
 def multi_margin_loss(
     input: Tensor,
@@ -112,6 +118,7 @@ def multi_margin_loss(
     return reduced(losses.reshape(target.shape), reduction, size_average, reduce)
 
 
+@export("torch.nn.functional")
 @loss
 def multilabel_margin_loss(
     input: Tensor,
@@ -159,6 +166,7 @@ def multilabel_margin_loss(
     return reduced((losses.sum(-1) / classes).to(input.dtype), reduction, size_average, reduce)
 
 
+@export("torch.nn.functional")
 @loss
 def triplet_margin_with_distance_loss(
     anchor: Tensor,
@@ -184,6 +192,7 @@ def triplet_margin_with_distance_loss(
     return reduced((margin + distance(anchor, positive) - far).clamp(min=0), reduction)
 
 
+@export("torch.nn.functional")
 def triplet_margin_loss(
     anchor: Tensor,
     positive: Tensor,

@@ -5,22 +5,26 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from ..._ops import convolution as convolutions
-from ..._ops import neural
-from ..._ops.promotion import widened
+from ..._api.export import export
+from ..._core import widened
+from ..._ops.nn import convolution as convolutions
+from ..._ops.nn import rows as row_ops
+from ..._ops.nn.linear import embedding as embedded
+from ..._ops.shape.padding import pad as padded
 from ..._tensor import Tensor
 from . import _dropout, _normalization
-from ._padding import pad as padded
 from ._warping import grid_sample
 
 _Normalized = tuple[Tensor, Tensor, Tensor]
 
 
+@export()
 def constant_pad_nd(input: Tensor, pad: Sequence[int], value: float = 0) -> Tensor:
     """`nn.functional.pad` with a constant."""
     return padded(input, pad, "constant", value)
 
 
+@export()
 def convolution(
     input: Tensor,
     weight: Tensor,
@@ -40,11 +44,13 @@ def convolution(
     return function(input, weight, bias, stride, padding, dilation=dilation, groups=groups, **extra)
 
 
+@export()
 def dropout(input: Tensor, p: float, train: bool) -> Tensor:
     """`nn.functional.dropout`."""
     return _dropout.dropout(input, p, train)
 
 
+@export()
 def embedding(
     weight: Tensor,
     indices: Tensor,
@@ -54,9 +60,10 @@ def embedding(
 ) -> Tensor:
     """`nn.functional.embedding`, with the weight first. -1 means that no row is padding."""
     padding = None if padding_idx < 0 else padding_idx
-    return neural.embedding(indices, weight, padding, scale_grad_by_freq=scale_grad_by_freq, sparse=sparse)
+    return embedded(indices, weight, padding, scale_grad_by_freq=scale_grad_by_freq, sparse=sparse)
 
 
+@export()
 def grid_sampler(
     input: Tensor, grid: Tensor, interpolation_mode: int, padding_mode: int, align_corners: bool
 ) -> Tensor:
@@ -67,6 +74,7 @@ def grid_sampler(
     return grid_sample(input, grid, mode, ("zeros", "border", "reflection")[padding_mode], align_corners)
 
 
+@export()
 def batch_norm(
     input: Tensor,
     weight: Tensor | None,
@@ -82,6 +90,7 @@ def batch_norm(
     return _normalization.batch_norm(input, running_mean, running_var, weight, bias, training, momentum, eps)
 
 
+@export()
 def group_norm(
     input: Tensor,
     num_groups: int,
@@ -104,6 +113,7 @@ def _with_statistics(
     return result, mean.to(of), scale.to(of)
 
 
+@export(out=True)
 def native_batch_norm(
     input: Tensor,
     weight: Tensor | None,
@@ -121,6 +131,7 @@ def native_batch_norm(
     return _with_statistics(result, input.detach(), (0, *range(2, input.ndim)), False, weight, eps)
 
 
+@export()
 def native_group_norm(
     input: Tensor,
     weight: Tensor | None,
@@ -138,9 +149,10 @@ def native_group_norm(
     return _with_statistics(result, input.reshape(N, group, C // group * HxW), (2,), False, weight, eps)
 
 
+@export()
 def native_layer_norm(
     input: Tensor, normalized_shape: Sequence[int], weight: Tensor | None, bias: Tensor | None, eps: float
 ) -> _Normalized:
     """`layer_norm`, with each row's mean and 1 / sqrt(variance + eps)."""
-    result = neural.layer_norm(input, normalized_shape, weight, bias, eps)
+    result = row_ops.layer_norm(input, normalized_shape, weight, bias, eps)
     return _with_statistics(result, input.detach(), range(-len(normalized_shape), 0), True, weight, eps)

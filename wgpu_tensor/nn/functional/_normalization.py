@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 
-from ..._autograd.grad_mode import no_grad
+from ..._api.export import export
+from ..._core import widened
+from ..._core.autograd.grad_mode import no_grad
 from ..._graph.dtypes import int64
-from ..._ops import neural
-from ..._ops.promotion import widened
+from ..._ops.nn import rows as neural
+from ..._ops.shape.padding import pad_with
 from ..._tensor import Tensor
-from ._padding import pad_with
 from ._shared import floating, per_channel, rounded_once
 
 
@@ -71,6 +72,7 @@ def _by_own_statistics(
     return centred * (var + eps).rsqrt()
 
 
+@export("torch.nn.functional")
 def batch_norm(
     input: Tensor,
     running_mean: Tensor | None,
@@ -99,6 +101,7 @@ def batch_norm(
     return _affine(x, weight, bias).to(input.dtype)
 
 
+@export("torch.nn.functional")
 def instance_norm(
     input: Tensor,
     running_mean: Tensor | None = None,
@@ -119,6 +122,7 @@ def instance_norm(
     return _affine(x, weight, bias).to(input.dtype)
 
 
+@export("torch.nn.functional")
 def group_norm(
     input: Tensor,
     num_groups: int,
@@ -135,6 +139,7 @@ def group_norm(
     return _affine(groups.reshape(x.shape), weight, bias).to(input.dtype)
 
 
+@export("torch.nn.functional")
 @rounded_once
 def local_response_norm(
     input: Tensor, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0

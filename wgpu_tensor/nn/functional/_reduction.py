@@ -7,9 +7,9 @@ import warnings
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
+from ..._core import widened
+from ..._core.mode import MODE
 from ..._graph.dtypes import promote_types
-from ..._mode import MODE
-from ..._ops.promotion import widened
 from ..._tensor import Tensor
 
 _Function = TypeVar("_Function", bound=Callable[..., Tensor])

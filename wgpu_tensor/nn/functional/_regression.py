@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import warnings
 
+from ..._api.export import export
 from ..._tensor import Tensor
 from ._reduction import loss, reduced
 
@@ -30,6 +31,7 @@ def _huber(errors: Tensor, delta: float) -> Tensor:
     return (0.5 * errors * errors).where(sizes < delta, delta * (sizes - 0.5 * delta))
 
 
+@export("torch.nn.functional")
 @loss
 def mse_loss(
     input: Tensor,
@@ -44,6 +46,7 @@ def mse_loss(
     return reduced(_weighted(errors * errors, weight), reduction, size_average, reduce, weight)
 
 
+@export("torch.nn.functional")
 @loss
 def l1_loss(
     input: Tensor,
@@ -59,6 +62,7 @@ def l1_loss(
     )
 
 
+@export("torch.nn.functional")
 @loss
 def huber_loss(
     input: Tensor, target: Tensor, reduction: str = "mean", delta: float = 1.0, weight: Tensor | None = None
@@ -69,6 +73,7 @@ def huber_loss(
     return reduced(_weighted(_huber(_errors(input, target, weight), delta), weight), reduction)
 
 
+@export("torch.nn.functional")
 @loss
 def smooth_l1_loss(
     input: Tensor,
@@ -85,6 +90,7 @@ def smooth_l1_loss(
     return reduced(_huber(errors, beta) / beta if beta else errors.abs(), reduction, size_average, reduce)
 
 
+@export("torch.nn.functional")
 @loss
 def poisson_nll_loss(
     input: Tensor,
@@ -107,6 +113,7 @@ def poisson_nll_loss(
     return reduced(losses, reduction, size_average, reduce)
 
 
+@export("torch.nn.functional")
 @loss
 def gaussian_nll_loss(
     input: Tensor,

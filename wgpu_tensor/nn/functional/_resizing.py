@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from ..._api.export import export
 from ..._graph.dtypes import float64
 from ..._graph.layout import contiguous_format
 from ..._tensor import Tensor
@@ -19,6 +20,7 @@ _NEAREST = ("nearest", "nearest-exact")
 _SMOOTH_RANKS = {"linear": 1, "bilinear": 2, "bicubic": 2, "trilinear": 3}
 
 
+@export("torch.nn.functional")
 def interpolate(
     input: Tensor,
     size: Sizes | None = None,
@@ -103,6 +105,7 @@ def _nearest(input: Tensor, counts: Sequence[int], steps: Sequence[Any], shift: 
     return spread.clone(memory_format=contiguous_format).reshape(*leading, *counts)
 
 
+@export("torch.nn.functional")
 def upsample(
     input: Tensor,
     size: Sizes | None = None,
@@ -114,6 +117,7 @@ def upsample(
     return interpolate(input, size, scale_factor, mode, align_corners)
 
 
+@export("torch.nn.functional")
 def upsample_nearest(
     input: Tensor, size: Sizes | None = None, scale_factor: float | Sequence[float] | None = None
 ) -> Tensor:
@@ -121,6 +125,7 @@ def upsample_nearest(
     return interpolate(input, size, scale_factor)
 
 
+@export("torch.nn.functional")
 def upsample_bilinear(
     input: Tensor, size: Sizes | None = None, scale_factor: float | Sequence[float] | None = None
 ) -> Tensor:
@@ -170,6 +175,7 @@ def _rearranged(input: Tensor, split: Sequence[int], order: Sequence[int], merge
     return moved.clone(memory_format=contiguous_format).reshape(*leading, *merged)
 
 
+@export("torch", "torch.nn.functional")
 def pixel_shuffle(input: Tensor, upscale_factor: int) -> Tensor:
     """Trades channels for resolution: (..., C * r * r, H, W) to (..., C, H * r, W * r)."""
     r = upscale_factor
@@ -181,6 +187,7 @@ def pixel_shuffle(input: Tensor, upscale_factor: int) -> Tensor:
     )
 
 
+@export("torch", "torch.nn.functional")
 def pixel_unshuffle(input: Tensor, downscale_factor: int) -> Tensor:
     """The inverse of `pixel_shuffle`."""
     r = downscale_factor
@@ -192,6 +199,7 @@ def pixel_unshuffle(input: Tensor, downscale_factor: int) -> Tensor:
     )
 
 
+@export("torch", "torch.nn.functional")
 def channel_shuffle(input: Tensor, groups: int) -> Tensor:
     """Interleaves `groups` groups of the channels of (N, C, ...)."""
     if input.ndim < 3 or groups < 1 or input.shape[1] % groups:

@@ -9,9 +9,9 @@ from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 
+from ..._core import widened
 from ..._graph.dtypes import dtype, int64, is_half
-from ..._ops.creation import tensor
-from ..._ops.promotion import widened
+from ..._ops.base.creation import tensor
 from ..._tensor import Tensor
 
 Sizes: TypeAlias = int | Sequence[int]  # one for every spatial dim, or one each

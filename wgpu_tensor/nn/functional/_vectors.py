@@ -7,17 +7,19 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ..._api.export import export
+from ..._core import widened
 from ..._graph.dtypes import int32, promote_types
-from ..._ops.arguments import with_size, wrap_dim
-from ..._ops.bilinear import bilinear_form
-from ..._ops.distances import Metric, cdist, distances
-from ..._ops.einsum import summed_product
-from ..._ops.pieces import pairs_up
-from ..._ops.promotion import widened
+from ..._ops.base.arguments import with_size, wrap_dim
+from ..._ops.base.pieces import pairs_up
+from ..._ops.nn.bilinear import bilinear_form
+from ..._ops.products.einsum import summed_product
+from ..._ops.reduction.distances import Metric, cdist, distances
 from ..._tensor import Tensor
 from ._shared import check_rank, floating, rounded_once, table
 
 
+@export("torch.nn.functional")
 def normalize(
     input: Tensor, p: float = 2.0, dim: int | Sequence[int] = 1, eps: float = 1e-12, out: Tensor | None = None
 ) -> Tensor:
@@ -27,6 +29,7 @@ def normalize(
     return unit if out is None else out.resize_(unit.shape).copy_(unit)
 
 
+@export("torch", "torch.nn.functional")
 def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:
     """The cosine of the angle between vectors along `dim`. A norm below `eps` counts as `eps`."""
     shape = np.broadcast_shapes(x1.shape, x2.shape)
@@ -40,6 +43,7 @@ def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -
     return summed_product(unit(x1), unit(x2), dim).to(promote_types(x1.dtype, x2.dtype))
 
 
+@export("torch", "torch.nn.functional")
 def pairwise_distance(
     x1: Tensor, x2: Tensor, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False
 ) -> Tensor:
@@ -53,6 +57,7 @@ def pairwise_distance(
     return distance.to(of) if of.is_floating_point else distance
 
 
+@export("torch", "torch.nn.functional")
 @rounded_once
 def pdist(input: Tensor, p: float = 2.0) -> Tensor:
     """The distance between each pair of rows, in the order (0, 1), (0, 2), ..., (1, 2), ..."""
@@ -62,6 +67,7 @@ def pdist(input: Tensor, p: float = 2.0) -> Tensor:
     return square.flatten().index_select(0, table(first * len(input) + second, input, int32))
 
 
+@export("torch", "torch.nn.functional")
 def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`input1 @ weight[k] @ input2 + bias[k]` for each output feature k."""
     if input1.shape[:-1] != input2.shape[:-1] or weight.shape[1:] != (input1.shape[-1], input2.shape[-1]):

@@ -9,14 +9,16 @@ from typing import Any
 
 import numpy as np
 
+from ..._api.export import export
+from ..._core import widened
 from ..._graph.dtypes import int64
-from ..._ops.promotion import widened
 from ..._tensor import Tensor
 from ._activation import hardtanh
 from ._resizing import cubic_far, cubic_near
 from ._shared import floating, table
 
 
+@export("torch.nn.functional")
 def affine_grid(theta: Tensor, size: Sequence[int], align_corners: bool | None = None) -> Tensor:
     """The grid on which `grid_sample` applies the affine maps `theta` to images or volumes of `size`."""
     rank = len(size) - 2
@@ -30,6 +32,7 @@ def affine_grid(theta: Tensor, size: Sequence[int], align_corners: bool | None =
     return (maps * table(points[..., None, :], maps, maps.dtype)).sum(-1).to(theta.dtype)
 
 
+@export("torch.nn.functional")
 def grid_sample(
     input: Tensor,
     grid: Tensor,

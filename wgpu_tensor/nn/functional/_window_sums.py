@@ -8,10 +8,9 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from ..._autograd.rules import Rule
 from ..._core import apply
+from ..._core.rules import LINEAR, Rule, batch_in_front
 from ..._graph.primitives import Primitive
-from ..._ops.rules import batch_in_front, linear
 from ..._tensor import Tensor
 from ._padding import Axis, windows
 from ._shared import last_dims
@@ -46,13 +45,20 @@ def _transposed_sums(g: Tensor, attrs: Sequence[Axis]) -> Tensor:
     return reached
 
 
-_SUMS, _TRANSPOSED_SUMS = Primitive("avg_pool"), Primitive("avg_pool_transpose")
-_SUMS.composite, _TRANSPOSED_SUMS.composite = _sums, _transposed_sums
-_SUMS.vjp = (Rule(lambda g, attrs: apply(_TRANSPOSED_SUMS, g, attrs=attrs)),)
-_TRANSPOSED_SUMS.vjp = (Rule(lambda g, attrs: apply(_SUMS, g, attrs=attrs)),)
-for _primitive in (_SUMS, _TRANSPOSED_SUMS):
-    linear(_primitive)
-    batch_in_front(_primitive, lambda axes, size: axes)
+_SUMS: Primitive = Primitive(
+    "avg_pool",
+    composite=_sums,
+    vjp=[Rule(lambda g, attrs: apply(_TRANSPOSED_SUMS, g, attrs=attrs))],
+    jvp=LINEAR,
+    batch=batch_in_front(),
+)
+_TRANSPOSED_SUMS: Primitive = Primitive(
+    "avg_pool_transpose",
+    composite=_transposed_sums,
+    vjp=[Rule(lambda g, attrs: apply(_SUMS, g, attrs=attrs))],
+    jvp=LINEAR,
+    batch=batch_in_front(),
+)
 
 
 def window_sums(input: Tensor, axes: Sequence[Axis]) -> Tensor:

@@ -5,9 +5,9 @@ from __future__ import annotations
 import dataclasses
 from typing import Any, ClassVar, TypeVar, dataclass_transform
 
-from ..._devices import DeviceLike
+from ..._executors.registry import DeviceLike
 from ..._graph.dtypes import dtype
-from ..._ops.creation import empty
+from ..._ops.base.creation import empty
 from ..parameter import Parameter
 from .module import Module
 

@@ -7,8 +7,8 @@ from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..._autograd.grad_mode import is_grad_enabled
-from ..._autograd.hooks import RemovableHandle, add_hook  # older pickles look for the handle here
+from ..._core.autograd.grad_mode import is_grad_enabled
+from ..._core.autograd.hooks import RemovableHandle, add_hook
 from ..._tensor import Tensor
 from ...autograd import Function
 

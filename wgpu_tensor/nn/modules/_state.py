@@ -6,7 +6,7 @@ from collections import OrderedDict
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..._autograd.grad_mode import no_grad
+from ..._core.autograd.grad_mode import no_grad
 from ..._tensor import Tensor
 from ..parameter import Parameter, is_lazy
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any, ClassVar
 
-from ..._devices import DeviceLike
+from ..._executors.registry import DeviceLike
 from ..._graph.dtypes import dtype, int64
-from ..._ops.creation import empty
+from ..._ops.base.creation import empty
 from ..._tensor import Tensor
 from .. import functional as F
 from ..functional._shared import check_rank

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..._devices import DeviceLike
+from ..._executors.registry import DeviceLike
 from ..._graph.dtypes import dtype
 from ..._tensor import Tensor
 from ..functional._shared import Sizes

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from ..._devices import DeviceLike
+from ..._executors.registry import DeviceLike
 from ..._graph.dtypes import dtype
 from ..._tensor import Tensor
 from .. import functional as F

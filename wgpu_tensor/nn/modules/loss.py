@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 
-from ..._devices import DeviceLike
+from ..._executors.registry import DeviceLike
 from ..._graph import dtypes
 from ..._tensor import Tensor
 from .. import functional as F

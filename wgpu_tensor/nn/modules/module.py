@@ -6,12 +6,12 @@ import builtins
 from collections.abc import Callable
 from typing import Any, Self
 
-from ..._autograd.grad_mode import no_grad
-from ..._autograd.hooks import RemovableHandle
-from ..._devices import DeviceLike, executor_for
+from ..._core.autograd.grad_mode import no_grad
+from ..._core.autograd.hooks import RemovableHandle
+from ..._executors.registry import DeviceLike, executor_for
 from ..._graph import dtypes
 from ..._graph import layout as layouts
-from ..._ops.creation import as_dtype, empty_like
+from ..._ops.base.creation import as_dtype, empty_like
 from ..._tensor import Tensor
 from ..parameter import Buffer, Parameter, is_lazy
 from . import _hooks, _state, _tree

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 from ..._tensor import Tensor
 from .. import functional as F
-from ..functional._pool_signatures import OutputSize
+from ..functional._adaptive_pooling import OutputSize
 from ..functional._shared import Sizes
 from ._base import Stateless, describe, settings
 

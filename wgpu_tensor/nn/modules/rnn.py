@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
-from ..._devices import DeviceLike
+from ..._core.mode import MODE
+from ..._executors.registry import DeviceLike
 from ..._graph.dtypes import dtype
-from ..._mode import MODE
-from ..._ops.join import cat, stack
+from ..._ops.shape.join import cat, stack
 from ..._tensor import Tensor
 from .. import functional as F
 from ..functional._dropout import check_probability

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
-from ..._devices import DeviceLike
+from ..._core import widened
+from ..._executors.registry import DeviceLike
 from ..._graph.dtypes import dtype
-from ..._ops.promotion import widened
 from ..._tensor import Tensor
 from .. import functional as F
 from ..functional._shared import check_rank

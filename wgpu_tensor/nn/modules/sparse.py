@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Self
 
-from ..._devices import DeviceLike
+from ..._executors.registry import DeviceLike
 from ..._graph.dtypes import dtype
 from ..._tensor import Tensor
 from .. import functional as F

@@ -7,9 +7,9 @@ import math
 from collections.abc import Callable
 from typing import Any, ClassVar, TypeAlias
 
-from ..._devices import DeviceLike
+from ..._executors.registry import DeviceLike
 from ..._graph.dtypes import dtype, float32
-from ..._ops.creation import full
+from ..._ops.base.creation import full
 from ..._tensor import Tensor
 from .. import functional as F
 from .. import init

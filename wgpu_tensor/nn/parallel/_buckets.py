@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from ..._ops.join import cat
+from ..._ops.shape.join import cat
 from ..._tensor import Tensor
 
 

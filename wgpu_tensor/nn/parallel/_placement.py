@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from ... import _pytree
-from ..._devices import DeviceLike
+from ..._executors.registry import DeviceLike
+from ..._support import pytree
 from ..._tensor import Tensor
 
 
@@ -13,4 +13,4 @@ def moved_to(device: DeviceLike, value: Any) -> Any:
     """`value`, with the tensors in its tuples, lists and dicts on `device`. None leaves them be."""
     if device is None:
         return value
-    return _pytree.mapped(lambda leaf: leaf.to(device) if isinstance(leaf, Tensor) else leaf, value)
+    return pytree.mapped(lambda leaf: leaf.to(device) if isinstance(leaf, Tensor) else leaf, value)

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from ..._devices import DeviceLike
+from ..._executors.registry import DeviceLike
 from ..._runtime.adapters import usable_adapters
 from ..modules.module import Module
 from ._placement import moved_to

@@ -9,11 +9,11 @@ from itertools import zip_longest
 from typing import Any
 
 from ... import distributed
-from ..._autograd.engine import when_backward_ends
-from ..._autograd.grad_mode import is_grad_enabled
 from ..._core import run_eagerly
-from ..._devices import DeviceLike
-from ..._ops.creation import tensor, zeros_like
+from ..._core.autograd.engine import when_backward_ends
+from ..._core.autograd.grad_mode import is_grad_enabled
+from ..._executors.registry import DeviceLike
+from ..._ops.base.creation import tensor, zeros_like
 from ..._tensor import Tensor
 from ..modules.module import Module
 from ..parameter import is_lazy

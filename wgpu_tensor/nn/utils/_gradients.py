@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TypeAlias
 
-from ..._autograd.grad_mode import no_grad
-from ..._ops.creation import zeros
-from ..._ops.join import cat, stack
-from ..._ops.promotion import widened
+from ..._core import widened
+from ..._core.autograd.grad_mode import no_grad
+from ..._ops.base.creation import zeros
+from ..._ops.shape.join import cat, stack
 from ..._tensor import Tensor
 
 _Tensors: TypeAlias = Tensor | Iterable[Tensor]

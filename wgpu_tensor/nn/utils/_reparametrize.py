@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from ..._autograd.grad_mode import no_grad
-from ..._ops.promotion import widened
-from ..._ops.random import randn
+from ..._core import widened
+from ..._core.autograd.grad_mode import no_grad
+from ..._ops.random.generator import randn
 from ..._tensor import Tensor
 from .. import functional as F
 from ..modules.module import Module

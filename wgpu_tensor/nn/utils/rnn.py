@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._graph.dtypes import int64
-from ..._ops.creation import tensor
-from ..._ops.join import stack
+from ..._ops.base.creation import tensor
+from ..._ops.shape.join import stack
+from ..._ops.shape.padding import pad_with
 from ..._tensor import Tensor
-from ..functional._padding import pad_with
 from ..functional._shared import table
 
 __all__ = [

@@ -8,7 +8,7 @@ from typing import Literal
 import wgpu_tensor as torch
 from wgpu_tensor import Tensor
 
-from ..._ops.promotion import widened
+from ..._core import widened
 from .._registry import Operand, operator
 
 

@@ -8,7 +8,7 @@ from typing import Literal
 import wgpu_tensor as torch
 from wgpu_tensor import Tensor
 
-from ...nn.functional._padding import pad_with
+from ..._ops.shape.padding import pad_with
 from .._registry import Like, TypeCode, operator
 from .._types import dtype_of
 

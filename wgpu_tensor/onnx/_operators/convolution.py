@@ -13,8 +13,8 @@ import wgpu_tensor as torch
 from wgpu_tensor import Tensor
 from wgpu_tensor.nn import functional as F
 
-from ..._ops.promotion import widened
-from ...nn.functional._padding import pad_with
+from ..._core import widened
+from ..._ops.shape.padding import pad_with
 from ...nn.functional._shared import per_channel, table
 from .._registry import operator
 from .windows import Window, given_axes, is_same, padding_before, sliding_axes, windows

@@ -8,7 +8,7 @@ from typing import Literal
 import wgpu_tensor as torch
 from wgpu_tensor import Tensor
 
-from ..._ops.arguments import wrap_dim
+from ..._ops.base.arguments import wrap_dim
 from .._registry import Operand, operator
 
 Reduction = Literal["none", "add", "mul", "max", "min", "mean"]

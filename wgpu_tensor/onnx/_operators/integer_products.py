@@ -9,7 +9,7 @@ from typing import Unpack
 import wgpu_tensor as torch
 from wgpu_tensor import Tensor
 
-from ..._ops.quantized import int8_product
+from ..._ops.products.quantized import int8_product
 from ...nn.functional._shared import per_channel
 from .._registry import Fixed, operator
 from .convolution import Convolution, conv
@@ -51,7 +51,7 @@ def _packed_product(a: Tensor, b: Tensor, a_zero: Tensor | None, b_zero: Tensor 
 def matmul_integer(
     a: Tensor, b: Tensor, a_zero: Tensor | None = None, b_zero: Tensor | None = None
 ) -> Tensor:
-    if b.ndim == 2 and a.ndim >= 2 and b.is_cuda:
+    if b.ndim == 2 and a.ndim >= 2 and b._executor.has_kernel("int8_matmul", b.dtype):
         return _packed_product(a, b, a_zero, b_zero)
     lefts = _centred(a, a_zero, 1).split(_EXACT_TERMS, -1)
     rights = _centred(b, b_zero, 0).split(_EXACT_TERMS, max(b.ndim - 2, 0))

@@ -9,8 +9,8 @@ import wgpu_tensor as torch
 from wgpu_tensor import Tensor
 
 from ..._graph.block_formats import RUN, WIDE_4, WIDE_8, BlockFormat
-from ..._ops.quantized import quantized_linear
-from ...nn.functional._padding import pad_with
+from ..._ops.products.quantized import quantized_linear
+from ..._ops.shape.padding import pad_with
 from .._registry import Fixed, operator
 
 Bits = Literal[2, 4, 8]

@@ -10,7 +10,7 @@ import numpy as np
 import wgpu_tensor as torch
 from wgpu_tensor import Tensor
 
-from ..._ops.promotion import widened
+from ..._core import widened
 from ...nn.functional._pooling import pick_maxima
 from ...nn.functional._shared import last_dims, table
 from .._registry import operator

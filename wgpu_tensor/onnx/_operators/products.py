@@ -5,7 +5,7 @@ from __future__ import annotations
 import wgpu_tensor as torch
 from wgpu_tensor import Tensor
 
-from ..._ops.promotion import widened
+from ..._core import widened
 from .._registry import Operand, operator
 
 

@@ -8,10 +8,10 @@ from typing import Literal
 import wgpu_tensor as torch
 from wgpu_tensor import Tensor
 
+from ..._core import widened
 from ..._graph.block_formats import FORMATS
-from ..._ops import quantized
-from ..._ops.arguments import wrap_dim
-from ..._ops.promotion import widened
+from ..._ops.base.arguments import wrap_dim
+from ..._ops.products import quantized
 from .._registry import Fixed, TypeCode, operator
 from .._types import INT4, UINT4, WIDENED, dtype_of
 

@@ -9,7 +9,7 @@ from typing import Literal, TypeAlias, TypedDict, Unpack
 import wgpu_tensor as torch
 from wgpu_tensor import Tensor
 
-from ..._ops.promotion import widened
+from ..._core import widened
 from .._registry import operator
 from . import activations
 

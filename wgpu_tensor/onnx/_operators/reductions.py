@@ -9,8 +9,8 @@ from typing import Any, TypeAlias
 import wgpu_tensor as torch
 from wgpu_tensor import Tensor
 
-from ..._ops.arguments import wrap_dim
-from ..._ops.promotion import widened
+from ..._core import widened
+from ..._ops.base.arguments import wrap_dim
 from .._registry import operator
 
 _Reduction: TypeAlias = Callable[[Tensor, list[int]], Tensor]  # which keeps the dims

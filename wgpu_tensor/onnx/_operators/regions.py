@@ -10,7 +10,7 @@ import wgpu_tensor as torch
 from wgpu_tensor import Tensor
 from wgpu_tensor.nn import functional as F
 
-from ..._ops.promotion import widened
+from ..._core import widened
 from .._registry import operator
 
 _PICKS_PER_READ = 16

@@ -10,9 +10,9 @@ import numpy as np
 import wgpu_tensor as torch
 from wgpu_tensor import Tensor
 
+from ..._core import widened
 from ..._graph.host import Array
-from ..._ops.arguments import wrap_dim
-from ..._ops.promotion import widened
+from ..._ops.base.arguments import wrap_dim
 from ...nn.functional._resizing import cubic_far, cubic_near
 from ...nn.functional._shared import table, weighted_taps
 from .._registry import operator

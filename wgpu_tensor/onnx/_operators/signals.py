@@ -10,8 +10,8 @@ import numpy as np
 import wgpu_tensor as torch
 from wgpu_tensor import Tensor
 
-from ..._ops.arguments import wrap_dim
-from ..._ops.promotion import widened
+from ..._core import widened
+from ..._ops.base.arguments import wrap_dim
 from .._registry import TypeCode, operator
 from .._types import dtype_of
 

@@ -9,8 +9,8 @@ import numpy as np
 import wgpu_tensor as torch
 from wgpu_tensor import Tensor
 
-from ..._ops.arguments import wrap_dim
-from ...nn.functional._padding import pad_with
+from ..._ops.base.arguments import wrap_dim
+from ..._ops.shape.padding import pad_with
 from ...nn.functional._shared import table
 from .._registry import Operand, operator
 

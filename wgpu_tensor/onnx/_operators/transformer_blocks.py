@@ -7,7 +7,7 @@ from typing import Literal
 import wgpu_tensor as torch
 from wgpu_tensor import Tensor
 
-from ...nn.functional._padding import pad_with
+from ..._ops.shape.padding import pad_with
 from .._registry import Fixed, operator
 from .attention import after, attend, joined_heads, restricted, rotary_embedding, split_heads, within_reach
 from .indexing import update_cache

@@ -10,6 +10,7 @@ import numpy as np
 from wgpu_tensor import Tensor
 
 from ..._graph.host import Array
+from ..._ops.shape.padding import pad_with
 from ...nn.functional import _padding
 
 
@@ -82,4 +83,4 @@ def windows(x: Tensor, axes: Sequence[Axis], fill: float, ceil_mode: int = 0) ->
         covered = (axis.steps(ceil_mode) - 1) * axis.stride + axis.reach
         margins.append((axis.before, covered - axis.before - axis.size))
         padded.append(_padding.Axis(covered, axis.kernel, axis.stride, 0, axis.dilation, False))
-    return _padding.windows(_padding.pad_with(x, margins, fill), padded, fill)
+    return _padding.windows(pad_with(x, margins, fill), padded, fill)

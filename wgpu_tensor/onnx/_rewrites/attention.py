@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from ..._ops.comparison import where
+from ..._ops.elementwise.comparison import where
 from ..._tensor import Tensor
 from ...nn import functional as F
 from .._graph import Node

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from ..._devices import DeviceLike
+from ..._executors.registry import DeviceLike
 from ..._tensor import Tensor
 from .._constants import Derived
 from .._graph import Graph, Node

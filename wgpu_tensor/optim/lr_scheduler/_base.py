@@ -7,9 +7,9 @@ import types
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ..._autograd.grad_mode import no_grad
-from ..._core import on_host, run_eagerly
-from ..._mode import MODE
+from ..._core import at_each_replay, run_eagerly
+from ..._core.autograd.grad_mode import no_grad
+from ..._core.mode import MODE
 from ..._tensor import Tensor
 from ..optimizer import Optimizer
 
@@ -65,7 +65,7 @@ class LRScheduler:
                 run_eagerly(f"schedules {type(self.optimizer).__name__}, which reads its settings in Python")
             elif any(isinstance(group["lr"], Tensor) for group in self.optimizer.param_groups):
                 run_eagerly("schedules a learning rate that is a tensor")
-        on_host(change)
+        at_each_replay(change)
 
     def _advance(self, epoch: Any) -> None:
         self._step_count += 1

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ..._ops.creation import tensor
-from ..._ops.join import stack
+from ..._ops.base.creation import tensor
+from ..._ops.shape.join import stack
 from ..._tensor import Tensor
 
 

@@ -7,8 +7,8 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from ..._ops.creation import tensor
-from ..._ops.random import Generator
+from ..._ops.base.creation import tensor
+from ..._ops.random.generator import Generator
 from ..._tensor import Tensor
 from .collate import default_collate, default_convert
 from .dataset import IterableDataset, Subset, TensorDataset, _samples_at

@@ -9,7 +9,7 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Generic, TypeVar
 
-from ..._ops.random import Generator
+from ..._ops.random.generator import Generator
 from ..._tensor import Tensor
 from .sampler import _host_random
 

@@ -9,8 +9,8 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from ..._graph.dtypes import float64
-from ..._ops.creation import tensor
-from ..._ops.random import Generator, randint
+from ..._ops.base.creation import tensor
+from ..._ops.random.generator import Generator, randint
 from ..._tensor import Tensor
 
 # fmt: off

@@ -1,0 +1,36 @@
+"""Runs a script in its own process, for what would end or spoil the process that runs the tests."""
+
+import os
+import subprocess
+import sys
+
+from support.paths import ROOT
+
+PRELUDE = """
+import os, signal, sys, threading, time
+import wgpu_tensor as torch
+from wgpu_tensor import _devices
+
+gpu = _devices.gpu_executor().gpu
+
+
+def error_of(action):
+    try:
+        action()
+    except Exception as error:
+        return f"{type(error).__name__}: {error}"
+"""
+
+
+def printed_by(script, **variables):
+    """The lines that a script prints. It must end well, and say nothing on stderr."""
+    finished = subprocess.run(
+        [sys.executable, "-W", "ignore::DeprecationWarning", "-c", PRELUDE + script],
+        env=os.environ | variables,
+        cwd=ROOT,
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
+    assert (finished.returncode, finished.stderr) == (0, ""), finished.stdout
+    return finished.stdout.splitlines()

@@ -1,0 +1,178 @@
+"""GGUF files written by the `gguf` package, from models in Hugging Face's layout."""
+
+import io
+import json
+from functools import cache
+
+import gguf
+import numpy as np
+import safetensors.torch
+import sentencepiece
+import torch
+from gguf import GGMLQuantizationType as Type
+from gguf import GGUFValueType, TokenType
+from support.tiny_models import SIZES, TEMPLATE, reference_model
+
+# Where each block's float16 scales lie. The package cannot round to these types, so their codes are random.
+K_SCALES = {"Q4_K": (0, 2), "Q5_K": (0, 2), "Q6_K": (208,)}
+CORPUS = [
+    "The quick brown fox jumps over the lazy dog, and it's 12345 o'clock.",
+    "Then the other dogs thought that there's nothing in the theatre (they're wrong).",
+    "def main():\n    return 100 + 2000  # HTML and CamelCase\n\n\n",
+    "héllo wörld, HE'LL see   three  spaces",
+]
+
+
+def write_gguf(path, metadata, tensors, alignment=None, **options):
+    """A value may be a pair, with its `GGUFValueType`; so may a tensor's bytes, with its type."""
+    writer = gguf.GGUFWriter(path, metadata.get("general.architecture", "llama"), **options)
+    if alignment:
+        writer.add_custom_alignment(alignment)
+    for key, value in metadata.items():
+        if key != "general.architecture" and value is not None:
+            writer.add_key_value(key, *value if isinstance(value, tuple) else (value, _value_type(value)))
+    for name, tensor in tensors.items():
+        array, kind = tensor if isinstance(tensor, tuple) else (tensor, None)
+        writer.add_tensor(name, array, raw_dtype=kind)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    return path
+
+
+def _value_type(value):
+    return GGUFValueType.UINT32 if type(value) is int else GGUFValueType.get_type(value)
+
+
+def packed(values, kind):
+    if kind not in K_SCALES:
+        return gguf.quantize(values, Type[kind]), Type[kind]
+    weights, size = gguf.GGML_QUANT_SIZES[Type[kind]]
+    random = np.random.default_rng(abs(values.ravel()[:1].view(np.int32).item()))
+    blocks = random.integers(256, size=(values.size // weights, size), dtype=np.uint8)
+    for at, scale in zip(K_SCALES[kind], (4e-5, 3e-4), strict=False):
+        blocks[:, at : at + 2] = np.array([scale], np.float16).view(np.uint8)
+    return blocks.reshape(*values.shape[:-1], -1), Type[kind]
+
+
+def _names(config):
+    family = gguf.MODEL_ARCH[config["model_type"].upper()]
+    names = gguf.get_tensor_name_map(family, config["num_hidden_layers"])
+    return lambda name: names.get_name(name, try_suffixes=(".weight", ".bias"))
+
+
+def _file_order(config, name, rows):
+    """llama.cpp wants the two channels of each of Llama's rotations side by side."""
+    heads = {"q_proj": "num_attention_heads", "k_proj": "num_key_value_heads"}.get(name.split(".")[-2])
+    if config["model_type"] != "llama" or heads is None:
+        return np.arange(rows)
+    return np.arange(rows).reshape(config[heads], 2, -1).swapaxes(1, 2).ravel()
+
+
+def save_gguf(folder, path, kind="F32", metadata=None, tensors=None, **options):
+    """`metadata` and `tensors` are changes, in which None removes."""
+    config = json.loads((folder / "config.json").read_text())
+    stored = {}
+    for name, tensor in safetensors.torch.load_file(folder / "model.safetensors").items():
+        values = tensor.float().numpy()[_file_order(config, name, len(tensor))]
+        stored[_names(config)(name)] = packed(values, kind) if values.ndim == 2 else values
+    stored = {name: each for name, each in (stored | (tensors or {})).items() if each is not None}
+    settings = _settings(config) | _vocabulary(folder, config) | (metadata or {})
+    return write_gguf(path, settings, stored, **options)
+
+
+def _settings(config):
+    family = config["model_type"]
+    head_dim = config.get("head_dim") or config["hidden_size"] // config["num_attention_heads"]
+    settings = {
+        "block_count": config["num_hidden_layers"],
+        "context_length": config["max_position_embeddings"],
+        "embedding_length": config["hidden_size"],
+        "feed_forward_length": config["intermediate_size"],
+        "vocab_size": config["vocab_size"],
+        "attention.head_count": config["num_attention_heads"],
+        "attention.head_count_kv": config["num_key_value_heads"],
+        "attention.key_length": head_dim,
+        "attention.value_length": head_dim,
+        "attention.layer_norm_rms_epsilon": config["rms_norm_eps"],
+        "rope.dimension_count": head_dim,
+        "rope.freq_base": float(config.get("rope_parameters", config)["rope_theta"]),
+    }
+    return {"general.architecture": family} | {f"{family}.{key}": value for key, value in settings.items()}
+
+
+def byte_level_metadata(definition, size=0):
+    ids = definition["model"]["vocab"] | {each["content"]: each["id"] for each in definition["added_tokens"]}
+    tokens = sorted(ids, key=ids.get)
+    kinds = [TokenType.NORMAL] * len(tokens)
+    for added in definition["added_tokens"]:
+        kinds[added["id"]] = TokenType.CONTROL if added["special"] else TokenType.USER_DEFINED
+    padding = range(len(tokens), size)
+    merges = [each if isinstance(each, str) else " ".join(each) for each in definition["model"]["merges"]]
+    return {
+        "tokenizer.ggml.model": "gpt2",
+        "tokenizer.ggml.pre": "smollm",
+        "tokenizer.ggml.tokens": tokens + [f"[PAD{index}]" for index in padding],
+        "tokenizer.ggml.token_type": [*map(int, kinds + [TokenType.UNUSED] * len(padding))],
+        "tokenizer.ggml.merges": merges or None,
+    }
+
+
+def _vocabulary(folder, config):
+    definition, settings = (
+        json.loads((folder / name).read_bytes()) for name in ("tokenizer.json", "tokenizer_config.json")
+    )
+    return byte_level_metadata(definition, config["vocab_size"]) | {
+        "tokenizer.ggml.bos_token_id": config["bos_token_id"],
+        "tokenizer.ggml.eos_token_id": config["eos_token_id"],
+        "tokenizer.chat_template": settings["chat_template"],
+    }
+
+
+@cache
+def sentence_piece(size=SIZES["vocab_size"], add_space_prefix=True):
+    """Trained with the settings of Llama 2's tokenizer."""
+    model = io.BytesIO()
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter(CORPUS if size > 320 else ["the other toe hero"]),
+        model_writer=model,
+        model_type="bpe",
+        vocab_size=size,
+        byte_fallback=True,
+        split_digits=True,
+        normalization_rule_name="identity",
+        remove_extra_whitespaces=False,
+        allow_whitespace_only_pieces=True,
+        add_dummy_prefix=add_space_prefix,
+        minloglevel=2,
+        num_threads=1,
+    )
+    return sentencepiece.SentencePieceProcessor(model_proto=model.getvalue())
+
+
+def sentence_piece_metadata(size=SIZES["vocab_size"], add_space_prefix=True):
+    pieces = sentence_piece(size, add_space_prefix)
+    kinds = [TokenType.UNKNOWN, *[TokenType.CONTROL] * 2, *[TokenType.BYTE] * 256]
+    return {
+        "tokenizer.ggml.model": "llama",
+        "tokenizer.ggml.pre": "default",
+        "tokenizer.ggml.tokens": [pieces.id_to_piece(index) for index in range(size)],
+        "tokenizer.ggml.scores": [pieces.get_score(index) for index in range(size)],
+        "tokenizer.ggml.token_type": [*map(int, kinds + [TokenType.NORMAL] * (size - len(kinds)))],
+        "tokenizer.ggml.add_space_prefix": add_space_prefix,
+        "tokenizer.ggml.bos_token_id": pieces.bos_id(),
+        "tokenizer.ggml.eos_token_id": pieces.eos_id(),
+        "tokenizer.chat_template": TEMPLATE,
+    }
+
+
+def reference_with_weights_of(path, folder):
+    """The folder's model in transformers, with the file's weights as the `gguf` package unpacks them."""
+    config, model = json.loads((folder / "config.json").read_text()), reference_model(folder)
+    stored = {each.name: each for each in gguf.GGUFReader(path).tensors}
+    for name, parameter in model.named_parameters():
+        tensor = stored[_names(config)(name)]
+        values = torch.tensor(gguf.dequantize(tensor.data, tensor.tensor_type))
+        parameter.data[_file_order(config, name, len(values))] = values
+    return model

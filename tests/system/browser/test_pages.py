@@ -1,0 +1,216 @@
+"""The site's pages, used through the keyboard and the mouse in Chromium."""
+
+import re
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect
+from support.paths import ROOT
+from system.browser.harness import serving
+from system.browser.launchers import chromium_page
+
+PHONE = {"width": 340, "height": 700}
+PAGES = ["index.html", "playground.html", "fluid.html", "training.html"]
+PATIENCE_MS = 180_000
+
+expect.set_options(timeout=PATIENCE_MS)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium_page() as first:
+        yield first.context.browser
+
+
+@pytest.fixture(scope="module")
+def site_url(site, tmp_path_factory):
+    """Under a path, as most static hosts would have it."""
+    with serving(tmp_path_factory.mktemp("empty"), {"project": site}) as server:
+        yield f"{server.url}project/"
+
+
+@pytest.fixture(scope="module")
+def playground(browser, site_url):
+    with browser.new_context() as context:
+        yield open_page(context.new_page(), f"{site_url}playground.html")
+
+
+@pytest.fixture
+def page(browser):
+    with browser.new_context(viewport=PHONE) as context:
+        page = context.new_page()
+        errors = []
+        page.on("pageerror", lambda error: errors.append(error))
+        yield page
+    assert errors == []
+
+
+def open_page(page, url, without=None):
+    page.set_default_timeout(PATIENCE_MS)
+    if without:
+        removal = (Path(__file__).parent / "pages" / "remove_features.js").read_text()
+        removal = removal.replace("location.search", repr(f"without={without}"))
+        page.add_init_script(removal)
+        page.route(
+            "**/worker.js",
+            lambda route: route.fulfill(response=(real := route.fetch()), body=removal + real.text()),
+        )
+    page.goto(url)
+    page.locator("#device[data-state]:not([data-state=starting])").wait_for()
+    return page
+
+
+def assert_fits_the_screen(page):
+    assert page.evaluate("document.documentElement.scrollWidth") <= page.viewport_size["width"]
+
+
+def step_shown(page):
+    return int(page.text_content("#readout").split()[1])
+
+
+def wait_for_step(page, step):
+    page.wait_for_function(
+        "(step) => parseInt(readout.textContent.slice(5)) >= step || !failure.hidden", arg=step
+    )
+    assert page.text_content("#failure") == ""
+
+
+def run_code(page, code=None):
+    if code is not None:
+        page.fill("#code", code)
+    page.press("#code", "Control+Enter")
+    expect(page.locator("#readout")).to_contain_text(re.compile("Finished|Failed"))
+    return page.text_content("#output")
+
+
+def test_the_front_page_names_the_adapter_and_its_links_lead_somewhere(page, site_url):
+    open_page(page, site_url)
+    assert page.get_attribute("#device", "data-state") == "gpu"
+    assert not page.is_visible("#no-webgpu")
+    assert_fits_the_screen(page)
+    for link in set(page.eval_on_selector_all("a", "(links) => links.map((link) => link.href)")):
+        assert link.startswith(site_url) and page.request.get(link).ok, link
+        if "?path=" in link:
+            assert page.request.get(f"{site_url}lite/files/{link.partition('?path=')[2]}").ok, link
+    page.keyboard.press("Tab")
+    page.keyboard.press("Enter")
+    assert page.evaluate("document.activeElement.id") == "main"
+
+
+@pytest.mark.parametrize("path", PAGES)
+def test_a_missing_webgpu_is_explained(page, site_url, path):
+    open_page(page, site_url + path, without="webgpu")
+    expect(page.locator("#no-webgpu")).to_contain_text("This browser offers no WebGPU")
+    assert_fits_the_screen(page)
+    if path == "playground.html":
+        printed = run_code(page)
+        assert "device: cpu" in printed and "tensors use NumPy" in printed
+    elif path == "training.html":
+        wait_for_step(page, 10)
+    elif path == "fluid.html":
+        assert page.is_disabled("#pause") and "cannot start" in page.text_content("#no-webgpu")
+
+
+def test_each_example_of_the_playground_runs_and_draws(playground):
+    assert "WebGPU" in playground.text_content("#device")
+    for name in playground.locator("#example option").all_text_contents():
+        playground.select_option("#example", name)
+        printed = run_code(playground)
+        assert playground.text_content("#readout").startswith("Finished"), printed
+        playground.wait_for_function("document.querySelector('#output img').naturalWidth >= 400")
+
+
+def test_the_playground_shows_output_and_errors_as_text(playground):
+    printed = run_code(playground, "print('<b>bold</b>')\nraise ValueError('<i>slanted</i>')")
+    assert printed.startswith("<b>bold</b>\nTraceback") and printed.endswith("ValueError: <i>slanted</i>\n")
+    assert 'File "playground.py", line 2' in printed
+    assert playground.locator("#output b, #output i").count() == 0
+    assert "not (3,)" in run_code(playground, "show([1, 2, 3])")
+    assert len(run_code(playground, "print('x' * 1_000_000)")) < 101_000
+
+
+def test_the_editor_indents_and_lets_the_keyboard_out(playground):
+    playground.fill("#code", "")
+    playground.keyboard.type("if 1:\nx = 1\n")
+    playground.keyboard.press("Tab")
+    playground.keyboard.type("y")
+    assert playground.input_value("#code") == "if 1:\n    x = 1\n        y"
+    playground.keyboard.press("Control+A")
+    playground.keyboard.press("Shift+Tab")
+    assert playground.input_value("#code") == "if 1:\nx = 1\n    y"
+    playground.keyboard.press("Escape")
+    playground.keyboard.press("Tab")
+    assert playground.evaluate("document.activeElement.id") == "output"
+
+
+def test_stop_ends_an_endless_loop_and_the_next_run_works(playground):
+    playground.fill("#code", "print('looping')\nwhile True: pass")
+    playground.press("#run", "Enter")
+    expect(playground.locator("#output")).to_have_text("looping")
+    playground.keyboard.press("Enter")
+    expect(playground.locator("#readout")).to_have_text("Stopped")
+    assert run_code(playground, "import wgpu_tensor as torch\nprint(torch.arange(4).sum().item())") == "6\n"
+
+
+def inked_share(page, left, top):
+    """Of one quarter of the tank."""
+    script = """([left, top]) => {
+        const [width, height] = [tank.width / 2, tank.height / 2];
+        const { data } = tank.getContext("2d").getImageData(left * width, top * height, width, height);
+        return data.filter((value, index) => index % 4 < 3 && value > 100).length / data.length;
+    }"""
+    return page.evaluate(script, [left, top])
+
+
+def test_the_fluid_runs_without_jspi_and_follows_the_mouse_and_the_keys(page, site_url):
+    open_page(page, f"{site_url}fluid.html", without="jspi")
+    wait_for_step(page, 20)
+    assert inked_share(page, 1, 1) > 0.01
+    assert "webgpu.kernel" in page.text_content("details.source")
+    assert_fits_the_screen(page)
+
+    # While a brush is in use, the fluid does not stir itself.
+    page.evaluate("performance.now = () => 0")
+    page.hover("#tank", position={"x": 30, "y": 30})
+    page.mouse.down()
+    page.evaluate("reset.click(), readout.textContent = ''")
+    page.wait_for_function("parseInt(readout.textContent.slice(5)) < 20")
+    assert inked_share(page, 0, 0) == 0
+    for x in (35, 40, 45, 50):
+        page.hover("#tank", position={"x": x, "y": 30})
+        wait_for_step(page, step_shown(page) + 2)
+    page.mouse.up()
+    assert inked_share(page, 0, 0) > 0 and inked_share(page, 1, 0) == 0
+
+    page.keyboard.down("ArrowRight")
+    wait_for_step(page, step_shown(page) + 60)
+    assert inked_share(page, 1, 0) > 0.01
+
+
+def test_the_training_page_learns_without_jspi_pauses_and_changes_its_data(page, site_url):
+    open_page(page, f"{site_url}training.html", without="jspi")
+    wait_for_step(page, 250)
+    assert float(page.text_content("#accuracy").rstrip("%")) > 90
+    assert float(page.text_content("#last-loss")) < 0.2
+    colors = """(canvas) => {
+        const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
+        return new Set(new Uint32Array(data.buffer)).size;
+    }"""
+    assert page.eval_on_selector("#boundary", colors) > 100 and page.eval_on_selector("#loss", colors) > 10
+    assert_fits_the_screen(page)
+
+    page.press("#pause", "Space")
+    expect(page.locator("#pause")).to_have_text("Resume")
+    page.select_option("#dataset", "rings")
+    page.wait_for_function("parseInt(readout.textContent.slice(5)) < 250")
+    expect(page.locator("#pause")).to_have_text("Pause")
+
+
+def test_the_documented_snippet_works_beside_a_copy_of_the_pyodide_folder(page, site, tmp_path):
+    docs = (ROOT / "docs" / "browser.md").read_text(encoding="utf-8")
+    snippet, promised = re.search(r"```html\n(.*?)```\s+It shows `(.*?)`", docs, re.DOTALL).groups()
+    assert len(snippet.splitlines()) <= 15
+    (tmp_path / "index.html").write_text(snippet, encoding="utf-8")
+    with serving(tmp_path, {"pyodide": site / "pyodide"}) as server:
+        page.goto(server.url)
+        expect(page.locator("#output")).to_have_text(promised)

@@ -1,0 +1,111 @@
+"""The `site` and `serve` commands, without a browser."""
+
+import hashlib
+import http.client
+import json
+import os
+
+import pytest
+from system.browser.harness import serving
+
+from wgpu_tensor._cli import main
+from wgpu_tensor._site import build, tools
+
+
+def run_command(*arguments):
+    return main(list(map(str, arguments)))
+
+
+def get(server, path, **headers):
+    connection = http.client.HTTPConnection(*server.server_address)
+    connection.request("GET", path, headers=headers)
+    with connection.getresponse() as response:
+        return response.status, response.headers, response.read()
+
+
+def test_the_lock_names_exactly_the_wheels_that_are_there(site):
+    folder = site / "pyodide"
+    packages = json.loads((folder / "pyodide-lock.json").read_text())["packages"]
+    assert {entry["file_name"] for entry in packages.values()} == {file.name for file in folder.glob("*.whl")}
+    for entry in packages.values():
+        assert entry["sha256"] == hashlib.sha256((folder / entry["file_name"]).read_bytes()).hexdigest()
+        assert set(entry["depends"]) <= set(packages)
+    assert packages["wgpu-tensor"]["depends"] == ["numpy"]
+    assert "pexpect" not in packages
+
+
+def test_the_wheel_is_under_a_megabyte(tmp_path):
+    assert build.make_wheel(tmp_path).stat().st_size < 1_000_000
+
+
+def test_a_rebuild_replaces_the_site_only_if_it_succeeds(tmp_path, capsys):
+    folder = tmp_path / "site"
+    assert run_command("site", folder, "--no-notebooks") == 0
+    (folder / "stale").touch()
+    broken = tmp_path / "wgpu_tensor-1-py3-none-any.whl"
+    broken.write_text("not a zip")
+    assert run_command("site", folder, "--no-notebooks", "--wheel", broken) == 1
+    assert "is not a valid wheel" in capsys.readouterr().err
+    assert (folder / "stale").exists()
+    assert run_command("site", folder, "--no-notebooks") == 0
+    assert not (folder / "stale").exists() and (folder / "worker.js").exists()
+    assert set(tmp_path.iterdir()) == {folder, broken}
+
+
+def test_a_folder_of_other_files_is_left_alone(tmp_path, capsys):
+    (tmp_path / "notes.txt").write_text("mine")
+    assert run_command("site", tmp_path) == 1
+    assert "not a site built earlier" in capsys.readouterr().err
+    assert (tmp_path / "notes.txt").read_text() == "mine"
+
+
+def test_the_cache_keeps_the_folders_that_were_used_last(tmp_path, monkeypatch):
+    monkeypatch.setenv("WGPU_TENSOR_CACHE", str(tmp_path))
+    filled, other = [], tools.cached_folder("other", 0, lambda folder: None)
+    for key in range(1, 20):
+        os.utime(tools.cached_folder("wheel", key, filled.append), (key, key))
+        tools.cached_folder("wheel", "in every build", filled.append)
+    assert len(filled) == 20 and other.is_dir()
+    assert len(list(other.parent.iterdir())) == tools._FOLDERS_KEPT + 1
+
+
+def test_serve_names_what_is_wrong(site, tmp_path, capsys):
+    assert run_command("serve", tmp_path) == 1
+    assert "wgpu-tensor site" in capsys.readouterr().err
+    assert run_command("serve", site, "--model", tmp_path / "missing") == 1
+    assert "model folder" in capsys.readouterr().err
+    with serving(site) as server:
+        assert run_command("serve", site, "--port", server.server_port) == 1
+    assert "--port" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("path", "kind"),
+    [("/pyodide/pyodide.mjs", "text/javascript"), ("/pyodide/pyodide.asm.wasm", "application/wasm")],
+)
+def test_types_that_browsers_insist_on(site, path, kind):
+    with serving(site) as server:
+        assert server.server_address[0] == "127.0.0.1"
+        assert get(server, path)[1].get_content_type() == kind
+
+
+def test_only_files_of_the_named_folders_are_served(site, tmp_path):
+    (tmp_path / "model").mkdir()
+    (tmp_path / "model" / "config.json").write_text("{}")
+    (tmp_path / "outside").write_text("private")
+    with serving(site, {"model": tmp_path / "model"}) as server:
+        assert get(server, "/model/config.json?x=1")[::2] == (200, b"{}")
+        for path in ("/model/../outside", "/model/%2e%2e/outside", "/model/", "/model/%00"):
+            assert get(server, path)[0] == 404
+        assert get(server, "/model/config.json", Host="other.test")[0] == 403
+
+
+def test_an_older_file_at_the_same_address_is_a_new_version(tmp_path):
+    (tmp_path / "weights").write_text("new")
+    with serving(tmp_path) as server:
+        _, headers, _ = get(server, "/weights")
+        known = {"If-None-Match": headers["ETag"], "If-Modified-Since": headers["Last-Modified"]}
+        assert get(server, "/weights", **known)[0] == 304
+        (tmp_path / "weights").write_text("old")
+        os.utime(tmp_path / "weights", (1e9, 1e9))
+        assert get(server, "/weights", **known)[::2] == (200, b"old")

@@ -1,0 +1,58 @@
+"""Explains the names of PyTorch's that a public module, or Tensor, lacks."""
+
+from __future__ import annotations
+
+from typing import NoReturn
+
+_POINTER = "docs/support.md lists the names of PyTorch that are not implemented."
+_REASONS = {
+    "Only dense tensors are implemented.": """
+        ccol_indices coalesce col_indices crow_indices dense_dim indices is_coalesced masked nested
+        row_indices smm sparse sparse_bsc_tensor sparse_bsr_tensor sparse_coo sparse_coo_tensor
+        sparse_csc_tensor sparse_csr sparse_csr_tensor sparse_dim sparse_mask sspaddmm
+        to_sparse to_sparse_bsc to_sparse_bsr to_sparse_coo to_sparse_csc to_sparse_csr
+    """,
+    "This dtype is not implemented.": """
+        chalf complex32 float8_e4m3fn float8_e5m2 qint8 qint32 quint8 uint16 uint32 uint64
+    """,
+    "PyTorch's quantization is not implemented. wgpu_tensor.quantized packs a model's weights.": """
+        ao dequantize int_repr q_per_channel_axis q_per_channel_scales q_per_channel_zero_points q_scale
+        q_zero_point qscheme quantization quantize_per_channel quantize_per_tensor
+    """,
+    "Graph capture and export are not implemented. compile() replays a function without its Python.": """
+        export fx
+    """,
+}
+_REASON_FOR = {name: f"{reason} " for reason, names in _REASONS.items() for name in names.split()}
+
+ABSENT_FROM_TENSOR = """
+    ccol_indices chalf coalesce col_indices const_data_ptr crow_indices dense_dim dequantize eig grad_dtype
+    hardshrink hash_tensor index indices int_repr ipu is_coalesced is_distributed is_ipu is_maia is_mtia
+    is_shared is_vulkan lstsq map2_ map_ module_load mtia name narrow_copy output_nr prelu q_per_channel_axis
+    q_per_channel_scales q_per_channel_zero_points q_scale q_zero_point qscheme reinforce resize
+    resize_as resize_as_sparse_ row_indices share_memory_ slice_inverse smm solve sparse_dim sparse_mask
+    sparse_resize_ sparse_resize_and_clear_ sspaddmm storage storage_type symeig to_mkldnn to_padded_tensor
+    to_sparse to_sparse_bsc to_sparse_bsr to_sparse_coo to_sparse_csc to_sparse_csr untyped_storage values
+    volatile xpu
+""".split()  # noqa: SIM905
+
+
+def absence(owner: str, name: str) -> AttributeError:
+    explanation = "" if name.startswith("_") else f". {_REASON_FOR.get(name, '')}{_POINTER}"
+    return AttributeError(f"{owner} has no attribute {name!r}{explanation}")
+
+
+class _Absent:
+    """Stands for one name. A `__getattr__` on the class would slow down the reading of every attribute."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __get__(self, instance: object, owner: type) -> NoReturn:
+        raise absence(f"{owner.__name__!r} object", self._name)
+
+
+def explain_on(tensor_class: type) -> None:
+    for name in ABSENT_FROM_TENSOR:
+        if not hasattr(tensor_class, name):  # so a method that is added need not be struck off the list
+            setattr(tensor_class, name, _Absent(name))

@@ -1,0 +1,54 @@
+"""The device's part of a recorded call: a plan, and the scalars that it is run with."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+from .._core.trace import Trace
+from .._executors.webgpu.planner.plan import Plan
+from .._executors.webgpu.planner.program import Program
+from .._graph.node import Node
+
+
+class Graph:
+    def __init__(self, trace: Trace, program: Program) -> None:
+        self.executor = trace.executor
+        self._key = program.key
+        self._vectors = program.integers, program.floats
+        self._patches = program.supplied
+        self._supplied = trace.supplied  # in order, with those that only have an effect on the host
+        self._outputs = [(node.dtype, node.size) for node in program.outputs]
+        self._plan: Plan | None = None
+
+    @property
+    def identity(self) -> Hashable:
+        parameters = repr(self._parameters([0] * len(self._patches)))  # as text, so that NaN equals NaN
+        return self._key, parameters, len(self._supplied)
+
+    def prepare(self) -> Sequence[int]:
+        """Builds the plan, and gives the inputs whose buffers it takes over."""
+        self._plan = self.executor.plan(self._key, True) if self._outputs else None
+        return self._plan.donated_inputs if self._plan else ()
+
+    def _parameters(self, values: Sequence[Any]) -> tuple[list[int], list[float]]:
+        integers, floats = (each.copy() for each in self._vectors)
+        for (_, position, kind), value in zip(self._patches, values, strict=True):
+            if kind is complex:
+                floats[position : position + 2] = value.real, value.imag
+            else:
+                (floats if kind is float else integers)[position] = value
+        return integers, floats  # type: ignore[return-value]
+
+    def supply(self) -> None:
+        for scalar in self._supplied:
+            scalar.value = scalar.supply()
+
+    def run(self, inputs: Sequence[Node]) -> list[Node]:
+        if self._plan is None:
+            return []
+        if self._plan.has_checks:
+            self.executor.gpu.faults.note_check()
+        parameters = self._parameters([scalar.value for scalar, _, _ in self._patches])
+        buffers = self.executor.run(self._plan, inputs, *parameters)
+        return [Node.holding(buffer, *each) for buffer, each in zip(buffers, self._outputs, strict=True)]

@@ -1,1 +1,0 @@
-"""Turns pending nodes into plans, and runs them: serialize, fuse, lower, assign buffers."""

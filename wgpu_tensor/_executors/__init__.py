@@ -1,0 +1,1 @@
+"""What computes nodes: `interface.py` says what an executor can do, and `registry.py` finds one by name."""

@@ -1,0 +1,1 @@
+"""The WebGPU executor: `planner/` turns pending nodes into a plan of the launches that `kernels/` writes."""

@@ -1,0 +1,53 @@
+"""Gives a shader the decoder of a quantized format."""
+
+from __future__ import annotations
+
+from ...._graph.block_formats import RUN, BlockFormat
+from .ir import Group, Launch, View
+from .shader import Shader
+from .tuning import Tuning, ceil_div
+
+
+def runs_at_a_time(view: View, format: BlockFormat) -> int:
+    """How many runs of a row share their scales' words, or make up whole words between them."""
+    if format.weights > RUN:
+        return 4
+    has_pairs = view.layout.shape[1] % (2 * format.bytes) == 0
+    return 2 if has_pairs and view.aligned and view.layout.strides[0] % 4 == 0 else 1
+
+
+def read_blocks(
+    shader: Shader, view: View, format: BlockFormat, twin: View | None = None, runs: int = 1
+) -> None:
+    """Writes the prelude of shaders/quantized/blocks.wgsl. A twin has the same layout."""
+    twin = twin or view
+    shader.constants(BLOCK_BYTES=format.bytes, BLOCK_RUNS=format.weights // RUN, RUNS=runs)
+    shader.params(row_bytes=view.layout.strides[0])
+    # Only with several runs is `i` a constant, which picks a word out of a vector for nothing.
+    by_vector = runs > 1 and format.bytes % 16 == 0 and view.offset is None and twin.offset is None
+
+    def word(each: View) -> str:
+        slot = shader.interface.bind(each.value, each.window)
+        slot.by_word = True
+        slot.by_vector |= by_vector
+        return f"{slot.name}[first / 4u + i / 4u][i % 4u]" if by_vector else f"{slot.name}_word(first + i)"
+
+    body = shader.body()
+    body.lines.append(f"if is_twin {{ return {word(twin)}; }}")
+    shader.function("block_word(is_twin: bool, first: u32, i: u32) -> u32", word(view), body)
+    starts = ", ".join(shader.with_offset(each, "row * params.row_bytes") for each in (view, twin))
+    shader.function("row_start(is_twin: bool, row: u32) -> u32", f"select({starts}, is_twin)")
+    name = format.name.lower()
+    shader.function("codes(run: Run, half: u32, quad: u32) -> vec4<f32>", f"codes_{name}(run, half, quad)")
+    shader.function("levels(run: Run, half: u32) -> Levels", f"levels_{name}(run, half)")
+
+
+def lower_dequantize(group: Group, tuning: Tuning) -> list[Launch]:
+    anchor = group.anchor
+    assert anchor is not None
+    shader = Shader(group, "dequantize", "blocks")
+    shader.constants(THREADS=tuning.threads)
+    shader.params(quads=anchor.size // 4, row_quads=anchor.shape[-1] // 4)
+    read_blocks(shader, anchor.operands[0], anchor.attrs)
+    shader.store(whole_quads=True)
+    return [shader.launch(ceil_div(anchor.size // 4, tuning.threads), work=anchor.size)]

@@ -1,0 +1,98 @@
+"""Matrix products: of plain matrices, with the patches of an image, and with quantized weights."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable
+
+from ...._graph import dtypes
+from ...._graph.layout import Layout, permuted
+from .blocks import read_blocks, runs_at_a_time
+from .ir import Group, Launch, Value, View
+from .matmul_schedule import GEMV_ROWS, LONGEST_SUM, SHORTEST_SHARED_K, Product, choose, piece_length
+from .patches import Patches
+from .reduce import Extent, reduce
+from .shader import Shader
+from .tuning import Tuning, ceil_div
+
+
+def _lies_along(layout: Layout, dim: int, other: int) -> bool:
+    """Whether `dim` is the better of a matrix's two dims in which to read quads."""
+    if layout.shape[other] == 1 or layout.shape[dim] == 1:
+        return layout.shape[other] == 1
+    return abs(layout.strides[dim]) <= abs(layout.strides[other]) or layout.strides[other] == 0
+
+
+def twin_key(value: Value) -> Hashable:
+    """Two products with equal keys can be one kernel. None for a value that cannot be a twin."""
+    if value.op != "matmul" and value.op != "quantized_matmul":
+        return None
+    a, b = value.operands
+    m, k = a.layout.shape[-2:]
+    along_k = _lies_along(b.layout, -2, -1) if value.op == "matmul" else value.attrs.transposed
+    if m > GEMV_ROWS or not SHORTEST_SHARED_K <= k <= LONGEST_SUM or value.shape[-1] % 4 or not along_k:
+        return None
+    return value.primitive, value.attrs, a, b.layout, b.aligned
+
+
+def lower(group: Group, tuning: Tuning) -> list[Launch]:
+    anchor = group.anchor
+    assert anchor is not None
+    a, b = anchor.operands
+    twin = group.twin.operands[1] if group.twin else None
+    m, k = a.layout.shape[-2:]
+    batch = math.prod(a.layout.shape[:-2])
+    n = anchor.size // (batch * m)
+    patches = None if anchor.op in ("matmul", "quantized_matmul") else Patches.of(anchor)
+    if patches and (plain := patches.as_matrices()):
+        b, patches = plain, None
+
+    runs = 0
+    if anchor.op == "quantized_matmul":
+        kind, b_along_k, runs = "blocks", anchor.attrs.transposed, 1
+        if m <= 2:  # with more rows, a longer step would only cost registers
+            runs = runs_at_a_time(b, anchor.attrs.format)
+    elif patches:
+        kind, b_along_k = "patches", tuning.cooperative and patches.lie_along_k
+    else:
+        if n == 1 and m > GEMV_ROWS and k >= SHORTEST_SHARED_K:
+            # A column lies in memory as a row does, and the kernels are made for few rows.
+            a, b, m, n = _transposed(b), _transposed(a), 1, m
+        kind, b_along_k = "strided", _lies_along(b.layout, -2, -1)
+    product = Product(batch, m, n, k, _lies_along(a.layout, -1, -2), b_along_k, kind, bool(twin), runs)
+    schedule = choose(product, tuning)
+    piece = piece_length(product, schedule, tuning)
+    pieces = ceil_div(k, piece)
+    tiles = pieces * product.tiles(schedule.rows, schedule.columns)
+    partials = Value(dtypes.float32, (pieces, anchor.size)) if pieces > 1 else None
+    is_gemv = schedule.files[0] == "gemv"
+
+    shader = Shader(group, *schedule.files, "matmul_operands")
+    shader.constants(A_ALONG_K=schedule.a_along_k, B_ALONG_K=b_along_k, RAGGED_K=k % schedule.depth != 0)
+    shader.constants(**schedule.constants)
+    shader.params(m=m, n=n, k=k, batch=batch, piece=piece, groups=tiles, lanes=schedule.lanes)
+    shader.params(a_row_stride=a.layout.strides[-2], a_k_stride=a.layout.strides[-1])
+    shader.matrix_starts("a_matrix", a.layout)
+    shader.load_line("load_a", a, along=-1 if schedule.a_along_k else -2)
+    if patches:
+        patches.write_prelude(shader)
+    elif kind == "blocks":
+        shader.include("blocks")
+        read_blocks(shader, b, anchor.attrs.format, twin, runs if is_gemv else 1)
+    else:
+        shader.params(b_k_stride=b.layout.strides[-2], b_column_stride=b.layout.strides[-1])
+        shader.matrix_starts("b_matrix", b.layout)
+        shader.load_line("load_b", b, along=-2 if b_along_k else -1)
+        if is_gemv:
+            shader.load_line("load_twin", twin or b, along=-2)
+    shader.store(n % 4 == 0, partials)
+    work = anchor.size * k * (2 if twin else 1)
+    launches = [shader.launch(ceil_div(tiles, schedule.tiles_per_group), work, schedule.can_share)]
+    if partials is not None:
+        launches += reduce(group, partials.whole(), Extent(1, pieces, anchor.size), "add", tuning)
+    return launches
+
+
+def _transposed(view: View) -> View:
+    *batch, rows, columns = range(view.layout.ndim)
+    return view._replace(layout=permuted(view.layout, (*batch, columns, rows)))

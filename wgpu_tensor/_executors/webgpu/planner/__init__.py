@@ -1,0 +1,1 @@
+"""Turns pending nodes into a plan: serialize, fuse, lower, assign buffers."""

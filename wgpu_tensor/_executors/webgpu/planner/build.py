@@ -1,0 +1,141 @@
+"""Builds a plan from a program's key: fuse, lower each group, and give each value a buffer."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ...._runtime.gpu import Gpu
+from ...._runtime.pool import padded
+from ..kernels.audit import audited
+from ..kernels.ir import Constant, Group, Launch, Value, View
+from ..kernels.lower import lower
+from ..kernels.merging import merged
+from ..kernels.tuning import Tuning
+from ..kernels.wgsl import with_float16
+from .fusion import fuse
+from .listing import print_if_asked
+from .plan import FAULT_SLOT, BufferCopy, Plan, PlannedLaunch, SlotRange
+from .program import Edge, Step
+from .stages import Stage, side_by_side
+
+
+def build_plan(
+    key: tuple[tuple[Any, ...], ...],
+    gpu: Gpu,
+    tuning_for: Callable[[Group], Tuning],
+    repeats: bool = False,
+    with_twins: bool = False,
+) -> Plan:
+    """A plan that `repeats` is worth more shaders, to save dispatches.
+
+    Two products that share a kernel as twins need more registers than a CPU has.
+    """
+    steps = [Step(*step) for step in key]
+    values = _values(steps)
+    held = [step.held for step in steps]
+    groups = fuse(values, held, gpu.limits.storage_buffers, with_twins)
+    stages = [Stage(group, lower(group, tuning_for(group))) for group in groups]
+    batches = side_by_side(stages, gpu.limits.storage_buffers) if repeats else [[each] for each in stages]
+
+    inputs = [value for value in values if value.primitive is None]
+    kept = [value for value, keep in zip(values, held, strict=True) if keep]
+    slots = _Slots(inputs, set(kept), [stage for batch in batches for stage in batch])
+    actions: list[PlannedLaunch | BufferCopy] = []
+    for batch in batches:
+        actions += [copy for stage in batch for copy in slots.enter(stage)]
+        parts = [(stage.group, launch) for stage in batch for launch in stage.launches]
+        dispatches = [parts] if len(batch) > 1 else [[part] for part in parts]
+        actions += [_planned(each, slots.of, gpu) for each in dispatches]
+        for stage in batch:
+            slots.leave(stage)
+    print_if_asked(actions, slots.sizes, len(inputs))
+    output_slots = [slots.of[value] for value in kept if value.primitive is not None]
+    return Plan(gpu, actions, slots.sizes[len(inputs) :], output_slots, slots.donated_inputs)
+
+
+def _values(steps: Sequence[Step]) -> list[Value]:
+    values: list[Value] = []
+    for step in steps:
+        operands = [
+            View(values[operand[0]], *operand[1:])
+            if len(operand) == len(Edge._fields)
+            else Constant(*operand)
+            for operand in step.operands
+        ]
+        values.append(Value(step.dtype, step.shape, step.primitive, step.attrs, tuple(operands)))
+    return values
+
+
+def _bytes(value: Value) -> int:
+    return padded(value.size * value.dtype.itemsize)
+
+
+class _Slots:
+    """Hands out buffer slots, and takes each back after the last stage that needs its value."""
+
+    def __init__(self, inputs: Sequence[Value], kept: set[Value], stages: Sequence[Stage]) -> None:
+        self.of = {value: slot for slot, value in enumerate(inputs)}
+        self.sizes = [_bytes(value) for value in inputs]
+        self.donated_inputs: list[int] = []
+        self._inputs = set(inputs)
+        self._kept = kept
+        self._last_stage = {value: stage for stage in stages for value in stage.values}
+        self._free: list[int] = []
+
+    def enter(self, stage: Stage) -> list[BufferCopy]:
+        base, result = stage.base, stage.group.outputs[0]
+        donated = base is not None and self._can_donate(base, stage)
+        if base is not None and donated:
+            self.of[result] = self.of.pop(base)
+            if base.primitive is None:
+                self.donated_inputs.append(self.of[result])
+        for value in stage.values:
+            if value not in self.of and value is not base:
+                self.of[value] = self._take(_bytes(value), exactly=value in self._kept)
+        if base is None or donated:
+            return []
+        return [BufferCopy(self.of[base], self.of[result], _bytes(base))]
+
+    def _can_donate(self, base: Value, stage: Stage) -> bool:
+        also_read = any(binding.value is base for launch in stage.launches for binding in launch.bindings)
+        return base not in self._kept and self._last_stage[base] is stage and not also_read
+
+    def _take(self, size: int, exactly: bool) -> int:
+        largest = size if exactly else 2 * size
+        fitting = [slot for slot in self._free if size <= self.sizes[slot] <= largest]
+        # Any slot but an input's can still grow, or each step of a growing tensor would leave one behind.
+        outgrown = [slot for slot in self._free if self.sizes[slot] < size and slot >= len(self._inputs)]
+        if not fitting and not outgrown:
+            self.sizes.append(size)
+            return len(self.sizes) - 1
+        slot = min(fitting or outgrown, key=lambda slot: abs(self.sizes[slot] - size))
+        self.sizes[slot] = max(self.sizes[slot], size)
+        self._free.remove(slot)
+        return slot
+
+    def leave(self, stage: Stage) -> None:
+        for value in stage.values:
+            is_spent = self._last_stage[value] is stage and value not in self._kept
+            if is_spent and value in self.of and value not in self._inputs:
+                self._free.append(self.of.pop(value))
+
+
+def _planned(parts: Sequence[tuple[Group, Launch]], slot_of: dict[Value, int], gpu: Gpu) -> PlannedLaunch:
+    launch = merged([each for _, each in parts]) if len(parts) > 1 else parts[0][1]
+    is_ours = launch.kernel != "custom"
+    if is_ours and gpu.checks == "audit":
+        launch = audited(launch)
+    source = with_float16(launch.source) if is_ours else launch.source
+    ranges = []
+    for value, window, _ in launch.bindings:
+        if value is None:
+            ranges.append(SlotRange(FAULT_SLOT, 0, 4))
+        else:
+            ranges.append(SlotRange(slot_of[value], *(window or (0, _bytes(value)))))
+    writable = tuple(binding.writable for binding in launch.bindings)
+    written = [each.slot for each, flag in zip(ranges, writable, strict=True) if flag]
+    assert sum(each.slot in written for each in ranges) == len(written), "a written buffer is bound twice"
+    assert all(each.size <= gpu.limits.binding_bytes for each in ranges), "a binding is over the limit"
+    pipeline = gpu.pipeline(source, writable, is_ours and gpu.checks == "off")
+    return PlannedLaunch(parts, launch, pipeline, ranges)

@@ -1,0 +1,1 @@
+"""What every family uses: arguments, promotion, new tensors, conversion and settings."""

@@ -1,0 +1,1 @@
+"""Functions that treat each element alone."""

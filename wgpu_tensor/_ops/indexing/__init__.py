@@ -1,0 +1,1 @@
+"""Reads and writes by position, and the sorts and searches that give positions."""

@@ -1,0 +1,1 @@
+"""The generator, and the distributions that are drawn from it."""

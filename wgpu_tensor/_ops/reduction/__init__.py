@@ -1,0 +1,1 @@
+"""Functions that combine many elements into one, or into a running result."""

@@ -1,0 +1,1 @@
+"""Views, and the functions that move elements without computing."""

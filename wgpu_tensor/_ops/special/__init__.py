@@ -1,0 +1,1 @@
+"""The special functions, mostly as series and fitted polynomials in other ops."""

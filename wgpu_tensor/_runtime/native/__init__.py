@@ -1,0 +1,1 @@
+"""The backend on wgpu-py, which drives Vulkan, Metal and DX12."""

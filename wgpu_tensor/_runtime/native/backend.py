@@ -1,0 +1,210 @@
+"""Finds and opens wgpu-py's adapters, and makes their pipelines and commands."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import weakref
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import wgpu
+from wgpu.backends.wgpu_native.extras import set_instance_extras
+
+from ..backend import (
+    FLOAT16,
+    PACKED_DOTS,
+    SUBGROUPS,
+    TIMESTAMPS,
+    Adapter,
+    Binding,
+    Command,
+    Dispatch,
+    Handle,
+    Limits,
+    Range,
+    ShaderError,
+)
+from .queue import Queue, Read, check_process, refuse_forks
+from .wgpu_internals import create_bind_group, create_trusted_module, record_dispatches, timestamp_period_ns
+
+_KINDS = {"DiscreteGPU": "discrete", "IntegratedGPU": "integrated", "CPU": "software"}
+_MAKERS = {  # by Vulkan's and DXGI's vendor ID
+    0x1002: "amd",
+    0x1010: "img-tec",
+    0x106B: "apple",
+    0x10DE: "nvidia",
+    0x13B5: "arm",
+    0x14E4: "broadcom",
+    0x1AE0: "google",
+    0x5143: "qualcomm",
+    0x8086: "intel",
+}
+_STORAGE = wgpu.BufferUsage.STORAGE | wgpu.BufferUsage.COPY_SRC | wgpu.BufferUsage.COPY_DST
+_UNIFORM = wgpu.BufferUsage.UNIFORM | wgpu.BufferUsage.COPY_DST
+_FEATURE_NAMES = {TIMESTAMPS: "timestamp-query", SUBGROUPS: "subgroup", FLOAT16: "shader-f16"}
+
+
+def find_adapters(with_opengl: bool) -> list[Adapter]:
+    if not os.environ.keys() & {"XDG_RUNTIME_DIR", "MESA_VK_DEVICE_SELECT", "DRI_PRIME"}:
+        # Mesa's layer that orders adapters asks the desktop, and prints errors where there is none.
+        os.environ.setdefault("NODEVICE_SELECT", "1")
+    if not with_opengl:
+        # Probing OpenGL is slow and noisy. The call fails if another library started wgpu first.
+        with suppress(RuntimeError):
+            set_instance_extras(backends=["Primary"])
+    refuse_forks()
+    found = map(_describe, wgpu.gpu.enumerate_adapters_sync())
+    return [adapter for adapter in found if with_opengl or not adapter.backend.startswith("OpenGL")]
+
+
+def _describe(adapter: Any) -> Adapter:
+    info, limits = adapter.info, adapter.limits
+    granted = [ours for ours, theirs in _FEATURE_NAMES.items() if theirs in adapter.features]
+    return Adapter(
+        name=info["device"],
+        vendor=info["vendor"],
+        driver=info["description"],
+        backend=info["backend_type"],
+        kind=_KINDS.get(info["adapter_type"], "unknown"),
+        limits=Limits(
+            buffer_bytes=limits["max-buffer-size"],
+            binding_bytes=limits["max-storage-buffer-binding-size"],
+            storage_buffers=limits["max-storage-buffers-per-shader-stage"],
+            workgroup_bytes=limits["max-compute-workgroup-storage-size"],
+            features=frozenset([*granted, PACKED_DOTS]),
+        ),
+        features=frozenset(adapter.features),
+        open=partial(NativeBackend, adapter),
+        maker=_MAKERS.get(info["vendor_id"], ""),
+    )
+
+
+class _Pipeline:
+    __slots__ = ("layout", "native")
+
+    def __init__(self, native: Any, layout: Any) -> None:
+        self.native = native
+        self.layout = layout
+
+
+class NativeBackend:
+    def __init__(self, adapter: Any, limits: Limits) -> None:
+        check_process()
+        # wgpu-py grants the adapter's maxima unless asked for less, which would hide a kernel that
+        # leans on them.
+        self._device = adapter.request_device_sync(
+            required_features=[_FEATURE_NAMES[each] for each in limits.features - {PACKED_DOTS}],
+            required_limits={
+                "max-buffer-size": limits.buffer_bytes,
+                "max-storage-buffer-binding-size": limits.binding_bytes,
+                "max-storage-buffers-per-shader-stage": limits.storage_buffers,
+                "max-uniform-buffer-binding-size": 65536,
+                "max-compute-invocations-per-workgroup": 256,
+                "max-compute-workgroup-size-x": 256,
+                "max-compute-workgroup-size-y": 256,
+                "max-compute-workgroup-size-z": 64,
+                "max-compute-workgroup-storage-size": limits.workgroup_bytes,
+                "max-compute-workgroups-per-dimension": 65535,
+                "min-storage-buffer-offset-alignment": 256,
+                "min-uniform-buffer-offset-alignment": 256,
+            },
+        )
+        self._queue = Queue(self._device, limits.buffer_bytes)
+        weakref.finalize(self, self._queue.close)  # also at exit
+        self.tick_ns = timestamp_period_ns(self._device)
+        self._layouts: dict[tuple[bool, ...], tuple[Any, Any]] = {}
+
+    def check(self) -> None:
+        self._queue.check()
+
+    def catch_up(self, most_submits: int = 0) -> None:
+        self._queue.catch_up(most_submits)
+
+    def create_buffer(self, size: int, uniform: bool = False) -> Handle:
+        return self._queue.allocate(size, _UNIFORM if uniform else _STORAGE)
+
+    def destroy_buffer(self, buffer: Handle) -> None:
+        check_process()
+        buffer.destroy()
+
+    def write(self, buffer: Handle, offset: int, data: memoryview) -> None:
+        self._queue.write(buffer, offset, data)
+
+    def create_pipeline(self, source: str, writable: tuple[bool, ...], trusted: bool = False) -> Handle:
+        self.check()
+        group_layout, pipeline_layout = self._layouts_for(writable)
+        try:
+            if trusted:
+                module = create_trusted_module(self._device, source)
+            else:
+                module = self._device.create_shader_module(code=source)
+            stage = {"module": module, "entry_point": "main"}
+            native = self._device.create_compute_pipeline(layout=pipeline_layout, compute=stage)
+        except wgpu.GPUError as error:
+            self.submit(())  # raises if the cause is a lost device
+            raise ShaderError(str(error)) from None
+        return _Pipeline(native, group_layout)
+
+    def check_pipeline(self, pipeline: Handle) -> None:
+        """`create_pipeline` has raised already."""
+
+    def _layouts_for(self, writable: tuple[bool, ...]) -> tuple[Any, Any]:
+        # An automatic layout would drop the bindings that a shader never uses.
+        if writable not in self._layouts:
+            types = ["uniform"] + ["storage" if flag else "read-only-storage" for flag in writable]
+            entries = [
+                {"binding": index, "visibility": wgpu.ShaderStage.COMPUTE, "buffer": {"type": kind}}
+                for index, kind in enumerate(types)
+            ]
+            group = self._device.create_bind_group_layout(entries=entries)
+            self._layouts[writable] = group, self._device.create_pipeline_layout(bind_group_layouts=[group])
+        return self._layouts[writable]
+
+    def create_bind_group(self, pipeline: Handle, ranges: Sequence[Binding]) -> Handle:
+        try:
+            return create_bind_group(self._device, pipeline.layout, ranges)
+        except wgpu.GPUError as error:
+            self.submit(())
+            raise self._queue.explain(error) from None
+
+    def submit(self, commands: Sequence[Command]) -> None:
+        encoder, passes = self._queue.begin(), 0
+        for kind, run in itertools.groupby(commands, type):
+            if kind is Dispatch:
+                compute = encoder.begin_compute_pass()
+                record_dispatches(compute, run)
+                self._queue.sign(compute)
+                compute.end()
+                passes += 1
+            else:
+                for copy in run:
+                    _record_copy(encoder, copy)
+        self._queue.submit(encoder, passes)
+
+    def submit_timed(self, commands: Sequence[Command]) -> Read:
+        count = 2 * sum(isinstance(command, Dispatch) for command in commands)
+        encoder, starts = self._queue.begin(), iter(range(0, count, 2))
+        queries = self._device.create_query_set(type="timestamp", count=count)
+        ticks = self._queue.allocate(8 * count, wgpu.BufferUsage.QUERY_RESOLVE | wgpu.BufferUsage.COPY_SRC)
+        for command in commands:
+            if isinstance(command, Dispatch):
+                at = next(starts)
+                places = {"beginning_of_pass_write_index": at, "end_of_pass_write_index": at + 1}
+                compute = encoder.begin_compute_pass(timestamp_writes={"query_set": queries, **places})
+                record_dispatches(compute, [command])
+                compute.end()
+            else:
+                _record_copy(encoder, command)
+        encoder.resolve_query_set(queries, 0, count, ticks, 0)
+        self._queue.submit(encoder)
+        return self.start_read([Range(ticks, 0, 8 * count)])
+
+    def start_read(self, ranges: Sequence[Range]) -> Read:
+        return self._queue.start_read(ranges)
+
+
+def _record_copy(encoder: Any, copy: Any) -> None:
+    encoder.copy_buffer_to_buffer(copy.source, 0, copy.destination, 0, copy.size)
