@@ -10,10 +10,9 @@ MOST_SITES = 1 << 16
 
 _PACKAGE = __name__.partition(".")[0]
 _PLUMBING = (f"{_PACKAGE}.", "contextlib")
-_COMPILE = f"{_PACKAGE}._compile.compiled"
+_COMPILE = f"{_PACKAGE}._capture.compiled"
 _HOMES_OF_OPS = tuple(
-    f"{_PACKAGE}.{name}"
-    for name in ("_ops", "nn.functional", "distributions", "_spectrogram", "_autograd.entry_points")
+    f"{_PACKAGE}.{name}" for name in ("_ops", "nn.functional", "distributions", "_core.autograd.entry_points")
 )
 
 _descriptions = ["an operation"]  # for those that come after the numbers have run out
