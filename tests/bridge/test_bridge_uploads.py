@@ -95,7 +95,7 @@ def test_outputs_and_written_inputs_that_come_back_are_not_uploaded():
 
 @torch.no_grad()
 def test_slices_of_a_dataset_do_not_pile_up_or_push_out_weights(monkeypatch):
-    monkeypatch.setattr(_residence, "_MOST_PASSING_BYTES", 2 * _residence._LEAST_CHARGE_BYTES)
+    monkeypatch.setattr(_residence, "_MOST_EVICTABLE_BYTES", 2 * _residence._LEAST_CHARGE_BYTES)
     runner, dataset, held = compiled(Scale()), torch.randn(12, WIDTH), []
     runner(torch.randn(WIDTH))
     for row in dataset:
@@ -114,7 +114,7 @@ def test_a_weight_that_is_an_ever_longer_slice_does_not_pile_up(monkeypatch):
 
     kept, replayed_if_possible = weakref.WeakSet(), _program.replayed_if_possible
     monkeypatch.setattr(_program, "replayed_if_possible", noting)
-    monkeypatch.setattr(_residence, "_MOST_PASSING_BYTES", 2 * _residence._LEAST_CHARGE_BYTES)
+    monkeypatch.setattr(_residence, "_MOST_EVICTABLE_BYTES", 2 * _residence._LEAST_CHARGE_BYTES)
     runner, whole = compiled(lambda weight: weight * 2, "cpu", dynamic=True), torch.randn(WIDTH)
     for length in range(2, 2 * _program._SIGNATURES_KEPT):
         assert_same(runner(torch.nn.Parameter(whole[:length])), whole[:length] * 2)

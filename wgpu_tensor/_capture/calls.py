@@ -17,7 +17,7 @@ from .._support import pytree
 from .._tensor import Tensor
 from .facts import value_key
 from .mentions import Origin, origin_of
-from .outlines import outline
+from .outlines import tensor_metadata
 from .reasons import NotReplayable
 
 
@@ -28,8 +28,8 @@ def settings() -> Hashable:
     return mode.grad_enabled, mode.autocast, devices, are_deterministic_algorithms_enabled()
 
 
-def _conduct(tensor: Tensor) -> tuple[Any, ...]:
-    """All that code can tell of a tensor's part in the backward pass, and whether it refuses writes."""
+def _autograd_flags(tensor: Tensor) -> tuple[Any, ...]:
+    """A tensor's class, its visible autograd state, and whether it is read-only."""
     edge = history(tensor)
     if edge is None:
         return tensor._cell.frozen, type(tensor)
@@ -46,9 +46,9 @@ class Call:
         self._settings: Hashable = None
 
     def signature(
-        self, varying: Collection[int], describe: Callable[[Tensor], Hashable] = outline
+        self, varying: Collection[int], describe: Callable[[Tensor], Hashable] = tensor_metadata
     ) -> Hashable:
-        """The floats at the `varying` positions count only as floats."""
+        """The key of this call's recordings. It leaves out the values of the floats at `varying`."""
         self._settings = self._settings or settings()
         first: dict[Any, int] = {}
         parts: list[Any] = [self._tree, self._settings]
@@ -60,13 +60,18 @@ class Call:
             else:
                 shared = [first.setdefault(part, at) for part in (id(each), each._cell, each._history)]
                 parts.append(
-                    (describe(each), _conduct(each), *shared, id(each) if _has_attributes(each) else None)
+                    (
+                        describe(each),
+                        _autograd_flags(each),
+                        *shared,
+                        id(each) if _has_attributes(each) else None,
+                    )
                 )
         return tuple(parts)
 
     @property
     def objects(self) -> list[tuple[str, Any]]:
-        """The arguments that can hold more, and so are to be surveyed."""
+        """The arguments that may have state of their own, which the survey starts from."""
         names = (
             _has_attributes(each) if isinstance(each, Tensor) else not value_key(each) for each in self.leaves
         )
@@ -82,17 +87,17 @@ class Call:
         return set(map(id, _mutable(self.args, self.kwargs)))
 
     def state(self) -> tuple[Any, ...]:
-        """What a replay would fail to change: the containers, the tensors' handles, and the settings."""
+        """The containers, tensor metadata and settings. A call that changes these cannot be replayed."""
         leaves, tree = pytree.flatten((self.args, self.kwargs))
         handles = [
-            (each._cell, each._history, outline(each), _conduct(each), _has_attributes(each))
+            (each._cell, each._history, tensor_metadata(each), _autograd_flags(each), _has_attributes(each))
             for each in self.tensors
         ]
         return tree, list(map(id, leaves)), handles, settings()
 
     @contextmanager
     def replacing(self, replacements: Mapping[int, Any]) -> Iterator[Call]:
-        """With other leaves, in copies of the containers. What the function does to those is carried back."""
+        """This call with some leaves replaced, in copied containers. Changes to those are copied back."""
         if not replacements:
             yield self
             return

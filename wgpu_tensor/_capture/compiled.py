@@ -21,15 +21,15 @@ from .guard import Guard
 from .mentions import Mentions
 from .reasons import NotReplayable
 from .recording import Recording
-from .stand_ins import Usage, is_part, stand_in, unplaced_outline
-from .tracing import Outcome, observed, traced
+from .stand_ins import Usage, copy_of_slice, is_slice, metadata_without_offset
+from .tracing import Outcome, traced, traced_with_guard
 from .watching import can_watch
 
 _MOST_SIGNATURES = 32
 _GRAPHS_KEPT = 4  # one signature may alternate among a few, as when gradients accumulate over two calls
 _MOST_TRACES = 12  # with no replay between them
-_MOST_OBSTACLES = 3  # in a row
-_CHANGES_TO_VARY = 2
+_MOST_FAILURES = 3  # traces in a row that could not be replayed
+_CHANGES_TO_VARY = 2  # after this many changes, a float becomes a parameter of the plan
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -47,12 +47,12 @@ class _History:
     earlier: deque[Recording] = field(default_factory=lambda: deque(maxlen=_GRAPHS_KEPT))
     latest: Guard | None = None
     traces: int = 0
-    obstacles: int = 0
+    failures: int = 0
     is_eager: bool = False
 
 
 class _Floats:
-    """Finds those that keep changing: arguments by their position, and others by their place."""
+    """Finds the floats that keep changing. An argument is known by its position, any other by its `Place`."""
 
     def __init__(self) -> None:
         self.varying: set[Hashable] = set()
@@ -89,7 +89,7 @@ class Compiled:
         self._executor = executor  # for calls that pass no tensor
         self._mentions = None if is_pure else Mentions()
         self._histories: dict[Hashable, _History] = {}
-        self._usages: dict[Hashable, Usage] = {}  # by signature, less the offsets
+        self._usages: dict[Hashable, Usage] = {}  # by signature without the storage offsets
         self._floats = _Floats()
         self._tracing = threading.Lock()
         self._has_warned = is_pure
@@ -114,25 +114,30 @@ class Compiled:
 
         positions = [] if self._mentions is None else self._floats.positions(call.leaves)
         floats = [call.leaves[at] for at in positions]
-        kind, parts = None, {}
+        slice_signature, slices = None, {}
         try:
-            if any(map(is_part, call.tensors)):
-                kind = call.signature(positions, unplaced_outline)
-                if (usage := self._usages.get(kind)) and usage.holds(call.tensors, floats):
-                    kind, parts = None, usage.replaceable(call.leaves)
+            if any(map(is_slice, call.tensors)):
+                slice_signature = call.signature(positions, metadata_without_offset)
+                if (usage := self._usages.get(slice_signature)) and usage.holds(call.tensors, floats):
+                    slice_signature, slices = None, usage.replaceable(call.leaves)
         except NotReplayable:
-            pass  # as it is again below
-        with call.replacing({at: stand_in(each) for at, each in parts.items()}) as given:
-            copied = {at: given.leaves[at]._cell.node for at in parts}
+            pass  # `_call` raises it again, and handles it
+        with call.replacing({at: copy_of_slice(each) for at, each in slices.items()}) as given:
+            copied = {at: given.leaves[at]._cell.node for at in slices}
             try:
-                return self._call(given, executor, positions, floats, kind)
+                return self._call(given, executor, positions, floats, slice_signature)
             finally:
                 for at, node in copied.items():
-                    if given.leaves[at]._cell.node is not node:  # this call did write, after all
-                        parts[at].copy_(given.leaves[at])
+                    if given.leaves[at]._cell.node is not node:  # it wrote to the copy after all
+                        slices[at].copy_(given.leaves[at])
 
     def _call(
-        self, call: Call, executor: GpuExecutor, positions: list[int], floats: list[float], kind: Hashable
+        self,
+        call: Call,
+        executor: GpuExecutor,
+        positions: list[int],
+        floats: list[float],
+        slice_signature: Hashable,
     ) -> Any:
         try:
             signature = call.signature(positions)
@@ -152,18 +157,22 @@ class Compiled:
                     lambda: self._function(*call.args, **call.kwargs), call.tensors, executor, {}
                 )
             else:
-                outcome = observed(
+                outcome = traced_with_guard(
                     self._function, call, executor, self._mentions, positions, self._floats.varying
                 )
             self._floats.pin(outcome.pinned)
-            is_sound = not (outcome.obstacle or outcome.pinned) and bool(
+            is_sound = not (outcome.eager_reason or outcome.pinned) and bool(
                 outcome.guard or self._mentions is None
             )
-            if reason_ := self._judge(history, outcome, is_sound, changed):
+            if reason_ := self._keep_or_reject(history, outcome, is_sound, changed):
                 self._give_up(history, reason_)
-            elif kind and is_sound and (kind in self._usages or len(self._usages) < _MOST_SIGNATURES):
-                usage = self._usages[kind] = Usage.of(call, outcome)
-                if usage.replaceable(call.leaves):  # so this offset will not come again
+            elif (
+                slice_signature
+                and is_sound
+                and (slice_signature in self._usages or len(self._usages) < _MOST_SIGNATURES)
+            ):
+                usage = self._usages[slice_signature] = Usage.of(call, outcome)
+                if usage.replaceable(call.leaves):  # later calls get copies, so this signature is done with
                     self._histories.pop(signature, None)
         return outcome.result
 
@@ -174,29 +183,31 @@ class Compiled:
         return history or self._histories.setdefault(signature, _History())
 
     def _note_changes(self, history: _History) -> str:
-        """Since the last traced call. Gives the name of one."""
+        """Counts the floats that changed since the last trace. Returns the name of a changed fact, if any."""
         changes = history.latest.facts.changes() if history.latest else []
         for place in changes:
             if place.holder is not None and type(place.get()) is float:
                 self._floats.note_change(place.identity)
         return changes[0].name if changes else ""
 
-    def _judge(self, history: _History, outcome: Outcome, is_sound: bool, changed: str) -> str | None:
+    def _keep_or_reject(
+        self, history: _History, outcome: Outcome, is_sound: bool, changed: str
+    ) -> str | None:
         """Keeps the recording if it may be replayed. Gives a reason to stop trying, if there is one."""
         history.traces += 1
-        history.obstacles = history.obstacles + 1 if outcome.obstacle else 0
-        if outcome.is_lasting or history.obstacles >= _MOST_OBSTACLES:
-            return outcome.obstacle
+        history.failures = history.failures + 1 if outcome.eager_reason else 0
+        if outcome.is_permanent or history.failures >= _MOST_FAILURES:
+            return outcome.eager_reason
         if history.traces > _MOST_TRACES:
             line = self._mentions and changed and self._mentions.line_of(changed)
             cause = f"reads `{changed}` at {line}, which keeps changing" if line else None
-            return outcome.obstacle or cause or "does something different on each call"
+            return outcome.eager_reason or cause or "does something different on each call"
         recording, guard = outcome.recording, outcome.guard
-        if recording is None or outcome.obstacle:
+        if recording is None or outcome.eager_reason:
             return None
         if guard is not None:
             history.latest = guard
-            # Their facts would keep alive the lists and dicts that the function can no longer reach.
+            # Drop the guards that would keep alive lists and dicts which the function no longer reaches.
             kept = [
                 each for each in history.confirmed if each.guard and each.guard.facts.is_within(guard.reached)
             ]

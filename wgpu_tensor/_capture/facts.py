@@ -1,4 +1,4 @@
-"""What stood where when a call began, in a form that is quick to check.
+"""The conditions of a guard. A fact says that an attribute, item or length has the value that it had.
 
 A model has thousands of such facts, so they are kept in columns, and compared by loops that run in C.
 """
@@ -38,7 +38,9 @@ def value_key(value: Any) -> tuple[Any, Any] | None:
 
 
 class Place(NamedTuple):
-    name: str  # by which the code knows it, or the container that it is in
+    """Where a fact's value is stored."""
+
+    name: str  # for messages: the code's name for it, or for its container
     holder: dict[Any, Any] | list[Any] | CellType | None = None  # given only where a float may be replaced
     key: Any = None
 
@@ -136,7 +138,7 @@ class _Columns:
 
 
 class Facts:
-    """Each method notes a fact, and gives what it found. `seal` ends that."""
+    """Until `seal`, each method records a fact and returns the value that it read."""
 
     def __init__(self) -> None:
         self._columns: _Columns | None = _Columns()
@@ -163,7 +165,7 @@ class Facts:
         (self._noted.lengths if len(container) else self._noted.empty).add(container, len(container), place)
 
     def contents(self, container: Collection[Any], places: Iterable[Place]) -> list[Any]:
-        """Of a container whose length has been noted."""
+        """Records a container's items. Its `length` must be recorded too."""
         column, items = self._noted.contents, list(container)
         if items:
             column.sources.append(container)
@@ -193,14 +195,14 @@ class Facts:
         del self._noted
 
     def floats(self) -> dict[int, Place]:
-        """Those that another could stand in for, by their numbers among the facts."""
+        """The floats that a `Varying` could replace, by fact index."""
         pairs = enumerate(zip(self._found, self.places, strict=True))
         return {
             at: place for at, (found, place) in pairs if type(found) is float and place.holder is not None
         }
 
     def is_within(self, reached: Collection[int]) -> bool:
-        """Whether all the lists and dicts that it holds are among those objects."""
+        """Whether `reached` has the ids of all the lists and dicts that these facts keep alive."""
         held = (each for each in self._found if isinstance(each, dict | list))
         return self._columns is not None and all(id(each) in reached for each in held)
 
@@ -213,7 +215,7 @@ class Facts:
                     self._found[at] = weakref.ref(found, on_death)
 
     def changes(self, free: Collection[int] = ()) -> list[Place]:
-        """What is no longer as it was. The `free` facts may hold any float."""
+        """The places whose values have changed. The facts at the indices `free` may hold any float."""
         columns, found, places = self._columns, self._found, self.places
         if columns is None:
             return [Place("")]
@@ -244,7 +246,7 @@ def _attribute_of(owner: Callable[[], Any], name: str) -> Any:
 
 
 def reference(owner: Any) -> Callable[[], Any]:
-    """A weak one, if the object allows that."""
+    """A weak reference if the object allows one, and otherwise a strong one."""
     try:
         return weakref.ref(owner)
     except TypeError:

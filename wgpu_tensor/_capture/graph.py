@@ -27,7 +27,7 @@ class Graph:
         return self._key, parameters, len(self._supplied)
 
     def prepare(self) -> Sequence[int]:
-        """Builds the plan, and gives the inputs whose buffers it takes over."""
+        """Builds the plan. Returns the donated inputs, whose buffers it reuses."""
         self._plan = self.executor.plan(self._key, True) if self._outputs else None
         return self._plan.donated_inputs if self._plan else ()
 

@@ -14,12 +14,12 @@ from .facts import Facts, Place
 class Guard(NamedTuple):
     facts: Facts
     reached: Collection[int]  # the ids of the objects that the facts are about
-    overlap: Hashable  # of the arguments with those
+    overlap: Hashable  # which arguments were among those objects
     numbers: VaryingNumbers
-    varying: dict[int, Place]  # the facts whose floats are among those numbers, after the arguments'
+    varying: dict[int, Place]  # by fact index; in `numbers`, these floats follow the arguments'
 
     def values(self, tensors: Sequence[Tensor], floats: Sequence[float]) -> list[float] | None:
-        """Those of its varying numbers in a call with these arguments. None if it does not hold."""
+        """The values of the varying floats for a call with these arguments, or None if the guard fails."""
         if overlap(tensors, self.reached) != self.overlap or self.facts.changes(self.varying):
             return None
         values = [*floats, *(place.get() for place in self.varying.values())]
@@ -27,6 +27,6 @@ class Guard(NamedTuple):
 
 
 def overlap(tensors: Sequence[Tensor], reached: Collection[int]) -> Hashable:
-    """Which arguments, or their storage or history, the function also has another way to."""
+    """Which arguments, or their storage or history, the function also reaches from outside."""
     parts = (part for each in tensors for part in (each, each._cell, (history(each) or (None,))[0]))
     return tuple([id(part) if id(part) in reached else None for part in parts])

@@ -1,4 +1,4 @@
-"""The names that the code of a compiled function has mentioned. They bound what it can have read."""
+"""The global and attribute names in the bytecode that a compiled function ran. It can read no others."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _BY_CONSTANT = re.compile(
 
 class Origin(Enum):
     USER = auto()
-    SUPPORT = auto()  # Python's own modules, and what this library stands on
+    SUPPORT = auto()  # Python's own modules, and this library's dependencies
     LIBRARY = auto()  # its public layers, such as `nn`, whose objects are surveyed like a user's
     CORE = auto()  # its private layers, whose state is caches, or else is part of a call's signature
 
@@ -45,8 +45,8 @@ def constants_of(values: Any) -> Iterator[Any]:
             yield each
 
 
-def unmasks_floats(value: Any) -> bool:
-    """Whether its operators or functions take a float's value in C, or it tells a float's class."""
+def bypasses_varying(value: Any) -> bool:
+    """Whether code that uses `value` could read a `Varying` in C, past its overrides, or see its class."""
     if isinstance(value, ModuleType):
         return value.__name__.partition(".")[0] in ("numpy", "decimal", "cmath")
     if type(value) in (str, bytes):
@@ -56,19 +56,19 @@ def unmasks_floats(value: Any) -> bool:
 
 
 class Mentions:
-    """Grows with each call that is watched."""
+    """The names in all the code that has run. Each traced call adds to them."""
 
     def __init__(self) -> None:
         self.codes: dict[int, CodeType] = {}  # all that have run, by id
-        self.users: dict[tuple[int, int], CodeType] = {}  # by its id and that of its globals
+        self.users: dict[tuple[int, int], CodeType] = {}  # the user's code, by its id and its globals' id
         self.attributes: set[str] = set()
         self.methods: set[str] = set()  # attributes that were only called
         self.in_library: set[str] = set()  # the attributes that this library's code mentions
         self.globals: dict[int, tuple[dict[str, Any], set[str]]] = {}
         self.imports: set[str] = set()
-        self.is_reflective = False  # whether the user's code may have made up an attribute's name
-        self.reflective_modules: set[str] = set()  # those of this library whose code may have
-        self.unmasks_floats = False  # whether it may tell a `Varying` from a float, or read its value unseen
+        self.is_reflective = False  # whether the user's code may compute a name, as for `getattr`
+        self.reflective_modules: set[str] = set()  # this library's modules that may compute one
+        self.bypasses_varying = False  # if so, no float may vary: see the function of this name
 
     def __len__(self) -> int:
         return len(self.codes) + len(self.users)
@@ -85,8 +85,8 @@ class Mentions:
     def add_user(self, code: CodeType, namespace: dict[str, Any]) -> None:
         self.codes[id(code)] = self.users[id(code), id(namespace)] = code
         self.attributes.update(_strings(code.co_consts))
-        self.unmasks_floats |= (
-            any(map(unmasks_floats, constants_of(code.co_consts))) or "__class__" in code.co_names
+        self.bypasses_varying |= (
+            any(map(bypasses_varying, constants_of(code.co_consts))) or "__class__" in code.co_names
         )
         steps = _instructions(code)
         self.is_reflective |= any(_reflections(steps))
@@ -132,7 +132,7 @@ def _reflections(steps: list[dis.Instruction]) -> Iterator[str]:
 
 
 def _strings(constants: Any) -> Iterator[str]:
-    """Any word may be given to `getattr`, or be a field of a format."""
+    """The words in string constants, since `getattr` or `str.format` may use one as an attribute name."""
     for each in constants_of(constants):
         if isinstance(each, str) and not re.search(r"\s", each):
             yield from re.findall(r"\w+", each)

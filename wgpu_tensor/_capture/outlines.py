@@ -1,4 +1,4 @@
-"""What a recording assumes of each tensor that it is given."""
+"""The tensor metadata that a recording is specialized on."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import Any
 from .._tensor import Tensor
 
 
-def outline(tensor: Tensor | None) -> tuple[Any, ...] | None:
+def tensor_metadata(tensor: Tensor | None) -> tuple[Any, ...] | None:
     """All that a graph can depend on in a tensor, apart from its values."""
     if tensor is None:
         return None

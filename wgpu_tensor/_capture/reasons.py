@@ -2,4 +2,4 @@
 
 
 class NotReplayable(Exception):
-    """Says why, in words that follow "it"."""
+    """Its message completes the warning "f runs eagerly, because it ..."."""

@@ -15,7 +15,7 @@ from .._graph.node import Cell, Node
 from .._runtime.interrupts import uninterrupted
 from .._tensor import Tensor
 from .graph import Graph
-from .outlines import outline
+from .outlines import tensor_metadata
 from .reasons import NotReplayable
 from .results import Handle, Results
 from .tapes import Replayer
@@ -38,8 +38,8 @@ class _Store(NamedTuple):
 class _Gradient(NamedTuple):
     """A `.grad` that the call read or assigned."""
 
-    tensor: int | weakref.ref[Tensor]  # an argument's position, or a captured one
-    before: Hashable  # its outline
+    tensor: int | weakref.ref[Tensor]  # an argument's position, or a captured tensor
+    before: Hashable  # its metadata when the call began
     after: Handle | None
     is_untouched: bool
 
@@ -60,7 +60,7 @@ class _Cells:
 
 class _Constant(NamedTuple):
     pin: Cell  # so that no plan overwrites it
-    data: bytes | None  # if the call brought it from Python
+    data: bytes | None  # if the call made it from Python data
 
     def fresh(self) -> Node:
         """A node has one owner, so a constant that is a result cannot be handed out itself."""
@@ -126,7 +126,7 @@ class Recording:
         self._stores = [_Store(cells.place_of(cell), value_of(cell.node)) for cell in changed]
         self._others = [weakref.ref(cell) if is_old(cell) else None for cell in cells.all[len(given) :]]
 
-        # Whether it left a tensor that it neither returned nor stored in one from outside.
+        # Whether a new tensor outlives the call without being returned or written into an existing one.
         saved = {value for segment in self._results.segments for value in segment.values}
         accounted = saved | {store.value for store in self._stores}
         self.leaks = not accounted.issuperset(map(values.get, [*program.outputs, *kept_constants]))
@@ -136,7 +136,7 @@ class Recording:
         place = self._aliasing[argument]
         is_graded = any(each.tensor == argument for each in self._gradients if type(each.tensor) is int)
         is_stored = any(store.place == place for store in self._stores)
-        return not (is_graded or is_stored or self._results.mention(argument, place))
+        return not (is_graded or is_stored or self._results.aliases(argument, place))
 
     def _identity(self) -> tuple[Any, ...]:
         def known(each: Any) -> Any:
@@ -155,7 +155,7 @@ class Recording:
         self._donated = [self._inputs[slot].number for slot in self._graph.prepare()]
 
     def _gather(self, arguments: Sequence[Tensor]) -> tuple[list[Any], list[Any]] | None:
-        """The cells and the tensors with gradients, unless they are not related as in the trace."""
+        """The cells, and the tensors whose `.grad` is used. None if aliasing or gradients have changed."""
         cells: list[Any] = [each._cell for each in arguments]
         graded = [arguments[own] if type(own) is int else own() for own, *_ in self._gradients]  # type: ignore[operator]
         for tensor, gradient in zip(graded, self._gradients, strict=True):
@@ -201,7 +201,7 @@ class Recording:
 
 
 def _state_of(grad: Tensor | None) -> Hashable:
-    return grad is not None and (outline(grad), grad._history is None, grad._cell.frozen)
+    return grad is not None and (tensor_metadata(grad), grad._history is None, grad._cell.frozen)
 
 
 def _gradient(

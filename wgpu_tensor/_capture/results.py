@@ -1,4 +1,4 @@
-"""Describes what a call returned, so that a replay can make the like: tensors, views and histories."""
+"""Describes what a call returned, so that a replay can rebuild it: tensors, views and histories."""
 
 from __future__ import annotations
 
@@ -50,7 +50,7 @@ class _Made(NamedTuple):
     number: int
 
 
-class _Left(NamedTuple):
+class _SegmentOutput(NamedTuple):
     """An edge that a segment of the tape ends in."""
 
     segment: int
@@ -114,7 +114,7 @@ class Results:
     def _split_tape(
         self, edges: list[Edge], arguments: Sequence[Tensor], trace: Trace, replayer: Replayer
     ) -> Callable[[Edge], Any]:
-        """Gives what finds an edge again at a replay."""
+        """Splits the call's tape into segments. Returns a function that says where a replay finds an edge."""
         links: dict[Any, Any] = {
             history(each): _Argument(at) for at, each in reversed(list(enumerate(arguments)))
         }
@@ -137,14 +137,14 @@ class Results:
                 replayer,
             )
             segment.exits = list(map(link, segment.exits))
-            links |= {edge: _Left(len(self.segments), at) for at, edge in enumerate(roots)}
+            links |= {edge: _SegmentOutput(len(self.segments), at) for at, edge in enumerate(roots)}
             earlier.update(entry for entry, _ in roots)
             self.segments.append(segment)
         return link
 
     @property
     def identity(self) -> Hashable:
-        tapes = [(each.outline, each.exits, each.values) for each in self.segments]
+        tapes = [(each.structure, each.exits, each.values) for each in self.segments]
         leaves = [id(each()) if type(each) is weakref.ref else each for each in self._leaves]
         new = [
             each._replace(base=id(each.base())) if type(each.base) is weakref.ref else each
@@ -152,8 +152,8 @@ class Results:
         ]
         return self._tree, leaves, new, tapes  # type: ignore[return-value]
 
-    def mention(self, argument: int, place: int) -> bool:
-        """Whether an argument, whose cell has that place, is among them or behind one of them."""
+    def aliases(self, argument: int, place: int) -> bool:
+        """Whether a result is that argument, or a view of its cell, which is at `place`."""
         return any(type(each) is _Argument and each.position == argument for each in self._leaves) or any(
             each.handle.place == place for each in self._new
         )
@@ -171,7 +171,7 @@ class Results:
         def edge_at(link: Any) -> Any:
             if type(link) is _Argument:
                 return history(arguments[link.position])
-            return (entries[link.segment], link.result) if type(link) is _Left else link.value
+            return (entries[link.segment], link.result) if type(link) is _SegmentOutput else link.value
 
         def value_at(source: Any) -> Any:
             if type(source) is _Made:

@@ -1,4 +1,4 @@
-"""Each slice of a dataset has its own offset, so `compile` passes copies, which share one recording."""
+"""Passes copies in place of sliced arguments, so that slices at every offset share one recording."""
 
 from __future__ import annotations
 
@@ -16,9 +16,9 @@ from .tracing import Outcome
 
 
 class Usage(NamedTuple):
-    """What one call did with the real slices. It tells where a copy would go unnoticed in the next."""
+    """What a traced call did with the real slices, which tells which of them later calls may copy."""
 
-    only_read: frozenset[int]  # places among the arguments
+    only_read: frozenset[int]  # positions among the flattened arguments
     written: Collection[Cell]
     guard: Guard | None
 
@@ -37,13 +37,13 @@ class Usage(NamedTuple):
         return self.guard is None or self.guard.values(tensors, floats) is not None
 
     def replaceable(self, leaves: Sequence[Any]) -> dict[int, Tensor]:
-        parts = {at: leaves[at] for at in self.only_read if is_part(leaves[at])}
-        return {at: each for at, each in parts.items() if each._cell not in self.written}
+        slices = {at: leaves[at] for at in self.only_read if is_slice(leaves[at])}
+        return {at: each for at, each in slices.items() if each._cell not in self.written}
 
 
 @lru_cache(CACHED_LAYOUTS)
-def _narrowed(layout: Layout) -> Layout | None:
-    """With small gaps where it had gaps, which decide whether `reshape` copies. None if it overlaps."""
+def _compacted(layout: Layout) -> Layout | None:
+    """Shrinks a layout's gaps, but keeps them, since they decide if `reshape` copies. None if it overlaps."""
     strides = [0] * layout.ndim
     old_end = new_end = 1
     for dim in reversed(storage_order(layout)):
@@ -58,28 +58,28 @@ def _narrowed(layout: Layout) -> Layout | None:
     return layout_of(layout.shape, tuple(strides))
 
 
-def is_part(value: Any) -> bool:
+def is_slice(value: Any) -> bool:
     return (
         isinstance(value, Tensor)
         and value.numel() not in (0, value._cell.node.size)
         and not value.requires_grad
-        and _narrowed(value._layout) is not None
+        and _compacted(value._layout) is not None
     )
 
 
-def unplaced_outline(tensor: Tensor) -> Hashable:
-    """What a tensor has in common with its stand-in."""
-    layout = _narrowed(tensor._layout) or tensor._layout
+def metadata_without_offset(tensor: Tensor) -> Hashable:
+    """The metadata that a slice shares with its copy: no offset or storage size."""
+    layout = _compacted(tensor._layout) or tensor._layout
     return layout.shape, layout.strides, tensor.dtype, tensor._executor
 
 
-def stand_in(part: Tensor) -> Tensor:
-    layout = _narrowed(part._layout)
+def copy_of_slice(view: Tensor) -> Tensor:
+    layout = _compacted(view._layout)
     assert layout is not None
     if layout.dense:
-        return part.clone()
-    copy = wrap(part.new_empty(layout.span)._cell, layout, 0, part.dtype, part._executor)
-    overwrite(_without_repeats(copy), _without_repeats(part))
+        return view.clone()
+    copy = wrap(view.new_empty(layout.span)._cell, layout, 0, view.dtype, view._executor)
+    overwrite(_without_repeats(copy), _without_repeats(view))
     return copy
 
 

@@ -1,7 +1,7 @@
 """Notes all that a function can read from outside itself, by following the names that its code mentions.
 
 It goes through globals, closures, attributes and containers, so it finds more than was read, but never less.
-An object that it cannot see into is a reason not to replay.
+An opaque object, one whose state it cannot read, is a reason not to replay.
 """
 
 from __future__ import annotations
@@ -34,12 +34,12 @@ from .._core import TensorState
 from .._graph.dtypes import dtype
 from .._graph.layout import Layout
 from .facts import MISSING, Facts, Place, reference, value_key
-from .mentions import Mentions, Origin, constants_of, origin_of, unmasks_floats
+from .mentions import Mentions, Origin, bypasses_varying, constants_of, origin_of
 from .watching import is_pure
 
 _MOST_OBJECTS = 200_000
-_MOST_ARRAY_BYTES = 4 << 20  # which are compared before each replay
-_UNCHANGING = (
+_MOST_ARRAY_BYTES = 4 << 20  # in all: arrays are hashed before each replay
+_IMMUTABLE = (
     *(type(None), type(...), type(NotImplemented), bool, int, float, complex, str, bytes, range, slice),
     *(np.number, np.bool_, np.dtype, np.ufunc, type(np.sum), re.Pattern, decimal.Decimal, datetime.timedelta),
     *(types.CodeType, types.GenericAlias, types.UnionType, types.WrapperDescriptorType, operator.itemgetter),
@@ -61,14 +61,14 @@ _HOLDERS: dict[type, tuple[str, ...]] = {
 }
 _CACHED = type(lru_cache(abs))
 _GENERATORS = (random.Random, np.random.RandomState, np.random.Generator, np.random.BitGenerator)
-_SEEN_INTO = {
+_TRANSPARENT_TYPES = {
     object,
     dict,
     collections.OrderedDict,
     types.SimpleNamespace,
     *_SEQUENCES,
     *_HOLDERS,
-    *_UNCHANGING,
+    *_IMMUTABLE,
 }
 _OURS = (Origin.LIBRARY, Origin.CORE)
 _TENSOR_STATE = ("_cell", "_layout", "_offset", "_history")
@@ -81,14 +81,14 @@ class Survey:
     def __init__(self, mentions: Mentions, roots: Iterable[tuple[str, Any]]) -> None:
         self.facts = Facts()
         self.reached: dict[int, Any] = {}
-        self.codes: set[int] = set()  # of the functions among them
-        self.blind_spot: str | None = None  # the name of something that cannot be seen into
-        self.unmasks_floats = mentions.unmasks_floats
+        self.codes: set[int] = set()  # the ids of the reached functions' code objects
+        self.opaque_name: str | None = None  # the name of an object whose state cannot be guarded
+        self.bypasses_varying = mentions.bypasses_varying
         self._mentions = mentions
         self._names = {*mentions.attributes}
         self._globals = {name for _, names in mentions.globals.values() for name in names}
         self._array_bytes = 0
-        self._passed_over: list[Any] = []  # reached, but not to be taken as visited
+        self._reached_only: list[Any] = []  # count as reached, but are still visited if found again
         self._namespaces: list[tuple[Any, set[str]]] = []  # each with the names that were looked up in it
         # A signature knows an object by its id, which another may get once it has died.
         self._unvisited = [
@@ -102,7 +102,7 @@ class Survey:
                 if self._item(namespace, name, is_users) is MISSING:
                     self._item(vars(sys.modules["builtins"]), name, is_users)
         self._visit_all()
-        self.reached |= {id(each): each for each in self._passed_over}
+        self.reached |= {id(each): each for each in self._reached_only}
         self.facts.seal()
 
     def accounts_for(self, ran: Collection[types.CodeType]) -> bool:
@@ -114,13 +114,13 @@ class Survey:
         while self._unvisited:
             while self._unvisited:
                 self._visit(*self._unvisited.pop())
-            # A string that was found later may name something that was passed over.
+            # With `getattr` in use, a string found late may name an entry that was skipped earlier.
             for namespace, done in self._namespaces if self._mentions.is_reflective else ():
                 for name in (self._names & namespace.keys()) - done:
                     done.add(name)
                     self._item(namespace, name, False)
 
-    # Noting facts. Where `is_users`, only the user's code reads the value, so a float may be made to vary.
+    # Recording facts. `is_users` means that only the user's code reads the value, so a float there may vary.
 
     def _item(self, mapping: Any, key: str, is_users: bool) -> Any:
         place = Place(key, mapping, key) if is_users and type(mapping) is dict else Place(key)
@@ -133,7 +133,7 @@ class Survey:
 
     def _contents(self, items: Collection[Any], places: Iterable[Place], name: str, is_users: bool) -> None:
         if len(items) > _MOST_OBJECTS:
-            self.blind_spot = name
+            self.opaque_name = name
         else:
             found = self.facts.contents(items, places)
             self._unvisited += zip(found, repeat(name), repeat(is_users))
@@ -146,12 +146,12 @@ class Survey:
             self._names.update(value.split("."))
         # This library's own code reaches NumPy and `type` too, but a number that enters it is pinned anyway.
         is_ours = not is_users and isinstance(value, type | types.ModuleType)
-        self.unmasks_floats |= not is_ours and unmasks_floats(value)
-        if value is MISSING or id(value) in self.reached or _is_unchanging(kind):
+        self.bypasses_varying |= not is_ours and bypasses_varying(value)
+        if value is MISSING or id(value) in self.reached or _is_immutable(kind):
             return
         self.reached[id(value)] = value
         if len(self.reached) > _MOST_OBJECTS:
-            self.blind_spot = name
+            self.opaque_name = name
             self._unvisited.clear()
         elif issubclass(kind, TensorState):
             self._tensor(value, name)
@@ -165,7 +165,7 @@ class Survey:
             self._instance(value, name, is_users)
 
     def _tensor(self, tensor: Any, name: str) -> None:
-        """Its values and its gradient are read afresh at each replay, so they are no facts."""
+        """Its values and its gradient are read afresh at each replay, so they are not guarded."""
         place = Place(name)
         cell, *_, edge = (self.facts.attribute(tensor, each, place) for each in _TENSOR_STATE)
         self.reached[id(cell)] = cell
@@ -212,7 +212,7 @@ class Survey:
         self._namespace(vars(kind), origin_of(defining_module(kind)), name, is_class=True)
 
     def _namespace(self, namespace: Any, origin: Origin, name: str, is_class: bool = False) -> None:
-        """A module's, a class's or a function's. Python calls a class's special methods unmentioned."""
+        """Visits a module's, class's or function's `__dict__`. Special methods run without being named."""
         done = set()
         for key, value in list(namespace.items()):
             is_method = is_class and origin is not Origin.CORE and self._has_run(value)
@@ -224,7 +224,7 @@ class Survey:
         self._namespaces.append((namespace, done))
 
     def _has_run(self, member: Any) -> bool:
-        """For a decorated method, whether it may have."""
+        """Whether a method has run. A decorated one is assumed to have."""
         function = member.__func__ if isinstance(member, staticmethod | classmethod) else member
         return type(function) is types.FunctionType and (
             id(function.__code__) in self._mentions.codes or function.__closure__ is not None
@@ -240,13 +240,13 @@ class Survey:
         )
 
     def _built_in(self, value: Any, name: str) -> bool:
-        """Takes the objects in C that have state, and whose state can be read."""
+        """Guards the stateful C types that it knows, such as arrays and generators. False for any other."""
         place = Place(name)
         if isinstance(value, np.ndarray | bytearray | array):
             self._array_bytes += value.nbytes if isinstance(value, np.ndarray) else memoryview(value).nbytes
             is_plain = type(value) in (np.ndarray, bytearray, array) and not np.asarray(value).dtype.hasobject
             if self._array_bytes > _MOST_ARRAY_BYTES or not is_plain:
-                self.blind_spot = name
+                self.opaque_name = name
             else:
                 self.facts.summary(partial(_digest, value), place)
         elif isinstance(value, _GENERATORS) and not isinstance(value, random.SystemRandom):
@@ -257,10 +257,10 @@ class Survey:
             elif not is_pure(value) and not _CALLERS.isdisjoint(
                 self._globals | self._names | self._mentions.methods
             ):
-                self.blind_spot = name
+                self.opaque_name = name
         elif type(value).__name__ == "cython_function_or_method":
             if origin_of(value.__module__) is not Origin.SUPPORT:
-                self.blind_spot = name
+                self.opaque_name = name
         elif isinstance(value, weakref.ref | contextvars.ContextVar):
             read: Callable[[], Any] = value if isinstance(value, weakref.ref) else partial(value.get, MISSING)
             self._unvisited.append((self.facts.result(read, place), name, False))
@@ -292,14 +292,14 @@ class Survey:
             self.facts.length(value, place)
             listed: Any = value if is_users and kind is list else None
             self._contents(value, (Place(name, listed, at) for at in range(len(value))), name, is_users)
-        elif not all(base in _SEEN_INTO or not _is_in_c(base) for base in kind.__mro__):
-            self.blind_spot = name
+        elif not all(base in _TRANSPARENT_TYPES or not _is_in_c(base) for base in kind.__mro__):
+            self.opaque_name = name
             return
         for holding, attributes in _HOLDERS.items():
             for attribute in attributes if isinstance(value, holding) else ():
                 self._attribute(value, attribute, name)
         if isinstance(value, partial) and inspect.isbuiltin(value.func) and not is_pure(value.func):
-            self.blind_spot = name
+            self.opaque_name = name
         if not is_plain or kind is types.SimpleNamespace:
             self._attributes(value, name)
 
@@ -308,10 +308,10 @@ class Survey:
         origins = {origin_of(defining_module(base)) for base in kind.__mro__}
         origin = origin_of(defining_module(kind)) if kind is not types.SimpleNamespace else Origin.USER
         self._attribute(value, "__class__", name)
-        # What a replay reads again for itself, unless the user's code has its own way to it.
+        # State that a replay reads afresh needs only its summary guarded, unless the user's code names it.
         supplied = getattr(kind, "_supplied_state", None)
         summaries = supplied(value) if supplied else {}
-        # A layer may make up the names of its own attributes, and a hook those of a module's weights.
+        # A layer may compute the names of its own attributes, and a hook those of a module's weights.
         reads_any = any(defining_module(base) in mentions.reflective_modules for base in kind.__mro__)
         reads_tensors = Origin.LIBRARY in origins and bool(mentions.reflective_modules)
 
@@ -320,7 +320,7 @@ class Survey:
                 summary, others = summaries[key]
                 self.facts.item(vars(value), key, Place(key))
                 self.facts.summary(summary, Place(key))
-                self._passed_over.append(held)
+                self._reached_only.append(held)
                 self._unvisited += zip(others, repeat(key), repeat(False))
                 return False
             if origin is Origin.CORE and callable(held):  # a user's function, as a kernel's derivative is
@@ -333,7 +333,7 @@ class Survey:
 
         if kind.__dictoffset__:
             own = self.facts.attribute(value, "__dict__", Place(name))
-            self._passed_over.append(own)
+            self._reached_only.append(own)
             for key in self.facts.names(own, Place(name)):
                 if is_wanted(key, own.get(key)):
                     is_ours = reads_any or (Origin.LIBRARY in origins and key in mentions.in_library)
@@ -347,8 +347,8 @@ class Survey:
 
 
 @lru_cache(1024)
-def _is_unchanging(kind: type) -> bool:
-    return issubclass(kind, _UNCHANGING) and (_is_in_c(kind) or kind in _UNCHANGING)
+def _is_immutable(kind: type) -> bool:
+    return issubclass(kind, _IMMUTABLE) and (_is_in_c(kind) or kind in _IMMUTABLE)
 
 
 def _is_in_c(kind: type) -> bool:

@@ -22,22 +22,22 @@ from .._graph.layout import Layout
 from .._graph.node import Cell, Node, Supplied
 from .._support import pytree
 from .._tensor import Tensor
-from .outlines import outline
+from .outlines import tensor_metadata
 from .reasons import NotReplayable
 
-# Makes a function of tensors that replays where it can. The key stands for all else that it depends on.
+# Calls a function on tensors, by a replay where it can. The key covers all else that the function reads.
 Replayer: TypeAlias = Callable[[Hashable, Callable[..., Any], Sequence[Tensor]], Any]
 
 
 class _Link(NamedTuple):
-    """An edge within a segment. Its entries are numbered from one for each edge that leaves it."""
+    """An edge within a segment, by index. The segment's exits are numbered first, and then its entries."""
 
     entry: int
     result: int
 
 
 class _Saved(NamedTuple):
-    value: int  # among the segment's
+    value: int  # an index into `Segment.values`
     layout: Layout
     offset: int
     dtype: dtype
@@ -45,25 +45,25 @@ class _Saved(NamedTuple):
 
 
 class _Number(NamedTuple):
-    value: int  # among the segment's supplied scalars
+    value: int  # an index into `Segment.numbers`
 
 
 def _saved_leaves(entry: Entry) -> list[Any]:
     return pytree.flatten(entry._saved)[0] if type(entry) is PrimitiveEntry else []
 
 
-def _is_spent(entry: Entry) -> bool:
+def _is_released(entry: Entry) -> bool:
     return getattr(entry, "_saved", ()) is None
 
 
 def _edges_from(entry: Entry) -> list[Edge]:
-    """A saved tensor's history matters to second derivatives."""
+    """Includes the histories of its saved tensors, which second derivatives follow."""
     saved = (each._history for each in _saved_leaves(entry) if isinstance(each, Tensor))
     return [edge for edge in (*entry.edges, *saved) if edge is not None]
 
 
 def _reach(roots: Sequence[Edge], stops: Callable[[Entry], bool]) -> tuple[list[Entry], list[Edge]]:
-    """The entries from the roots' on, oldest first, and the edges at which that stopped."""
+    """The entries reachable from `roots`, oldest first, and the edges at which `stops` ended the walk."""
     inside, exits = dict.fromkeys(entry for entry, _ in roots), dict[Edge, None]()
     unvisited = list(inside)
     while unvisited:
@@ -79,7 +79,7 @@ def _reach(roots: Sequence[Edge], stops: Callable[[Entry], bool]) -> tuple[list[
 
 
 def split_into_levels(edges: Sequence[Edge], first_entry: int) -> list[list[Edge]]:
-    """Results that lead to no other come first."""
+    """Groups the results' edges so that each group depends only on earlier groups."""
     roots = {entry for entry, _ in edges}
     levels: dict[Entry, int] = {}
     for root in sorted(roots, key=attrgetter("sequence")):
@@ -107,10 +107,10 @@ class Segment:
             self._links.update({(entry, result): _Link(at, result) for result in range(entry.results)})
         self._roots = [self._links[edge] for edge in roots]
         self._nodes: dict[Node, int] = {}
-        live = set(_reach([edge for edge in roots if not _is_spent(edge[0])], _is_spent)[0])
+        live = set(_reach([edge for edge in roots if not _is_released(edge[0])], _is_released)[0])
         self._entries = [self._copied(entry, entry in live) for entry in entries]
         self.values = list(self._nodes)
-        self.outline = [(entry.name(), entry.edges) for entry in self._entries], self._roots
+        self.structure = [(entry.name(), entry.edges) for entry in self._entries], self._roots
         del self._links, self._nodes
 
     def _copied(self, entry: Entry, is_live: bool) -> Entry:
@@ -160,7 +160,7 @@ class Segment:
             own = [None if each is None else next(given) for each in grads]
             return self._run([each._cell for each in tensors[: len(cells)]], scalars, (), own, wanted)
 
-        key = id(self), tuple(wanted), *map(outline, grads)  # a call's segments share their replayer
+        key = id(self), tuple(wanted), *map(tensor_metadata, grads)  # a call's segments share their replayer
         with executor.lock:
             self._current = numbers
             return self._replayer(key, run, [*storages, *present])
@@ -173,7 +173,7 @@ class Segment:
         grads: Gradients,
         wanted: Sequence[bool],
     ) -> Gradients:
-        """Makes the entries again, and goes back through them as far as the exits."""
+        """Rebuilds the entries, and backpropagates through them as far as the exits."""
         ends = [FunctionEntry("Identity", exits[at : at + 1], lambda g: (g,)) for at in range(len(wanted))]
         entries: list[Entry] = [*ends]
 
@@ -203,7 +203,7 @@ class Segment:
 
 
 class _Leaf:
-    """Keeps a named tuple whole among the leaves of a tree."""
+    """Stops `pytree` from flattening a named tuple."""
 
     def __init__(self, content: _Saved | _Number) -> None:
         self.content = content

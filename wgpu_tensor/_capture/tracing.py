@@ -1,4 +1,4 @@
-"""Runs a call's Python once, and finds out whether a replay could stand in for it."""
+"""Runs a call's Python once, and finds out whether a replay would do the same."""
 
 from __future__ import annotations
 
@@ -29,12 +29,12 @@ from .watching import Watch, where
 class Outcome(NamedTuple):
     result: Any
     recording: Recording | None = None
-    guard: Guard | None = None  # None if the call ran code that had not been seen
-    obstacle: str | None = None  # what stands in the way of a replay, in words that follow "it"
-    is_lasting: bool = False  # whether that is sure to come again; a first call may well set things up
+    guard: Guard | None = None  # None if the call ran code that the survey did not cover
+    eager_reason: str | None = None  # completes the warning "f runs eagerly, because it ..."
+    is_permanent: bool = False  # the reason is sure to recur, unlike a first call's lazy setup
     written: Collection[Cell] = ()
-    addressed: Collection[Cell] = ()
-    pinned: Collection[Hashable] = ()  # the floats that cannot vary, by position or place
+    addressed: Collection[Cell] = ()  # the cells whose storage offsets the call depended on
+    pinned: Collection[Hashable] = ()  # the floats that it specialized on, by argument position or `Place`
 
 
 def traced(
@@ -49,11 +49,13 @@ def traced(
         with executor.lock:
             written = WeakSet(trace.first_values)
             if trace.abandoned:
-                return Outcome(result, obstacle=trace.abandoned, is_lasting=trace.abandoned != DISTURBED)
+                return Outcome(
+                    result, eager_reason=trace.abandoned, is_permanent=trace.abandoned != DISTURBED
+                )
             try:
                 recording = Recording(trace, tensors, result, outside, _PureFunctions(executor))
             except NotReplayable as reason:
-                return Outcome(result, obstacle=str(reason))
+                return Outcome(result, eager_reason=str(reason))
     finally:
         try:
             with uninterrupted():
@@ -61,12 +63,12 @@ def traced(
         finally:  # again, in case Ctrl-C came just before
             _finish(trace)
     executor.flush(repeats=True)
-    obstacle = "keeps a new tensor outside its result" if recording.leaks else None
-    return Outcome(result, recording, None, obstacle, False, written, trace.addressed)
+    eager_reason = "keeps a new tensor outside its result" if recording.leaks else None
+    return Outcome(result, recording, None, eager_reason, False, written, trace.addressed)
 
 
 def _finish(trace: Trace) -> None:
-    MODE.set(MODE.get()._replace(trace=None))  # and not a reset, since the call may have changed the rest
+    MODE.set(MODE.get()._replace(trace=None))  # not a reset: the call may have changed other modes
     trace.release()
 
 
@@ -86,13 +88,13 @@ class _PureFunctions:
         if key in self._recordings or len(self._recordings) >= self._MOST:
             return function(*tensors)
         outcome = traced(lambda: function(*tensors), tensors, self._executor, {})
-        recording = self._recordings[key] = None if outcome.obstacle else outcome.recording
+        recording = self._recordings[key] = None if outcome.eager_reason else outcome.recording
         if recording is not None:
             recording.prepare()
         return outcome.result
 
 
-def observed(
+def traced_with_guard(
     function: Callable[..., Any],
     call: Call,
     executor: GpuExecutor,
@@ -100,7 +102,7 @@ def observed(
     positions: Sequence[int],
     places: Collection[Hashable],
 ) -> Outcome:
-    """Traces a call, and guards it. The floats at those positions and places are to be parameters."""
+    """Traces a call and builds its guard. The floats at `positions` and `places` become plan parameters."""
     survey = Survey(mentions, [(getattr(function, "__name__", "forward"), function), *call.objects])
     facts, known = survey.facts, len(mentions)
     varying = {at: place for at, place in facts.floats().items() if place.identity in places}
@@ -108,7 +110,7 @@ def observed(
     numbers = VaryingNumbers(
         [*(call.leaves[at] for at in positions), *(each.get() for each in varying.values())]
     )
-    if survey.unmasks_floats:
+    if survey.bypasses_varying:
         numbers.pin_all()
     stand_ins = [numbers.values[at] if numbers.pinned else numbers.stand_in(at) for at in numbers.sources]
     watch, shared, before = Watch(mentions, numbers), overlap(call.tensors, survey.reached), call.state()
@@ -116,7 +118,7 @@ def observed(
     def run() -> Any:
         with (
             call.replacing(dict(zip(positions, stand_ins, strict=False))) as given,
-            _standing_in(list(varying.values()), stand_ins[len(positions) :]),
+            _substituted(list(varying.values()), stand_ins[len(positions) :]),
         ):
             return watch.call(function, given.args, given.kwargs)
 
@@ -130,29 +132,29 @@ def observed(
         found = mentions.line_of(name)
         return f" at {found}" if found else ""
 
-    if outcome.is_lasting:
+    if outcome.is_permanent:
         return outcome
-    if watch.doubt:
-        return outcome._replace(obstacle=watch.doubt)
+    if watch.eager_reason:
+        return outcome._replace(eager_reason=watch.eager_reason)
     if changes := facts.changes():
-        return outcome._replace(obstacle=f"changes `{changes[0].name}`{line(changes[0].name)}")
+        return outcome._replace(eager_reason=f"changes `{changes[0].name}`{line(changes[0].name)}")
     if not call.containers.isdisjoint(map(id, pytree.containers(outcome.result))):
-        return outcome._replace(obstacle="returns a list or dict that it was given")
+        return outcome._replace(eager_reason="returns a list or dict that it was given")
     if call.state() != before:
-        return outcome._replace(obstacle="changes its arguments, or the library's settings")
+        return outcome._replace(eager_reason="changes its arguments, or the library's settings")
     if len(mentions) > known:
         return outcome
-    if survey.blind_spot is not None:
-        name = survey.blind_spot
-        return outcome._replace(obstacle=f"uses `{name}`{line(name)}, whose state cannot be checked")
+    if survey.opaque_name is not None:
+        name = survey.opaque_name
+        return outcome._replace(eager_reason=f"uses `{name}`{line(name)}, whose state cannot be checked")
     if not survey.accounts_for(watch.ran.values()):
-        return outcome._replace(obstacle="calls a function that it has no visible way to")
+        return outcome._replace(eager_reason="calls a function that it has no visible way to")
     facts.weaken()
     return outcome._replace(guard=Guard(facts, frozenset(survey.reached), shared, numbers, varying))
 
 
 @contextmanager
-def _standing_in(places: Sequence[Place], stand_ins: Sequence[float]) -> Iterator[None]:
+def _substituted(places: Sequence[Place], stand_ins: Sequence[float]) -> Iterator[None]:
     originals = [place.get() for place in places]
     try:
         for place, stand_in in zip(places, stand_ins, strict=True):

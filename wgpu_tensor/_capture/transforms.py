@@ -107,7 +107,7 @@ def jvp(func: Function, primals: Any, tangents: Any, *, strict: bool = False, ha
 def _of_chosen(
     func: Function, argnums: Argnums, args: Sequence[Any], kwargs: dict[str, Any]
 ) -> tuple[Function, Any]:
-    """`func` as a function of one value, which holds the chosen arguments, and that value."""
+    """`func` as a function of only the arguments that `argnums` chooses, and those arguments."""
     places = (argnums,) if isinstance(argnums, int) else argnums
     if not places or not all(-len(args) <= at < len(args) for at in places):
         raise RuntimeError(f"argnums={argnums} does not choose among {len(args)} positional arguments")

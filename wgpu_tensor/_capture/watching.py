@@ -36,10 +36,10 @@ _SAFE_FOR_NUMBERS = {"isinstance", "len", "min", "max", "abs", "getattr", "hasat
 _SAFE_FOR_NUMBERS |= {"get", "items", "keys", "values", "append", "pop"}
 _SUPPLYING = Supplied.__init__.__code__
 
-# How to take a running function: as the user's, as ours, as ours that only hands its arguments on, or as
-# one that a replay runs again.
-_AS_USER, _TRUSTED, _PASSING, _REPEATED = range(4)
-_PASS_ON = ("Module.__call__", "CompiledModule.forward", "Compiled.__call__", "_GradMode.__call__.")
+# The kinds of frame: the user's code, the library's, a library wrapper that only forwards its arguments,
+# and a callback that a replay runs again.
+_USER, _LIBRARY, _WRAPPER, _REPLAYED = range(4)
+_WRAPPER_NAMES = ("Module.__call__", "CompiledModule.forward", "Compiled.__call__", "_GradMode.__call__.")
 
 
 def is_pure(function: Any) -> bool:
@@ -65,11 +65,11 @@ def can_watch() -> bool:
 class Watch:
     def __init__(self, mentions: Mentions, numbers: VaryingNumbers) -> None:
         self.ran: dict[int, CodeType] = {}  # the user's own code, by id
-        self.doubt: str | None = None  # why a replay might differ, in words that follow "it"
+        self.eager_reason: str | None = None  # completes the warning "f runs eagerly, because it ..."
         self._mentions = mentions
         self._numbers = numbers if numbers.sources else None
         self._origins: dict[int, Origin] = {}  # by the id of a module's globals
-        self._stack = [_AS_USER]
+        self._stack = [_USER]
         self._profiler: Any = None
 
     def call(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
@@ -81,55 +81,55 @@ class Watch:
             if sys.getprofile() is hook:
                 sys.setprofile(self._profiler)
             else:
-                self.doubt = "changes Python's profiler"
+                self.eager_reason = "changes Python's profiler"
 
     def _on_event(self, frame: FrameType, event: str, argument: Any) -> None:
         if self._profiler is not None:
             self._profiler(frame, event, argument)
         stack = self._stack
         if event == "call":
-            stack.append(_REPEATED if stack[-1] == _REPEATED else self._enter(frame, stack[-1]))
+            stack.append(_REPLAYED if stack[-1] == _REPLAYED else self._enter(frame, stack[-1]))
         elif event == "return" and len(stack) > 1:  # in a browser, another task may end meanwhile
-            if stack.pop() == _AS_USER and self._numbers and stack[-1] == _TRUSTED:
+            if stack.pop() == _USER and self._numbers and stack[-1] == _LIBRARY:
                 _pin_all_in(argument)
-        elif event == "c_call" and stack[-1] == _AS_USER and frame.f_code is not Watch.call.__code__:
+        elif event == "c_call" and stack[-1] == _USER and frame.f_code is not Watch.call.__code__:
             if self._numbers and argument.__name__ not in _SAFE_FOR_NUMBERS:
                 self._numbers.pin_all()
-            if not is_pure(argument) and self.doubt is None:
-                self.doubt = f"calls {argument.__qualname__}{where(frame)}"
+            if not is_pure(argument) and self.eager_reason is None:
+                self.eager_reason = f"calls {argument.__qualname__}{where(frame)}"
 
     def _enter(self, frame: FrameType, caller: int) -> int:
         code, namespace, mentions = frame.f_code, frame.f_globals, self._mentions
         origin = self._origins.get(id(namespace))
         if origin is None:
             origin = self._origins[id(namespace)] = origin_of(namespace.get("__name__"))
-        if origin is Origin.USER or (origin is Origin.SUPPORT and caller == _AS_USER):
+        if origin is Origin.USER or (origin is Origin.SUPPORT and caller == _USER):
             if (id(code), id(namespace)) not in mentions.users:
                 mentions.add_user(code, namespace)
             if origin is Origin.USER:
                 self.ran[id(code)] = code
-            return _AS_USER
-        if code is _SUPPLYING:  # a replay runs that again
-            return _REPEATED
+            return _USER
+        if code is _SUPPLYING:  # a replay calls a supplied scalar's function again
+            return _REPLAYED
         if origin is Origin.LIBRARY and id(code) not in mentions.codes:
             mentions.add_library(code, namespace)
-        if self._numbers and caller != _TRUSTED:
-            if code.co_qualname.startswith(_PASS_ON):
-                return _PASSING
+        if self._numbers and caller != _LIBRARY:
+            if code.co_qualname.startswith(_WRAPPER_NAMES):
+                return _WRAPPER
             if code not in DOORS and namespace["__name__"] != Varying.__module__:
                 _pin_all_in(list(frame.f_locals.values()))
-        return _TRUSTED
+        return _LIBRARY
 
 
 def _pin_all_in(value: Any) -> None:
-    """Past a door, a number may reach code that reads its value unseen."""
+    """Specializes on the varying floats in `value`, which library code may read past their overrides."""
     for leaf in pytree.flatten(value)[0]:
         if type(leaf) is Varying:
             leaf.pin()
 
 
 def where(frame: FrameType | None) -> str:
-    """The innermost line of the user's own code, as words to end a sentence with."""
+    """The innermost line of the user's own code, as " at file:line", or "" if there is none."""
     while frame is not None and origin_of(frame.f_globals.get("__name__")) is not Origin.USER:
         frame = frame.f_back
     return "" if frame is None else f" at {frame.f_code.co_filename}:{frame.f_lineno}"

@@ -85,7 +85,7 @@ class _Compilation:
         save_less_for_attention(joint.graph)
         forward, backward = default_partition(joint, *args, num_fwd_outputs=num_fwd_outputs, **kwargs)
         both = Stages(forward.graph), Stages(backward.graph)
-        self._report(both[0].lacking | both[1].lacking)
+        self._report(both[0].unsupported | both[1].unsupported)
         if not both[1].exact:  # what stays on the device keeps our strides, not PyTorch's
             self._first_saved = num_fwd_outputs
         return forward, backward
@@ -98,12 +98,12 @@ class _Compilation:
     def backward(self, module: GraphModule, example_inputs: Sequence[Any]) -> Program:
         return Program(module, self._executor, Roles(outputs_come_back=False), self._report)
 
-    def _report(self, lacking: set[str]) -> None:
-        if lacking <= self._reported:
+    def _report(self, unsupported: set[str]) -> None:
+        if unsupported <= self._reported:
             return
-        listing = ", ".join(sorted(lacking - self._reported))
+        listing = ", ".join(sorted(unsupported - self._reported))
         if self._strict:
             raise NotImplementedError(f"wgpu_tensor cannot run these ops, and strict is set: {listing}")
-        self._reported |= lacking
+        self._reported |= unsupported
         message = f"wgpu_tensor cannot run these ops, so PyTorch runs them on the CPU: {listing}"
         warnings.warn(message, RuntimeWarning, stacklevel=1)

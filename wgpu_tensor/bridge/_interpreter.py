@@ -41,7 +41,7 @@ def downloaded(value: Any, promised: Any) -> Any:
 
 
 def narrowed(tensor: torch.Tensor) -> torch.Tensor:
-    """A float64 scalar, for an op that would round it anyway."""
+    """Narrows a double-precision scalar, for an op that would round it anyway."""
     return tensor.to(NARROWER[tensor.dtype]) if tensor.dtype in NARROWER else tensor
 
 
@@ -84,7 +84,7 @@ class _Step:
 
 
 class Interpreter:
-    """Runs the body of `stages`. `report` hears of ops that turn out to refuse their operands."""
+    """Runs the body of `stages`. `report` is called with the ops that fall back to PyTorch at run time."""
 
     def __init__(self, stages: Stages, executor: Executor, report: Callable[[set[str]], None]) -> None:
         self._executor = executor

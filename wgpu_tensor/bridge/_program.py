@@ -17,7 +17,7 @@ from .._tensor import Tensor
 from . import _tickets
 from ._interpreter import Interpreter, Values, downloaded, narrowed, run_in_pytorch
 from ._metadata import dim_order
-from ._residence import Visit
+from ._residence import CacheAccess
 from ._stages import SIZE_QUERIES, Stages
 from ._transfer import Geometry, download, laid_out, region_of, storage_of
 
@@ -25,12 +25,12 @@ _SIGNATURES_KEPT = 32
 
 
 class Roles(NamedTuple):
-    """What AOTAutograd will do with a graph's inputs and outputs, by their places."""
+    """What AOTAutograd will do with a graph's inputs and outputs, by position."""
 
     weights: Sequence[int] = ()
     mutated: Sequence[int] = ()  # the inputs that the first outputs are copied into
     first_saved: int | None = None  # outputs from here on go to the backward pass alone
-    outputs_come_back: bool = True  # as a cache of keys and values does, and gradients do not
+    outputs_come_back: bool = True  # as inputs: true of a key-value cache, but not of gradients
 
 
 class Program:
@@ -38,7 +38,7 @@ class Program:
         self, module: GraphModule, executor: Executor, roles: Roles, report: Callable[[set[str]], None]
     ) -> None:
         self._stages = stages = Stages(module.graph, roles.first_saved)
-        report(stages.lacking)
+        report(stages.unsupported)
         self._boxed_call = True  # AOTAutograd hands over its list of arguments, for us to empty
         self._executor = executor
         self._interpreter = Interpreter(stages, executor, report)
@@ -72,11 +72,11 @@ class Program:
     def __call__(self, arguments: list[Any]) -> list[Any]:
         values: Values = dict(zip(self._placeholders, arguments, strict=True)) | self._constants
         arguments.clear()
-        visit = Visit(self._executor)
+        cache = CacheAccess(self._executor)
         with changed_mode(grad_enabled=False, autocast=None):
             left_on_device = self._redeem_tickets(values)
             run_in_pytorch(self._stages.before, values)
-            storages, geometries = self._operands_on_device(values, left_on_device, visit)
+            storages, geometries = self._operands_on_device(values, left_on_device, cache)
             if self._interpreter.is_random:
                 self._interpreter.generator.manual_seed(torch.randint(1 << 62, (), device="cpu").item())
             if self._stages.in_pytorch:
@@ -85,8 +85,8 @@ class Program:
                 numbers = repr([each for each in storages if not isinstance(each, Tensor)])
                 results = self._replayed(geometries, numbers)(storages)
             for node, result in zip(self._stages.results, results, strict=True):
-                values[node] = self._handed_over(node, result, values, visit)
-        visit.end()
+                values[node] = self._handed_over(node, result, values, cache)
+        cache.end()
         run_in_pytorch(self._stages.after, values)
         return [values[each] if isinstance(each, Node) else each for each in self._stages.outputs]
 
@@ -100,9 +100,9 @@ class Program:
         return found
 
     def _operands_on_device(
-        self, values: Values, left_on_device: dict[Node, Tensor], visit: Visit
+        self, values: Values, left_on_device: dict[Node, Tensor], cache: CacheAccess
     ) -> tuple[list[Any], tuple[Geometry | None, ...]]:
-        """The flat storage and the geometry of each tensor. A number stands for itself, and has none."""
+        """The flat storage and the geometry of each tensor. A number is passed as it is, with None."""
         pairs: list[tuple[Any, Geometry | None]] = []
         for node in self._operands:
             value = values[node]
@@ -111,13 +111,13 @@ class Program:
             elif isinstance(value, torch.Tensor):
                 region = region_of(narrowed(value), whole_storage=node in self._stages.exact)
                 is_weight = node in self._weights or isinstance(value, torch.nn.Parameter)
-                pairs.append((visit.fetch(region, is_weight), region.geometry))
+                pairs.append((cache.fetch(region, is_weight), region.geometry))
             else:
                 pairs.append((value, None))
         return [storage for storage, _ in pairs], tuple(geometry for _, geometry in pairs)
 
     def _replayer(self, geometries: Sequence[Geometry | None], numbers: str) -> Callable[..., list[Any]]:
-        """One for each signature, so that old signatures make way for new."""
+        """A compiled body for one signature. The arguments are its key in the LRU cache."""
         return replayed_if_possible(lambda storages: self._run_body(geometries, storages, {}), self._executor)
 
     def _run_body(
@@ -135,7 +135,7 @@ class Program:
             results.append(laid_out(result, self._orders[node]) if is_downloaded else result)
         return results
 
-    def _handed_over(self, node: Node, result: Any, values: Values, visit: Visit) -> Any:
+    def _handed_over(self, node: Node, result: Any, values: Values, cache: CacheAccess) -> Any:
         if not isinstance(result, Tensor):
             return result
         if node in self._stages.saved:
@@ -148,5 +148,5 @@ class Program:
         tensor = download(result, node.meta["val"])
         if self._outputs_come_back:
             holder = values[self._written[node]] if node in self._written else tensor
-            visit.leave(region_of(holder), storage_of(result)[0], region_of(tensor))
+            cache.keep(region_of(holder), storage_of(result)[0], region_of(tensor))
         return tensor

@@ -1,4 +1,4 @@
-"""Keeps on the device what PyTorch's tensors hold, for as long as they live and hold it.
+"""Caches device copies of PyTorch's CPU tensors, so that an unchanged tensor is uploaded only once.
 
 A checksum of the bytes says whether a copy is current. PyTorch's version counter cannot: it misses writes
 through `.data`, through NumPy and by fused optimizers, and inference tensors have none.
@@ -26,9 +26,9 @@ try:
 except ImportError:  # the wheel alone has to be enough, if slower
     _hash = functools.partial(hashlib.sha1, usedforsecurity=False)
 
-# Inputs and outputs may come back, but a dataset that is fed in slices must not fill the device.
-_MOST_PASSING_BYTES = 256 << 20
-_LEAST_CHARGE_BYTES = 256 << 10  # which bounds the number of small ones
+# Inputs and outputs may be passed again, but a dataset that is fed in slices must not fill the device.
+_MOST_EVICTABLE_BYTES = 256 << 20
+_LEAST_CHARGE_BYTES = 256 << 10  # what a small copy counts as, which bounds their number
 
 
 class _Key(NamedTuple):
@@ -52,12 +52,12 @@ class _Copy:
 
 _lock = threading.RLock()
 _copies: weakref.WeakKeyDictionary[torch.UntypedStorage, dict[_Key, _Copy]] = weakref.WeakKeyDictionary()
-# The copies that are not of weights, from the least lately used, with the visit that last used each.
-_passing: weakref.WeakKeyDictionary[_Copy, object] = weakref.WeakKeyDictionary()
+# The copies that are not of weights, least recently used first, with the call that last used each.
+_evictable: weakref.WeakKeyDictionary[_Copy, object] = weakref.WeakKeyDictionary()
 
 
-class Visit:
-    """One call's use of the copies."""
+class CacheAccess:
+    """One call's access to the cache. What it has used is not evicted when it ends."""
 
     def __init__(self, executor: Executor) -> None:
         self._executor = executor
@@ -72,7 +72,7 @@ class Visit:
             self._touch(copy, is_weight)
             return copy.flat
 
-    def leave(self, region: Region, flat: Tensor, downloaded: Region) -> None:
+    def keep(self, region: Region, flat: Tensor, downloaded: Region) -> None:
         """Keeps `flat` for a region that holds, or is about to hold, what was `downloaded` from it."""
         if (region.length, region.owner.dtype) == (downloaded.length, downloaded.owner.dtype):
             checksum = _hash(downloaded.memory()).digest()
@@ -80,14 +80,14 @@ class Visit:
                 self._touch(self._store(region, flat, checksum), is_weight=False)
 
     def end(self) -> None:
-        """Frees what earlier calls left beyond the budget."""
+        """Evicts the copies that earlier calls left, as far as they exceed the budget."""
         with _lock:
-            earlier = [copy for copy, visit in _passing.items() if visit is not self]
-            room = _MOST_PASSING_BYTES
+            earlier = [copy for copy, user in _evictable.items() if user is not self]
+            room = _MOST_EVICTABLE_BYTES
             for copy in reversed(earlier):
                 room -= max(copy.flat.numel() * copy.flat.dtype.itemsize, _LEAST_CHARGE_BYTES)
                 if room < 0 and (storage := copy.storage()) is not None:
-                    del _copies[storage][copy.key], _passing[copy]
+                    del _copies[storage][copy.key], _evictable[copy]
 
     def _key(self, region: Region) -> _Key:
         return _Key(self._executor, region.owner.dtype, region.start, region.length)
@@ -100,17 +100,17 @@ class Visit:
         if copy is None:
             storage, key = region.owner.untyped_storage(), self._key(region)
             copy = _copies.setdefault(storage, {})[key] = _Copy(flat, checksum, weakref.ref(storage), key)
-            _passing[copy] = self
+            _evictable[copy] = self
         copy.flat, copy.checksum = flat, checksum
         return copy
 
     def _touch(self, copy: _Copy, is_weight: bool) -> None:
-        if _passing.pop(copy, None) is None:
+        if _evictable.pop(copy, None) is None:
             return
         if not is_weight:
-            _passing[copy] = self
+            _evictable[copy] = self
         elif (storage := copy.storage()) is not None:
-            # Or a buffer that is an ever longer slice of one tensor would leave a copy of each length.
+            # Overlapping copies become evictable, or a buffer that is a growing slice would leave many.
             for other in _copies[storage].values():
                 if other is not copy and other.key.overlaps(copy.key):
-                    _passing.setdefault(other, None)
+                    _evictable.setdefault(other, None)

@@ -36,7 +36,7 @@ def fuse_rms_norms(graph: Graph) -> None:
 
 
 def _arguments(node: Any, count: int, *targets: Any) -> tuple[Any, ...]:
-    """Those of a call of one of the targets. For any other node, as many Nones."""
+    """The arguments of `node` if it calls one of the targets, and otherwise Nones."""
     matches = (
         isinstance(node, Node) and node.target in targets and len(node.args) == count and not node.kwargs
     )

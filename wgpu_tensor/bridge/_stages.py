@@ -20,13 +20,13 @@ aten = torch.ops.aten
 
 SIZE_QUERIES = {aten.sym_size.int, aten.sym_numel.default}
 _STRIDE_QUERIES = {aten.sym_stride.int, aten.sym_storage_offset.default}
-_SEEING_STRIDES = {aten.as_strided.default, aten.as_strided_scatter.default, *_STRIDE_QUERIES}
+_READS_STRIDES = {aten.as_strided.default, aten.as_strided_scatter.default, *_STRIDE_QUERIES}
 _COPIED_VIEWS = {aten.view.dtype, aten.view_as_real.default, aten.view_as_complex.default, aten._conj.default}
 _ASSERTIONS = {aten._assert_async.default, aten._assert_async.msg}
 
 
 class Stages:
-    """`first_saved` is the place from which the graph's outputs are read by its backward pass alone."""
+    """Splits a graph into `before`, `body` and `after`. Outputs from `first_saved` on are for backward."""
 
     def __init__(self, graph: Graph, first_saved: int | None = None) -> None:
         self.inputs: list[Node] = [node for node in graph.nodes if node.op in ("placeholder", "get_attr")]
@@ -34,11 +34,13 @@ class Stages:
         calls = [node for node in graph.nodes if node.op == "call_function"]
         _check_devices(self.inputs)
 
-        seeing = [node for node in calls if node.target in _SEEING_STRIDES]
-        # These must lie in the device's storage as they would in PyTorch's.
-        self.exact = {view_chain(node.args[0])[-1] for node in seeing}
-        self.lacking = {f"{node.target} (and its whole graph)" for node in seeing if not _can_be_exact(node)}
-        self._early = {*self.inputs, *calls} if self.lacking else _bookkeeping(self.inputs, calls)
+        stride_readers = [node for node in calls if node.target in _READS_STRIDES]
+        # An op reads the strides of these, so they must have PyTorch's exact layout on the device.
+        self.exact = {view_chain(node.args[0])[-1] for node in stride_readers}
+        self.unsupported = {
+            f"{node.target} (and its whole graph)" for node in stride_readers if not _can_be_exact(node)
+        }
+        self._early = {*self.inputs, *calls} if self.unsupported else _host_scalars(self.inputs, calls)
         self.before = [node for node in calls if node in self._early]
         rest = [node for node in calls if node not in self._early]
 
@@ -57,9 +59,9 @@ class Stages:
         wanted = _nodes(self.outputs).union(*(node.all_input_nodes for node in self.after))
         self.results = [node for node in self.body if node in wanted and node not in late]
 
-        reasons = {node: reason for node in self.body if (reason := self._why_not_ours(node))}
+        reasons = {node: reason for node in self.body if (reason := self._fallback_reason(node))}
         self.in_pytorch = set(reasons)
-        self.lacking.update(reasons.values())
+        self.unsupported.update(reasons.values())
 
     def _private_outputs(self, first_saved: int, asserted: Sequence[Node]) -> set[Node]:
         """The saved tensors whose storage PyTorch's caller never sees."""
@@ -68,7 +70,7 @@ class Stages:
         saved = {node for node in _nodes(self.outputs[first_saved:]) if view_chain(node)[-1] not in seen}
         return {node for node in saved if tensors_of(node) and is_supported(node.meta["val"])}
 
-    def _why_not_ours(self, node: Node) -> str | None:
+    def _fallback_reason(self, node: Node) -> str | None:
         if not is_operator(node):
             return None
         if function_for(node) is None:
@@ -96,8 +98,8 @@ def _is_scalar(node: Node) -> bool:
     return "val" in node.meta and not any(each.ndim for each in tensors_of(node))
 
 
-def _bookkeeping(inputs: Sequence[Node], calls: Sequence[Node]) -> set[Node]:
-    """The Python numbers and float64 scalars that no value on the device goes into, and what they need."""
+def _host_scalars(inputs: Sequence[Node], calls: Sequence[Node]) -> set[Node]:
+    """The nodes for Python numbers and float64 scalars that depend on no device value, and their inputs."""
     known = {node for node in inputs if _is_scalar(node) and (_is_double(node) or not tensors_of(node))}
     for node in calls:
         is_random = torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
@@ -112,8 +114,8 @@ def _bookkeeping(inputs: Sequence[Node], calls: Sequence[Node]) -> set[Node]:
     return needed
 
 
-def _can_be_exact(seeing: Node) -> bool:
-    *views, owner = view_chain(seeing.args[0])
+def _can_be_exact(node: Node) -> bool:
+    *views, owner = view_chain(node.args[0])
     if any(each.target in _COPIED_VIEWS or (is_operator(each) and not function_for(each)) for each in views):
         return False
     return owner.op != "call_function" or fills_storage(owner.meta["val"])

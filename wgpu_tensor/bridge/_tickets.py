@@ -1,4 +1,7 @@
-"""Leaves the tensors that only a backward pass will read on the device, and gives autograd stand-ins."""
+"""Keeps the tensors saved for backward on the device.
+
+PyTorch's autograd saves a ticket instead: a placeholder of the same shape, which `redeem` maps back.
+"""
 
 from __future__ import annotations
 
@@ -26,5 +29,5 @@ def issue(tensor: Tensor, of: torch.dtype) -> torch.Tensor:
 
 
 def redeem(ticket: torch.Tensor) -> Tensor | None:
-    """None for an ordinary tensor."""
+    """The device tensor that a ticket stands for, or None for an ordinary tensor."""
     return _held.get(ticket.untyped_storage()) if ticket.layout is torch.strided else None

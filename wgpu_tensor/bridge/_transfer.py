@@ -1,4 +1,4 @@
-"""Copies between PyTorch's memory and the device's, keeping the order in which elements lie."""
+"""Copies between PyTorch's memory and the device's, keeping their memory order."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _TORCH_DTYPES = {ours: theirs for theirs, ours in DTYPES.items()}
 
 
 class Geometry(NamedTuple):
-    """How a tensor lies over flat storage."""
+    """A strided view of flat storage."""
 
     shape: Shape
     strides: Shape
@@ -37,7 +37,7 @@ def storage_of(tensor: Tensor) -> tuple[Tensor, Geometry]:
 
 
 class Region(NamedTuple):
-    """The run of a PyTorch tensor's storage that stands for it on the device."""
+    """The range of a PyTorch tensor's storage that is copied to the device."""
 
     owner: torch.Tensor
     start: int  # in elements
@@ -91,7 +91,7 @@ def laid_out(tensor: Tensor, order: Shape) -> Tensor:
 
 
 def download(tensor: Tensor, promised: torch.Tensor) -> torch.Tensor:
-    """Of a tensor that is `laid_out` as the fake one is. That leaves the strides of dims of size 1 open."""
+    """`tensor` must be `laid_out` like the fake tensor `promised`, which gives the strides of size-1 dims."""
     layout = tensor._layout
     axes = zip(layout.shape, layout.strides, promised.stride(), strict=True)
     strides = [given if size == 1 and isinstance(given, int) else own for size, own, given in axes]

@@ -138,7 +138,7 @@ def _gathered(job: Job, tensor: Tensor, outputs: Sequence[Tensor], count: int) -
     mine = _start(job, "all_gather", tensor)
     bits = np.empty((job.size, tensor.numel()), tensor.dtype._storage)
     job.ranks.Allgather(mine.view(np.uint8), bits.reshape(-1).view(np.uint8))
-    # Only now, so that a rank that raises does not leave the others waiting.
+    # Checked after the collective, so that a rank that raises does not leave the others waiting.
     expected = [(bits.size // count, tensor.dtype)] * count
     found = [(each.numel(), each.dtype) for each in outputs]
     if found != expected:

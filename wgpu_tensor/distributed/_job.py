@@ -135,7 +135,7 @@ class Job:
         return [each.decode() for each in heard]
 
     def leave(self) -> None:
-        """Answers every call of the other ranks with the news, until they have exited too."""
+        """Answers each collective of the other ranks with "exited", until they have exited too."""
         while not self.mpi.Is_finalized() and set(self._announce(_EXITED, math.inf)) != {_EXITED}:
             pass
 

@@ -14,7 +14,7 @@ from .distribution import Distribution
 from .utils import broadcast_all, lazy_property, logits_to_probs, probs_to_logits
 
 
-def _either(owner: object, probs: Any, logits: Any) -> Any:
+def _probs_or_logits(owner: object, probs: Any, logits: Any) -> Any:
     if (probs is None) == (logits is None):
         raise ValueError(f"{type(owner).__name__} takes either probs or logits")
     return logits if probs is None else probs
@@ -32,7 +32,7 @@ class WithChance(Distribution):
         validate_args: bool | None,
         **others: Tensor | float,
     ) -> None:
-        given, *rest = broadcast_all(_either(self, probs, logits), *others.values())
+        given, *rest = broadcast_all(_probs_or_logits(self, probs, logits), *others.values())
         self._is_logits = probs is None
         for name, parameter in zip(
             ["logits" if probs is None else "probs", *others], [given, *rest], strict=True
@@ -55,8 +55,8 @@ class WithChance(Distribution):
         """The shape of `probs` and `logits`."""
         return self.batch_shape
 
-    def _log_chance_of(self, successes: Tensor, failures: Tensor) -> Tensor:
-        """Of one sequence of trials with these counts."""
+    def _log_prob_of_trials(self, successes: Tensor, failures: Tensor) -> Tensor:
+        """The log-probability of one particular sequence of trials with these counts."""
         return -weighted(successes, softplus(-self.logits)) - weighted(failures, softplus(self.logits))
 
 
@@ -69,7 +69,7 @@ class WithClassChances(Distribution):
     def __init__(
         self, probs: Tensor | None = None, logits: Tensor | None = None, validate_args: bool | None = None
     ) -> None:
-        given = _either(self, probs, logits)
+        given = _probs_or_logits(self, probs, logits)
         if not isinstance(given, Tensor) or not given.ndim:
             raise ValueError(f"{type(self).__name__} takes a tensor with at least one dim")
         if probs is None:
@@ -94,11 +94,11 @@ class WithClassChances(Distribution):
         """The shape of `probs` and `logits`: the batch, then the classes."""
         return Size((*self.batch_shape, self._classes))
 
-    def _entropy_of_choice(self) -> Tensor:
+    def _categorical_entropy(self) -> Tensor:
         return -weighted(self.probs, self.logits).sum(-1)
 
-    def _choices(self, sample_shape: Sequence[int]) -> Tensor:
-        """Indices of the shape `sample_shape + batch_shape`."""
+    def _sample_classes(self, sample_shape: Sequence[int]) -> Tensor:
+        """Samples class indices, of shape `sample_shape + batch_shape`."""
         count = math.prod(sample_shape)
         picks = self.probs.reshape(-1, self._classes).multinomial(max(count, 1), True)
         return picks[:, :count].t().reshape((*sample_shape, *self.batch_shape))

@@ -49,4 +49,4 @@ class Bernoulli(WithChance):
 
     def _log_prob(self, value: Tensor) -> Tensor:
         ones = value.to(self.logits.dtype)
-        return self._log_chance_of(ones, 1 - ones)
+        return self._log_prob_of_trials(ones, 1 - ones)

@@ -64,4 +64,4 @@ class Binomial(WithChance):
     def _log_prob(self, value: Tensor) -> Tensor:
         failures = self.total_count - value
         orders = (self.total_count + 1).lgamma() - (value + 1).lgamma() - (failures + 1).lgamma()
-        return orders + self._log_chance_of(value, failures)
+        return orders + self._log_prob_of_trials(value, failures)

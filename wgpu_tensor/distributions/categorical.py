@@ -39,13 +39,13 @@ class Categorical(WithClassChances):
         return self.probs.argmax(-1)
 
     def entropy(self) -> Tensor:
-        return self._entropy_of_choice()
+        return self._categorical_entropy()
 
     def _events(self) -> Tensor:
         return arange(self._classes, device=self.probs.device)
 
     def _draw(self, shape: Size) -> Tensor:
-        return self._choices(self._sample_shape(shape))
+        return self._sample_classes(self._sample_shape(shape))
 
     def _log_prob(self, value: Tensor) -> Tensor:
         return _logit_of(value, self.logits)
@@ -75,7 +75,7 @@ class OneHotCategorical(WithClassChances):
         return self.probs * (1 - self.probs)
 
     def entropy(self) -> Tensor:
-        return self._entropy_of_choice()
+        return self._categorical_entropy()
 
     def _one_hot(self, choice: Tensor) -> Tensor:
         return (choice.unsqueeze(-1) == arange(self._classes, device=choice.device)).to(self.probs.dtype)
@@ -84,7 +84,7 @@ class OneHotCategorical(WithClassChances):
         return eye(self._classes, dtype=self.probs.dtype, device=self.probs.device)
 
     def _draw(self, shape: Size) -> Tensor:
-        return self._one_hot(self._choices(self._sample_shape(shape)))
+        return self._one_hot(self._sample_classes(self._sample_shape(shape)))
 
     def _log_prob(self, value: Tensor) -> Tensor:
         return _logit_of(value.argmax(-1), self.logits)

@@ -166,7 +166,7 @@ class multinomial(Constraint):
         return (value >= 0).all(-1) & (value.sum(-1) <= self.upper_bound)
 
 
-def _are_shares(value: Tensor) -> Tensor:
+def _is_on_simplex(value: Tensor) -> Tensor:
     rounding = finfo(value.dtype).eps if value.dtype.is_floating_point else 0
     tolerance = 1e-6 + rounding * math.sqrt(value.shape[-1])
     return (value >= 0).all(-1) & ((value.sum(-1) - 1).abs() < tolerance)
@@ -200,7 +200,7 @@ nonnegative = greater_than_eq(0.0)
 unit_interval = interval(0.0, 1.0)
 nonnegative_integer = integer_interval(0, math.inf)
 positive_integer = integer_interval(1, math.inf)
-simplex = _Named("simplex", _are_shares, 1)
+simplex = _Named("simplex", _is_on_simplex, 1)
 one_hot = _Named("one_hot", lambda value: boolean.check(value).all(-1) & (value.sum(-1) == 1), 1, True)
 square = _Named("square", lambda value: _for_each_matrix(value, value.shape[-1] == value.shape[-2]), 2)
 symmetric = _Named("symmetric", _is_symmetric, 2)

@@ -82,7 +82,7 @@ class Distribution:
             raise ValueError(f"log_prob takes a Tensor, not {type(value).__name__}")
         if not self._validate_args:
             return self._log_prob(value)
-        supported = self._on_gpu_or_met(self._supports(value), "values within its support")
+        supported = self._check_or_defer(self._supports(value), "values within its support")
         result = self._checked(self._log_prob(value))
         return result if supported is None else provided(supported, result, "")
 
@@ -166,14 +166,14 @@ class Distribution:
         if not self._supports(value).all():
             raise ValueError(f"{type(self).__name__} needs values within its support")
 
-    def _on_gpu_or_met(self, condition: Tensor, needed: str) -> Tensor | None:
-        """Checks a condition on the CPU, and gives back one that only a GPU can check."""
+    def _check_or_defer(self, condition: Tensor, needed: str) -> Tensor | None:
+        """Checks a CPU condition now. Returns a GPU one unchecked, since reading it would block."""
         if not condition._executor.is_lazy and not holds_on_cpu(condition):
             raise ValueError(f"{type(self).__name__} needs {needed}")
         return condition if condition._executor.is_lazy else None
 
     def _require(self, condition: Tensor, needed: str) -> None:
-        unchecked = self._on_gpu_or_met(condition, needed) if self._validate_args else None
+        unchecked = self._check_or_defer(condition, needed) if self._validate_args else None
         if unchecked is None:
             return
         earlier = self._valid_on_gpu

@@ -41,7 +41,7 @@ class Geometric(WithChance):
         return self.mean / self.probs
 
     def entropy(self) -> Tensor:
-        return -self._log_chance_of(self.probs, 1 - self.probs) / self.probs
+        return -self._log_prob_of_trials(self.probs, 1 - self.probs) / self.probs
 
     def _draw(self, shape: Size) -> Tensor:
         waits = open_uniform(self.probs.expand(shape), None).log() / (-widened(self.probs)).log1p()

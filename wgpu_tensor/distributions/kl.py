@@ -58,9 +58,9 @@ def kl_divergence(p: Distribution, q: Distribution) -> Tensor:
     raise NotImplementedError(f"no KL divergence is registered for {type(p).__name__} and {type(q).__name__}")
 
 
-def _weighted(p_chance: Tensor, q_chance: Tensor, log_ratio: Tensor) -> Tensor:
-    term = p_chance * log_ratio.masked_fill((p_chance == 0) | (q_chance == 0), 0)
-    return term.masked_fill((q_chance == 0) & (p_chance > 0), math.inf)
+def _weighted(p_prob: Tensor, q_prob: Tensor, log_ratio: Tensor) -> Tensor:
+    term = p_prob * log_ratio.masked_fill((p_prob == 0) | (q_prob == 0), 0)
+    return term.masked_fill((q_prob == 0) & (p_prob > 0), math.inf)
 
 
 @register_kl(Normal, Normal)
@@ -71,57 +71,57 @@ def _of_normals(p: Normal, q: Normal) -> Tensor:
 
 @register_kl(Categorical, Categorical)
 @register_kl(OneHotCategorical, OneHotCategorical)
-def _of_classes(p: Categorical, q: Categorical) -> Tensor:
+def _of_categoricals(p: Categorical, q: Categorical) -> Tensor:
     return _weighted(p.probs, q.probs, p.logits - q.logits).sum(-1)
 
 
 @register_kl(Bernoulli, Bernoulli)
-def _of_coins(p: WithChance, q: WithChance) -> Tensor:
+def _of_bernoullis(p: WithChance, q: WithChance) -> Tensor:
     heads = _weighted(p.probs, q.probs, softplus(-q.logits) - softplus(-p.logits))
     return heads + _weighted(1 - p.probs, 1 - q.probs, softplus(q.logits) - softplus(p.logits))
 
 
 @register_kl(Binomial, Binomial)
-def _of_counts(p: Binomial, q: Binomial) -> Tensor:
-    divergence = where(p.total_count > q.total_count, math.inf, p.total_count * _of_coins(p, q))
+def _of_binomials(p: Binomial, q: Binomial) -> Tensor:
+    divergence = where(p.total_count > q.total_count, math.inf, p.total_count * _of_bernoullis(p, q))
     complaint = "the KL divergence of Binomials has no formula where q has the greater total_count"
     return provided(p.total_count >= q.total_count, divergence, complaint)
 
 
 @register_kl(Geometric, Geometric)
-def _of_first_successes(p: Geometric, q: Geometric) -> Tensor:
-    return _of_coins(p, q) / p.probs
+def _of_geometrics(p: Geometric, q: Geometric) -> Tensor:
+    return _of_bernoullis(p, q) / p.probs
 
 
 @register_kl(Poisson, Poisson)
-def _of_rates(p: Poisson, q: Poisson) -> Tensor:
+def _of_poissons(p: Poisson, q: Poisson) -> Tensor:
     return p.rate.xlogy(p.rate) - p.rate.xlogy(q.rate) + (q.rate - p.rate)
 
 
 @register_kl(Bernoulli, Poisson)
-def _of_coin_and_rate(p: Bernoulli, q: Poisson) -> Tensor:
+def _of_bernoulli_and_poisson(p: Bernoulli, q: Poisson) -> Tensor:
     return q.rate - p.probs.xlogy(q.rate) - p.entropy()
 
 
 @register_kl(Exponential, Exponential)
-def _of_waits(p: Exponential, q: Exponential) -> Tensor:
+def _of_exponentials(p: Exponential, q: Exponential) -> Tensor:
     ratio = q.rate / p.rate
     return ratio - ratio.log() - 1
 
 
 @register_kl(Dirichlet, Dirichlet)
-def _of_shares(p: Dirichlet, q: Dirichlet) -> Tensor:
+def _of_dirichlets(p: Dirichlet, q: Dirichlet) -> Tensor:
     gap = ((p.concentration - q.concentration) * p._mean_logarithm()).sum(-1)
     return gap + q._log_normalizer() - p._log_normalizer()
 
 
 @register_kl(Beta, Beta)
 def _of_betas(p: Beta, q: Beta) -> Tensor:
-    return _of_shares(p._shares, q._shares)
+    return _of_dirichlets(p._shares, q._shares)
 
 
 @register_kl(Independent, Independent)
-def _of_products(p: Independent, q: Independent) -> Tensor:
+def _of_independents(p: Independent, q: Independent) -> Tensor:
     if p.reinterpreted_batch_ndims != q.reinterpreted_batch_ndims:
         raise NotImplementedError("no KL divergence is registered for Independents of different dims")
     return p._summed(kl_divergence(p.base_dist, q.base_dist))
@@ -140,7 +140,7 @@ def _of_half_normals(p: HalfNormal, q: HalfNormal) -> Tensor:
 
 
 @register_kl(MultivariateNormal, MultivariateNormal)
-def _of_normal_vectors(p: MultivariateNormal, q: MultivariateNormal) -> Tensor:
+def _of_multivariate_normals(p: MultivariateNormal, q: MultivariateNormal) -> Tensor:
     if p.event_shape != q.event_shape:
         raise ValueError(
             f"events of {p.event_shape[0]} and of {q.event_shape[0]} elements have no KL divergence"

@@ -50,10 +50,10 @@ class Multinomial(WithClassChances):
         counts = arange(self.total_count + 1, dtype=self.probs.dtype, device=self.probs.device)
         marginals = Binomial(self.total_count, self.probs.unsqueeze(-1), validate_args=False)
         repeats = (marginals.log_prob(counts).exp() * (counts + 1).lgamma()).sum((-2, -1))
-        return self.total_count * self._entropy_of_choice() - math.lgamma(self.total_count + 1) + repeats
+        return self.total_count * self._categorical_entropy() - math.lgamma(self.total_count + 1) + repeats
 
     def _draw(self, shape: Size) -> Tensor:
-        choices = self._choices((self.total_count, *self._sample_shape(shape))).movedim(0, -1)
+        choices = self._sample_classes((self.total_count, *self._sample_shape(shape))).movedim(0, -1)
         ones = choices.new_ones(choices.shape, dtype=int32)
         return ones.new_zeros(shape).scatter_add(-1, choices, ones).to(self.probs.dtype)
 

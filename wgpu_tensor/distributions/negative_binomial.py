@@ -53,4 +53,4 @@ class NegativeBinomial(WithChance):
     def _log_prob(self, value: Tensor) -> Tensor:
         trials = self.total_count + value
         orders = trials.lgamma() - (value + 1).lgamma() - self.total_count.lgamma()
-        return orders.masked_fill(trials == 0, 0) + self._log_chance_of(value, self.total_count)
+        return orders.masked_fill(trials == 0, 0) + self._log_prob_of_trials(value, self.total_count)

@@ -54,11 +54,11 @@ class TransformedDistribution(Distribution):
 
     def cdf(self, value: Tensor) -> Tensor:
         whole = ComposeTransform(self.transforms)
-        return _mirrored_if_falling(self.base_dist.cdf(whole.inv(value)), whole)
+        return _flipped_if_decreasing(self.base_dist.cdf(whole.inv(value)), whole)
 
     def icdf(self, value: Tensor) -> Tensor:
         whole = ComposeTransform(self.transforms)
-        return whole(self.base_dist.icdf(_mirrored_if_falling(value, whole)))
+        return whole(self.base_dist.icdf(_flipped_if_decreasing(value, whole)))
 
     def _draw(self, shape: Size) -> Tensor:
         draw = self.base_dist.rsample if self.has_rsample else self.base_dist.sample
@@ -73,6 +73,6 @@ class TransformedDistribution(Distribution):
         return self.base_dist.log_prob(value) - sum(stretch)
 
 
-def _mirrored_if_falling(chance: Tensor, transform: Transform) -> Tensor:
+def _flipped_if_decreasing(chance: Tensor, transform: Transform) -> Tensor:
     sign = transform.sign
     return chance * sign + (1 - sign) / 2

@@ -427,22 +427,22 @@ class StickBreakingTransform(_Comparable):
     codomain = constraints.simplex
 
     @staticmethod
-    def _log_shares_after(x: Tensor) -> Tensor:
+    def _stick_offsets(x: Tensor) -> Tensor:
         return arange(x.shape[-1], 0, -1, dtype=x.dtype, device=x.device).log()
 
     def _call(self, x: Tensor) -> Tensor:
         taken, whole = (
-            _inside_unit_interval((x - self._log_shares_after(x)).sigmoid()),
+            _inside_unit_interval((x - self._stick_offsets(x)).sigmoid()),
             x.new_ones((*x.shape[:-1], 1)),
         )
         return cat([taken, whole], -1) * cat([whole, (1 - taken).cumprod(-1)], -1)
 
     def _inverse(self, y: Tensor) -> Tensor:
         taken, left = y[..., :-1], y[..., 1:].flip(-1).cumsum(-1).flip(-1)
-        return taken.log() - left.clamp_min(finfo(y.dtype).tiny).log() + self._log_shares_after(taken)
+        return taken.log() - left.clamp_min(finfo(y.dtype).tiny).log() + self._stick_offsets(taken)
 
     def log_abs_det_jacobian(self, x: Tensor, y: Tensor) -> Tensor:
-        return (y[..., :-1].log() - softplus(x - self._log_shares_after(x))).sum(-1)
+        return (y[..., :-1].log() - softplus(x - self._stick_offsets(x))).sum(-1)
 
     def forward_shape(self, shape: Sequence[int]) -> Sequence[int]:
         return Size((*shape[:-1], shape[-1] + 1))

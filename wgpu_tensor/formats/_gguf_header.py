@@ -51,7 +51,7 @@ class _Cursor:
         self.source = source
         self.position = position
         self.subject = "the header"  # what is being read, for messages
-        self._window, self._window_start = b"", position
+        self._buffer, self._buffer_start = b"", position
         self._values_left = _MOST_VALUES
 
     def damaged(self, problem: str) -> ValueError:
@@ -67,14 +67,14 @@ class _Cursor:
             raise self.damaged(f"runs past the limit of {LARGEST_TEXT_BYTES:,} bytes for a header")
 
     def take(self, length: int) -> bytes:
-        start = self.position - self._window_start
-        if start + length > len(self._window):
+        start = self.position - self._buffer_start
+        if start + length > len(self._buffer):
             self._require(length)
             ahead = min(_READ_AHEAD_BYTES, self.source.size - self.position)
-            self._window = self.source.read(self.position, max(length, ahead))
-            self._window_start, start = self.position, 0
+            self._buffer = self.source.read(self.position, max(length, ahead))
+            self._buffer_start, start = self.position, 0
         self.position += length
-        return self._window[start : start + length]
+        return self._buffer[start : start + length]
 
     def unsigned(self, length: int) -> int:
         return int.from_bytes(self.take(length), "little")
@@ -91,18 +91,18 @@ class _Cursor:
         return self.take(self.unsigned(8)).decode(errors="replace")
 
     def strings(self, count: int) -> list[str]:
-        """A vocabulary has some 100,000, so those that lie within the window are taken without a call."""
+        """A vocabulary has some 100,000 strings, so those already in the buffer are parsed inline."""
         found: list[str] = []
         while len(found) < count:
-            found.append(self.string())  # which moves the window on, or says what is wrong
-            window, start = self._window, self.position - self._window_start
-            size = len(window)
+            found.append(self.string())  # which refills the buffer, or says what is wrong
+            buffer, start = self._buffer, self.position - self._buffer_start
+            size = len(buffer)
             for _ in range(count - len(found)):
-                if start + 8 > size or (end := start + 8 + _unpack_length(window, start)[0]) > size:
+                if start + 8 > size or (end := start + 8 + _unpack_length(buffer, start)[0]) > size:
                     break
-                found.append(window[start + 8 : end].decode("utf-8", "replace"))
+                found.append(buffer[start + 8 : end].decode("utf-8", "replace"))
                 start = end
-            self.position = self._window_start + start
+            self.position = self._buffer_start + start
         return found
 
     def values(self, type: int, count: int, depth: int = 0) -> list[Any]:

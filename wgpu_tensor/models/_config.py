@@ -156,11 +156,11 @@ def _rope_frequencies(settings: Settings, head_dim: int, context: int) -> NDArra
     if rope.values.get(kind) == "linear":
         return frequencies / rope.number("factor")
     if rope.values.get(kind) == "llama3":
-        # Channels that turn often within the original context stay, slow ones stretch, and the rest blend.
+        # High frequencies are kept, low ones are divided by `factor`, and those between are interpolated.
         low, high = rope.number("low_freq_factor"), rope.number("high_freq_factor")
         if high <= low:
             rope.refuse("high_freq_factor", f"it must exceed low_freq_factor, {low}")
-        turns = frequencies * rope.size("original_max_position_embeddings", context) / math.tau
-        kept = np.clip((turns - low) / (high - low), 0, 1)
+        rotations = frequencies * rope.size("original_max_position_embeddings", context) / math.tau
+        kept = np.clip((rotations - low) / (high - low), 0, 1)
         return frequencies * (kept + (1 - kept) / rope.number("factor"))
     return frequencies

@@ -72,7 +72,7 @@ def _rope_frequencies(
     if settings.values.get(factor) and settings.values.get(f"{rope}.scaling.type") != "none":
         frequencies = frequencies / settings.number(factor)
 
-    # Llama 3's scaling is stored as its outcome.
+    # Llama 3's RoPE scaling is stored as a divisor for each frequency.
     if stored := header.tensors.get(ROPE_DIVISORS):
         is_vector = stored.shape == frequencies.shape and stored.dtype.is_floating_point
         divisors = stored.load("cpu").float().numpy() if is_vector else np.zeros(1, np.float32)

@@ -108,7 +108,7 @@ def read_gguf_vocabulary(metadata: dict[str, Any], file: str) -> Vocabulary:
 
 
 def _array(settings: Settings, name: str, kind: Any, default: list[Any] | None = None) -> list[Any]:
-    """One with a default has an entry for each token."""
+    """A metadata array. If it has a default, it must have an entry for each token."""
     values = settings.values.get(_PREFIX + name, default)
     if not isinstance(values, list) or not all(isinstance(each, kind) for each in values):
         settings.refuse(_PREFIX + name, f"it must be an array of {'strings' if kind is str else 'numbers'}")
@@ -199,7 +199,7 @@ def _sentence_piece(
 
 
 def _added_tokens(ids: dict[str, int], kinds: list[int]) -> list[dict[str, Any]]:
-    """Those that are found whole in text, before it is split."""
+    """The tokens that are matched whole in text, before it is split."""
     as_spelled = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
     return [
         {"id": index, "content": token, "special": kinds[index] != _Kind.USER_DEFINED, **as_spelled}

@@ -25,7 +25,7 @@ class Weights:
     device: device
     described_by: str  # what gives the tensors' shapes, for messages
     stored_name: Callable[[str], str] = str
-    interleaves_pairs: bool = False  # whether the channels that turn together are neighbours
+    interleaves_pairs: bool = False  # whether the rotary embedding pairs adjacent channels
     prefix: str = ""
     head_dim: int | None = None  # of rows that have to be put back in order
 
@@ -36,7 +36,7 @@ class Weights:
         return self.stored_name(self.prefix + name) in self.untaken
 
     def rotated(self, head_dim: int) -> Weights:
-        """Marks these as making heads that the rotary embedding turns."""
+        """Marks these as a projection whose heads get the rotary embedding."""
         return replace(self, head_dim=head_dim) if self.interleaves_pairs else self
 
     def vector(self, name: str, size: int) -> nn.Parameter:
@@ -62,7 +62,7 @@ class Weights:
         return blocks, stored.format.name if stored.format else None
 
     def _in_order(self, rows: StoredTensor) -> StoredTensor:
-        """On the way to the device, where it would cost a dispatch and a submit for each matrix."""
+        """Reorders rows before the upload. On the device it would cost a dispatch and a submit per matrix."""
         return rows if self.head_dim is None else rows.deinterleaved(self.head_dim)
 
     def _take(self, name: str, shape: tuple[int, ...]) -> StoredTensor:
@@ -93,5 +93,5 @@ class Weights:
 
 
 def frozen(values: Tensor) -> nn.Parameter:
-    """Or a forward pass in grad mode would keep a float32 copy of every weight for backward."""
+    """Without `requires_grad`, or grad mode would save a float32 copy of every weight for backward."""
     return nn.Parameter(values, requires_grad=False)

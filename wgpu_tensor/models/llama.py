@@ -50,7 +50,7 @@ class _Positions(NamedTuple):
     visible: Tensor | None  # (B or 1, 1, T, slots), if there is a cache
 
     def rotate(self, x: Tensor) -> Tensor:
-        """Turns each pair of channels (i, i + D/2) by its angle."""
+        """Rotates each pair of channels (i, i + D/2) by its angle."""
         halves = x.unflatten(-1, (2, -1))  # (B, H, T, 2, D/2)
         return (halves * self.cos + halves.flip(-2) * self.sin).flatten(-2)
 

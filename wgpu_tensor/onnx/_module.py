@@ -12,7 +12,7 @@ from .._ops.base.creation import empty
 from .._tensor import Tensor
 from ._inputs import check_input
 from ._loading import load
-from ._placement import each_tensor, only_steers, uploaded
+from ._placement import each_tensor, is_shape_like, uploaded
 from ._program import Program
 from ._registry import Use
 
@@ -67,7 +67,7 @@ class Model(nn.Module):
             if not (declared[name].containers or isinstance(value, Tensor | int | float)):
                 raise TypeError(f"The input {name!r} must be a Tensor, not {type(value).__name__}.")
             each_tensor(partial(check_input, declared[name]), value)
-            if not only_steers(self._program.uses[name]):
+            if not is_shape_like(self._program.uses[name]):
                 inputs[name] = each_tensor(lambda each: each.to(executor.device), value)
         weights = {stored: getattr(*place) for stored, place in self._places.items()}
         results = self._program.run(inputs, weights, executor, {})

@@ -45,14 +45,14 @@ def uses_in(graph: Graph) -> dict[str, set[Use]]:
     return uses
 
 
-def only_steers(uses: set[Use]) -> bool:
+def is_shape_like(uses: set[Use]) -> bool:
     """Whether a value reaches no result, except as a shape, an axis or the like."""
     return bool(uses & _READ) and uses <= {*_READ, Use.LIKE}
 
 
 def stays_on_host(constant: Stored, uses: set[Use]) -> bool:
     is_weight = constant.dtype.is_floating_point and constant.dtype._kind and constant.shape
-    return constant.count <= MOST_HOST_ELEMENTS and (not is_weight or only_steers(uses))
+    return constant.count <= MOST_HOST_ELEMENTS and (not is_weight or is_shape_like(uses))
 
 
 def unobserved() -> AbstractContextManager[None]:
@@ -80,7 +80,7 @@ def as_python(value: Tensor) -> Any:
         return value.tolist()
 
 
-def on_host(values: Any, of: dtype) -> Tensor:
+def host_tensor(values: Any, of: dtype) -> Tensor:
     with unobserved():
         return tensor(values, dtype=of, device="cpu")
 

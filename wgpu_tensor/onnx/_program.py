@@ -20,8 +20,8 @@ from ._placement import (
     MOST_HOST_ELEMENTS,
     as_python,
     each_tensor,
+    host_tensor,
     is_on_host,
-    on_host,
     stays_on_host,
     unobserved,
     uploaded,
@@ -124,7 +124,7 @@ class _Step:
             with unobserved():
                 results = self._call(inputs, self._tensors, CPU)
             return each_tensor(lambda each: upload(each) if _belongs_on_device(each) else each, list(results))
-        inputs = [_beside_device(value, use, upload) for value, use in zip(inputs, uses, strict=True)]
+        inputs = [_as_device_operand(value, use, upload) for value, use in zip(inputs, uses, strict=True)]
         return self._call(inputs, {name: upload(each) for name, each in self._tensors.items()}, executor)
 
     def _call(self, inputs: list[Any], attributes: dict[str, Any], executor: Executor) -> Sequence[Any]:
@@ -148,7 +148,7 @@ class _Step:
 
 def _converted(value: Any, use: Use) -> Any:
     if value is not None and use is Use.KNOWN and not is_on_host(value):
-        return on_host(as_python(value), value.dtype)
+        return host_tensor(as_python(value), value.dtype)
     if value is None or use not in (Use.NUMBER, Use.NUMBERS):
         return value
     if use is Use.NUMBER and value.numel() != 1:
@@ -159,7 +159,7 @@ def _converted(value: Any, use: Use) -> Any:
     return numbers[0] if use is Use.NUMBER else numbers
 
 
-def _beside_device(value: Any, use: Use, upload: Callable[[Tensor], Tensor]) -> Any:
+def _as_device_operand(value: Any, use: Use, upload: Callable[[Tensor], Tensor]) -> Any:
     if use is Use.OPERAND and is_tensor(value) and is_on_host(value) and not value.ndim:
         return as_python(value)
     return each_tensor(upload, value) if use in _TENSOR_USES else value

@@ -150,7 +150,7 @@ class Operator:
         return found[:count]
 
     def objections(self, node: Node) -> list[str]:
-        """What this operator cannot do for a node."""
+        """What `node` asks for that this operator does not support."""
         inputs = self.inputs(len(node.inputs))
         if any(node.inputs[len(inputs) :]):
             return [f"{len(node.inputs)} inputs"]

@@ -23,7 +23,7 @@ from ._graph import Declaration
 from ._inputs import checked_feed
 from ._loading import load, load_async
 from ._parsing import ParsedModel
-from ._placement import each_tensor, only_steers, unobserved, uploaded
+from ._placement import each_tensor, is_shape_like, unobserved, uploaded
 from ._program import Program
 from ._types import name_of
 
@@ -67,9 +67,9 @@ def _as_array(bits: Array, of: dtypes.dtype) -> Array:
     return np.require(bits, requirements="C").view(bfloat16)
 
 
-def _outline(value: Any) -> Any:
+def _shapes_and_dtypes(value: Any) -> Any:
     if isinstance(value, list):
-        return tuple(map(_outline, value))
+        return tuple(map(_shapes_and_dtypes, value))
     return None if value is None else (value.shape, value.dtype)
 
 
@@ -108,13 +108,15 @@ class InferenceSession:
         self._graph = model.graph
         program = Program(model.graph)
         weights = {each: each.load(executor.device) for each in program.device_constants()}
-        self._steering = {each.name for each in model.graph.inputs if only_steers(program.uses[each.name])}
+        self._shape_like = {
+            each.name for each in model.graph.inputs if is_shape_like(program.uses[each.name])
+        }
 
-        def run(steering: dict[str, Any], inputs: dict[str, Any]) -> list[Any]:
-            results = program.run(steering | inputs, weights, executor, {})
+        def run(shape_like: dict[str, Any], inputs: dict[str, Any]) -> list[Any]:
+            results = program.run(shape_like | inputs, weights, executor, {})
             return each_tensor(lambda each: uploaded(each, executor), results)
 
-        # Each signature has a slot for its function, so that old ones make way for new.
+        # An LRU cache with one compiled function for each input signature.
         self._run = run
         self._slot: Callable[[Hashable], list[Any]] = functools.lru_cache(_SIGNATURES_KEPT)(lambda key: [])
 
@@ -163,17 +165,17 @@ class InferenceSession:
             raise ValueError(f"The model has no output {unknown[0]!r}. Its outputs are {names}.")
         with unobserved(), changed_mode(grad_enabled=False):
             given = checked_feed(self._graph, input_feed)
-            steering = {
-                name: each_tensor(Tensor.cpu, given[name]) for name in given if name in self._steering
+            shape_like = {
+                name: each_tensor(Tensor.cpu, given[name]) for name in given if name in self._shape_like
             }
             inputs = {
                 name: each_tensor(lambda each: each.to(self._executor.device), value)
                 for name, value in given.items()
-                if name not in steering
+                if name not in shape_like
             }
-            outlines = tuple((name, _outline(value)) for name, value in given.items())
-            slot = self._slot((outlines, repr(each_tensor(Tensor.tolist, list(steering.values())))))
+            signature = tuple((name, _shapes_and_dtypes(value)) for name, value in given.items())
+            slot = self._slot((signature, repr(each_tensor(Tensor.tolist, list(shape_like.values())))))
             if not slot:
-                slot.append(replayed_if_possible(functools.partial(self._run, steering), self._executor))
+                slot.append(replayed_if_possible(functools.partial(self._run, shape_like), self._executor))
             results = dict(zip(names, slot[0](inputs), strict=True))
         return [results[name] for name in output_names or names]

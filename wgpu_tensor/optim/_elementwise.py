@@ -1,8 +1,8 @@
 """The step of every optimizer that updates each element by itself.
 
-Two habits make a step cheap. Each new state is read back from its tensor on the way to the new
-parameter, which puts them all in one kernel. And each setting enters as a supplied scalar, so that a
-compiled step follows a schedule.
+Two things make a step cheap. The new parameter is computed from the updated state tensors, so all the
+updates fuse into one kernel. And each hyperparameter is a supplied scalar, one that a replay reads
+again, so that a compiled step follows a schedule.
 """
 
 from __future__ import annotations

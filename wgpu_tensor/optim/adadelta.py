@@ -48,5 +48,5 @@ class Adadelta(ElementwiseOptimizer):
         square = average(state["square_avg"], grad * grad, lambda: group["rho"])
         delta = ((widened(state["acc_delta"]) + eps) / (square + eps)).sqrt() * grad
         updated = average(state["acc_delta"], delta * delta, lambda: group["rho"])
-        # The parameter does not depend on the new average. Selecting on it puts both in one kernel.
+        # `updated` is never negative. The false dependency fuses its update into the parameter's kernel.
         return delta.masked_fill(updated < 0, 0.0) * rate(group)

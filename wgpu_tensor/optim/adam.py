@@ -59,8 +59,10 @@ class Adam(ElementwiseOptimizer):
             square = store(state["max_exp_avg_sq"], widened(state["max_exp_avg_sq"]).maximum(square))
 
         # Both corrections go into the scalars, which saves two operations on tensors.
-        eps = supplied(lambda: float(group["eps"]) * math.sqrt(_bias(group, 1, count)))
-        size = rate(group, lambda: math.sqrt(_bias(group, 1, count)) / _bias(group, 0, count))
+        eps = supplied(lambda: float(group["eps"]) * math.sqrt(_bias_correction(group, 1, count)))
+        size = rate(
+            group, lambda: math.sqrt(_bias_correction(group, 1, count)) / _bias_correction(group, 0, count)
+        )
         return mean / (square.sqrt() + eps) * size
 
 
@@ -103,6 +105,6 @@ class AdamW(Adam):
             group["decoupled_weight_decay"] = True
 
 
-def _bias(group: Settings, which: int, count: StepCount) -> float:
-    """The total weight of the samples in an average that started at zero."""
+def _bias_correction(group: Settings, which: int, count: StepCount) -> float:
+    """`1 - beta ** step`, for the first or second beta."""
     return 1 - float(group["betas"][which]) ** count.value

@@ -9,7 +9,7 @@ from .._core.gate import if_skipped
 from .._core.mode import changed_mode
 from .._tensor import Tensor
 from ._elementwise import ElementwiseOptimizer, Settings, average, host_scalar, rate, setting, store, widened
-from .adam import _bias
+from .adam import _bias_correction
 from .optimizer import ParamsT
 
 
@@ -46,7 +46,7 @@ class Adamax(ElementwiseOptimizer):
         mean = average(state["exp_avg"], grad, lambda: group["betas"][0])
         decayed = widened(state["exp_inf"]) * supplied(lambda: float(group["betas"][1]))
         peak = store(state["exp_inf"], decayed.maximum(grad.abs() + setting(group, "eps")))
-        return mean / peak * rate(group, lambda: 1 / _bias(group, 0, count))
+        return mean / peak * rate(group, lambda: 1 / _bias_correction(group, 0, count))
 
 
 class NAdam(ElementwiseOptimizer):
@@ -104,7 +104,7 @@ class NAdam(ElementwiseOptimizer):
         square = average(state["exp_avg_sq"], grad * grad, lambda: group["betas"][1])
         of_grad = rate(group, lambda: (1 - momentum(0)) / (1 - float(product)))
         of_mean = rate(group, lambda: momentum(1) / (1 - float(product) * momentum(1)))
-        spread = (square * supplied(lambda: 1 / _bias(group, 1, count))).sqrt()
+        spread = (square * supplied(lambda: 1 / _bias_correction(group, 1, count))).sqrt()
         return (grad * of_grad + mean * of_mean) / (spread + setting(group, "eps"))
 
 
@@ -145,7 +145,7 @@ class RAdam(ElementwiseOptimizer):
 
         def damping() -> float:
             """Zero while the average's effective number of samples is five or fewer."""
-            bias = _bias(group, 1, count)
+            bias = _bias_correction(group, 1, count)
             most = 2 / (1 - float(group["betas"][1])) - 1
             now = most - 2 * count.value * (1 - bias) / bias
             if now <= 5:
@@ -155,5 +155,5 @@ class RAdam(ElementwiseOptimizer):
         # Scalars choose between the two phases, so that a compiled step passes from one to the other.
         is_adaptive = supplied(lambda: float(damping() > 0))
         floor = supplied(lambda: float(group["eps"]) if damping() else 1.0)
-        size = rate(group, lambda: (damping() or 1.0) / _bias(group, 0, count))
+        size = rate(group, lambda: (damping() or 1.0) / _bias_correction(group, 0, count))
         return mean / (square.sqrt() * is_adaptive + floor) * size

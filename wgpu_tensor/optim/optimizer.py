@@ -264,7 +264,7 @@ def _as_step(update: Callable[..., Any]) -> Callable[..., Any]:
 
         def update_and_start() -> Any:
             loss = update(*args, **kwargs)
-            flush_all()  # within the step, so that one which raises is taken back
+            flush_all()  # within the step, so that it is rolled back if this raises
             return loss
 
         loss = GatedStep(_parameters_and_state(optimizer)).run(update_and_start)

@@ -52,7 +52,7 @@ class SGD(ElementwiseOptimizer):
             return grad * rate(group)
         state, momentum = self.state[param], setting(group, "momentum")
         if state.get("momentum_buffer") is None:
-            state["momentum_buffer"] = creation.zeros_like(param)  # which a skipped step leaves there
+            state["momentum_buffer"] = creation.zeros_like(param)  # stays zero if the step is skipped
             if group["dampening"]:  # only then does a first step differ from one that starts at zero
                 if_skipped(param, lambda: state.update(momentum_buffer=None))
             velocity = grad

@@ -20,7 +20,7 @@ Gradients = list[Tensor | None]
 def _gradients(
     function: Callable[..., Tensor], grad: Tensor, inputs: Sequence[Tensor], wanted: Sequence[bool]
 ) -> Gradients:
-    """By our own derivative of the forward op, whose result is never computed unless that reads it."""
+    """Differentiates our forward op. It is lazy, so it runs only if its derivative reads the result."""
     leaves = [each.detach().requires_grad_(flag) for each, flag in zip(inputs, wanted, strict=True)]
     if not any(wanted):
         return [None] * len(leaves)

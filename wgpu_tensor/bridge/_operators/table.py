@@ -37,7 +37,7 @@ def implements(names: str, table: dict[Any, Callable[..., Any]] = TABLE) -> Call
 
 
 def function_for(node: Node) -> Callable[..., Any] | None:
-    if node.kwargs.get("generator") is not None:  # only PyTorch can follow its own stream
+    if node.kwargs.get("generator") is not None:  # only PyTorch can draw from its own generator
         return None
     first_only = FIRST_RESULT.get(node.target)
     if first_only and all(

@@ -15,7 +15,7 @@ from .table import implements
 
 Indices = Sequence[Tensor | None]
 
-# Our strides may differ from PyTorch's, so a view of its may be a copy here. No op writes, so none can tell.
+# Our strides may differ from PyTorch's, so its view may be a copy here. No op writes, so none can tell.
 implements("view.default _unsafe_view")(ours.reshape)
 implements("view.dtype")(lambda input, dtype: input.contiguous().view(dtype))
 implements("alias detach lift_fresh_copy")(lambda input: input)

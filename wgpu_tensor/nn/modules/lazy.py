@@ -22,7 +22,7 @@ __all__ = [
 
 
 class _Lazy(Module):
-    """Comes first among the bases of a lazy layer. The arguments are the layer's own, less the first."""
+    """The first base of a lazy layer. The arguments are the layer's own, without the input size."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(0, *args, **kwargs)  # type: ignore[call-arg]

@@ -85,10 +85,10 @@ class Module:
     def __setattr__(self, name: str, value: Any) -> None:
         own = self.__dict__
         if isinstance(value, Parameter) or name in own.get("_parameters", ()):
-            self._vacate(name, "_parameters")
+            self._remove_name(name, "_parameters")
             self.register_parameter(name, value)
         elif isinstance(value, Module) or name in own.get("_modules", ()):
-            self._vacate(name, "_modules")
+            self._remove_name(name, "_modules")
             self._register("_modules", name, value, Module)
         elif name in own.get("_buffers", ()):
             was_persistent = name not in self._non_persistent_buffers_set
@@ -96,7 +96,7 @@ class Module:
                 name, value, value.persistent if isinstance(value, Buffer) else was_persistent
             )
         elif isinstance(value, Buffer):
-            self._vacate(name, "_buffers")
+            self._remove_name(name, "_buffers")
             self.register_buffer(name, value, value.persistent)
         else:
             object.__setattr__(self, name, value)
@@ -104,14 +104,14 @@ class Module:
     def __delattr__(self, name: str) -> None:
         if not any(name in self.__dict__.get(table, ()) for table in _TABLES):
             object.__delattr__(self, name)
-        self._vacate(name)
+        self._remove_name(name)
 
     def __dir__(self) -> list[str]:
         members = [name for table in _TABLES for name in self.__dict__.get(table, ())]
         return sorted({*super().__dir__(), *filter(str.isidentifier, members)})
 
-    def _vacate(self, name: str, keep: str | None = None) -> None:
-        """Frees a name everywhere but in the table `keep`, where it holds its place in the order."""
+    def _remove_name(self, name: str, keep: str | None = None) -> None:
+        """Removes `name` from every table but `keep`, where it keeps its position."""
         for table in _TABLES:
             if table != keep:
                 self.__dict__.get(table, {}).pop(name, None)

@@ -75,7 +75,7 @@ class DistributedDataParallel(Module):
         run_eagerly("calls a DistributedDataParallel")
         if self.broadcast_buffers and self.require_forward_param_sync:
             self._copy_from_first_rank(self.module.buffers())
-        # So only the first call of an evaluation needs all the ranks.
+        # False under `no_grad`, so only the first call of an evaluation needs all the ranks.
         self.require_forward_param_sync = is_grad_enabled() and self.require_backward_grad_sync
         if self.require_forward_param_sync:
             self._averager.expect_backward(list(self.module.parameters()))

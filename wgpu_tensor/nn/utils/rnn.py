@@ -52,7 +52,7 @@ class PackedSequence(NamedTuple):
         return self.to("cpu")
 
 
-def _on_host(values: Tensor | Sequence[int]) -> np.typing.NDArray[np.int64]:
+def _as_int_array(values: Tensor | Sequence[int]) -> np.typing.NDArray[np.int64]:
     return np.array(values.tolist() if isinstance(values, Tensor) else list(map(int, values)), dtype=np.int64)
 
 
@@ -62,7 +62,7 @@ def pack_padded_sequence(
     """Packs (L, N, ...), or with `batch_first` (N, L, ...). `lengths` decides shapes, so it is read."""
     padded = input.transpose(0, 1) if batch_first else input
     steps, count = padded.shape[:2]
-    sizes = _on_host(lengths)
+    sizes = _as_int_array(lengths)
     if not count or sizes.shape != (count,) or not 1 <= sizes.min() <= sizes.max() <= steps:
         raise RuntimeError(f"Packing needs {count} lengths, each from 1 to {steps}, not {sizes.tolist()}")
     if enforce_sorted and (np.diff(sizes) > 0).any():
@@ -84,11 +84,13 @@ def pad_packed_sequence(
     total_length: int | None = None,
 ) -> tuple[Tensor, Tensor]:
     """The inverse of `pack_padded_sequence`: the padded batch, and the lengths on the CPU."""
-    data, sizes = sequence.data, _on_host(sequence.batch_sizes)
+    data, sizes = sequence.data, _as_int_array(sequence.batch_sizes)
     steps = len(sizes) if total_length is None else total_length
     if steps < len(sizes):
         raise ValueError(f"total_length is {total_length}, but the longest sequence has {len(sizes)} steps")
-    ranks = np.arange(sizes[0]) if sequence.unsorted_indices is None else _on_host(sequence.unsorted_indices)
+    ranks = (
+        np.arange(sizes[0]) if sequence.unsorted_indices is None else _as_int_array(sequence.unsorted_indices)
+    )
     sizes = np.pad(sizes, (0, steps - len(sizes)))[:, None]
     present = ranks < sizes
     rows = np.where(present, sizes.cumsum(0) - sizes + ranks, len(data))  # padding reads one extra row
@@ -130,7 +132,7 @@ def unpad_sequence(
 ) -> list[Tensor]:
     """The inverse of `pad_sequence`."""
     sequences = padded_sequences.unbind(0 if batch_first else 1)
-    return [each[:length] for each, length in zip(sequences, _on_host(lengths).tolist(), strict=True)]
+    return [each[:length] for each, length in zip(sequences, _as_int_array(lengths).tolist(), strict=True)]
 
 
 def pack_sequence(sequences: Sequence[Tensor], enforce_sorted: bool = True) -> PackedSequence:

@@ -112,7 +112,7 @@ def swiglu(gate: Tensor, value: Tensor, *, alpha: float = 1.0) -> Tensor:
 
 
 def log_softmax(x: Tensor, axis: int) -> Tensor:
-    """The peak's 1 is kept out of the sum, so a probability near 1 has a logarithm right in every digit."""
+    """The maximum's 1 is not in the sum, so a probability near 1 has a logarithm right in every digit."""
     if not x.numel():
         return x
     shifted = widened(x) - x.detach().amax(axis, keepdim=True)

@@ -31,8 +31,8 @@ def after(past: Tensor | None, new: Tensor) -> Tensor:
     return new if past is None else torch.cat([past, new], 2)
 
 
-def within_reach(query: Tensor, key: Tensor, offset: Tensor | int, left: int, right: int) -> Tensor:
-    """Which keys lie near each query, the first of which is at `offset`. A negative bound is none."""
+def window_mask(query: Tensor, key: Tensor, offset: Tensor | int, left: int, right: int) -> Tensor:
+    """The keys in each query's window. The first query is at `offset`. A negative bound is no bound."""
     queries, keys = (
         torch.arange(each.shape[2], dtype=torch.int32, device=key.device) for each in (query, key)
     )
@@ -110,7 +110,7 @@ def attention(
         offset = lengths - q.shape[2] if past_key is None else offset
     right = 0 if is_causal else right_window_size
     if max(left_window_size, right) >= 0:
-        mask = restricted(mask, within_reach(q, k, offset, left_window_size, right))
+        mask = restricted(mask, window_mask(q, k, offset, left_window_size, right))
     if outputs < 4:
         result, shown = attend(q, k, v, mask, scale, softcap), []
     else:

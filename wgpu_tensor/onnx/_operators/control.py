@@ -10,7 +10,7 @@ import wgpu_tensor as torch
 from wgpu_tensor import Tensor
 
 from .._graph import Declaration
-from .._placement import as_python, on_host, where_they_are
+from .._placement import as_python, host_tensor, where_they_are
 from .._registry import Body, Runs, operator
 from .._types import DTYPES
 
@@ -28,9 +28,9 @@ def branch(cond: bool, *, then_branch: Body, else_branch: Body) -> tuple[Any, ..
 def _stacked(items: list[Tensor], declared: Declaration, axis: int = 0) -> Tensor:
     if items:
         return where_they_are(lambda parts: torch.stack(parts, axis), items)
-    # With no turn taken, the shape is known only as far as the body declares it.
+    # After zero iterations, the shape is known only as far as the body declares it.
     sizes = [size if isinstance(size, int) else 0 for size in declared.shape or ()]
-    nothing = on_host([], DTYPES.get(declared.code, torch.float32))
+    nothing = host_tensor([], DTYPES.get(declared.code, torch.float32))
     return where_they_are(lambda _: nothing.reshape(0, *sizes).movedim(0, axis), [])
 
 
@@ -48,10 +48,12 @@ def loop(count: int | None = None, cond: bool | None = None, *state: Any, body: 
     only_counts = cond is None and count is not None
     goes_on = cond is None or cond
     collected: list[list[Tensor]] = [[] for _ in body.outputs[1 + len(state) :]]
-    for turn in itertools.count() if count is None else range(count):
+    for iteration in itertools.count() if count is None else range(count):
         if not goes_on:
             break
-        verdict, *results = body.run(on_host(turn, torch.int64), on_host(True, torch.bool), *state)
+        verdict, *results = body.run(
+            host_tensor(iteration, torch.int64), host_tensor(True, torch.bool), *state
+        )
         for items, item in zip(collected, results[len(state) :], strict=True):
             items.append(item)
         state = tuple(results[: len(state)])

@@ -20,7 +20,7 @@ _EXACT_TERMS = 256
 
 
 def _lined_up(values: Tensor, dims_after: int) -> Tensor:
-    """A vector of scales or zero points, along the dim that has `dims_after` behind it."""
+    """Reshapes a vector of scales or zero points to broadcast over `dims_after` trailing dims."""
     if values.numel() == 1:
         return values.reshape(())
     return values.reshape(-1, *[1] * dims_after) if values.ndim == 1 else values

@@ -24,7 +24,7 @@ _declare_position("ArgMin", torch.argmin)
 
 @operator("TopK")
 def top_k(x: Tensor, k: int, *, axis: int = -1, largest: int = 1, sorted: int = 1) -> tuple[Tensor, ...]:
-    """Without `sorted` any order will do, and so does this one."""
+    """Always sorts, since `sorted=0` allows any order."""
     return tuple(each.narrow(axis, 0, k) for each in x.sort(dim=axis, descending=bool(largest), stable=True))
 
 

@@ -50,16 +50,16 @@ def _limits(of: torch.dtype) -> tuple[Any, Any]:
     return (-math.inf, math.inf) if of.is_floating_point else (torch.iinfo(of).min, torch.iinfo(of).max)
 
 
-def _of_nothing(x: Tensor, dims: list[int], value: Any) -> Tensor:
+def _empty_reduction(x: Tensor, dims: list[int], value: Any) -> Tensor:
     return x.new_full([1 if dim in dims else size for dim, size in enumerate(x.shape)], value)
 
 
 def _max(x: Tensor, dims: list[int]) -> Tensor:
-    return x.amax(dims, keepdim=True) if x.numel() else _of_nothing(x, dims, _limits(x.dtype)[0])
+    return x.amax(dims, keepdim=True) if x.numel() else _empty_reduction(x, dims, _limits(x.dtype)[0])
 
 
 def _min(x: Tensor, dims: list[int]) -> Tensor:
-    return x.amin(dims, keepdim=True) if x.numel() else _of_nothing(x, dims, _limits(x.dtype)[1])
+    return x.amin(dims, keepdim=True) if x.numel() else _empty_reduction(x, dims, _limits(x.dtype)[1])
 
 
 _declare("ReduceSum", _sum)

@@ -137,8 +137,8 @@ def non_max_suppression(
     numbers = torch.arange(boxes.shape[1], device=boxes.device)
 
     picks = [numbers.new_zeros(*scores.shape[:2], 0)]
-    for turn in range(min(most, boxes.shape[1])):
-        if turn % _PICKS_PER_READ == 0 and not is_live.any():
+    for iteration in range(min(most, boxes.shape[1])):
+        if iteration % _PICKS_PER_READ == 0 and not is_live.any():
             break
         best = scores.where(is_live, -math.inf).argmax(-1)
         picks.append(best.where(is_live.any(-1), -1).unsqueeze(-1))

@@ -1,4 +1,4 @@
-"""Fourier transforms, tapers and mel filters. A last dim of 1 holds real numbers, and one of 2 complex."""
+"""Fourier transforms, window functions and mel filters. A last dim of 1 is real, and one of 2 complex."""
 
 from __future__ import annotations
 
@@ -59,15 +59,15 @@ def _cosine_sum(
     return torch.tensor(values, device=device).to(dtype_of(code))
 
 
-def _declare_taper(name: str, *weights: float) -> None:
+def _declare_window(name: str, *weights: float) -> None:
     @operator(name)
     def taper(size: int, *, periodic: int = 1, output_datatype: TypeCode = 1, device: torch.device) -> Tensor:
         return _cosine_sum(weights, size, periodic, output_datatype, device)
 
 
-_declare_taper("HannWindow", 0.5, -0.5)
-_declare_taper("HammingWindow", 25 / 46, -21 / 46)
-_declare_taper("BlackmanWindow", 0.42, -0.5, 0.08)
+_declare_window("HannWindow", 0.5, -0.5)
+_declare_window("HammingWindow", 25 / 46, -21 / 46)
+_declare_window("BlackmanWindow", 0.42, -0.5, 0.08)
 
 
 @operator("HammingWindow", since=29)

@@ -9,7 +9,7 @@ from wgpu_tensor import Tensor
 
 from ..._ops.shape.padding import pad_with
 from .._registry import Fixed, operator
-from .attention import after, attend, joined_heads, restricted, rotary_embedding, split_heads, within_reach
+from .attention import after, attend, joined_heads, restricted, rotary_embedding, split_heads, window_mask
 from .indexing import update_cache
 from .normalization import layer_norm
 
@@ -76,7 +76,7 @@ def multi_head_attention(
         score_bias = penalty if score_bias is None else score_bias + penalty
     if unidirectional:
         offset = 0 if past_key is None else past_key.shape[2]
-        score_bias = restricted(score_bias, within_reach(q, k, offset, -1, 0))
+        score_bias = restricted(score_bias, window_mask(q, k, offset, -1, 0))
     return joined_heads(attend(q, k, v, score_bias, scale or None)), k, v
 
 
@@ -190,5 +190,5 @@ def group_query_attention(
     k, v = _cached(past_key, k, starts, total_length), _cached(past_value, v, starts, total_length)
     keys, values = k[:, :, :total_length], v[:, :, :total_length]
     is_real = torch.arange(total_length, dtype=lengths.dtype, device=q.device) < lengths
-    mask = restricted(score_bias, is_real & within_reach(q, keys, starts, local_window_size - 1, 0))
+    mask = restricted(score_bias, is_real & window_mask(q, keys, starts, local_window_size - 1, 0))
     return joined_heads(attend(q, keys, values, mask, scale or None, softcap)), k, v

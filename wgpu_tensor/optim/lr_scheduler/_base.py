@@ -56,9 +56,9 @@ class LRScheduler:
 
     def step(self, epoch: int | None = None) -> None:
         """Moves on by one epoch, or jumps to `epoch`."""
-        self._repeatably(lambda: self._advance(epoch))
+        self._now_and_on_replay(lambda: self._advance(epoch))
 
-    def _repeatably(self, change: Callable[[], None]) -> None:
+    def _now_and_on_replay(self, change: Callable[[], None]) -> None:
         """Makes a change now, and at each replay of the compiled function that is running."""
         if MODE.get().trace is not None:
             if not self.optimizer._supplies_settings():
@@ -73,7 +73,7 @@ class LRScheduler:
         self._set_rates(self.get_lr() if epoch is None else self._get_closed_form_lr())
 
     def _get_closed_form_lr(self) -> list[float]:
-        """The rates after a jump, which cannot build on the present ones."""
+        """The rates at `last_epoch`, computed without the present ones."""
         return self.get_lr()
 
     def _rates(self) -> list[float]:

@@ -207,7 +207,7 @@ class CosineAnnealingLR(LRScheduler):
         if self._step_count == 1 and self.last_epoch > 0:
             return self._get_closed_form_lr()
         now, before = self._height(self.last_epoch), self._height(self.last_epoch - 1)
-        if (self.last_epoch - 1) % (2 * self.T_max) == self.T_max:  # no factor leads up from the bottom
+        if (self.last_epoch - 1) % (2 * self.T_max) == self.T_max:  # `before` is 0 at the minimum
             pairs = zip(self._rates(), self.base_lrs, strict=False)
             return [rate + (base - self.eta_min) * now for rate, base in pairs]
         return [self.eta_min + (rate - self.eta_min) * now / before for rate in self._rates()]

@@ -57,7 +57,7 @@ class ReduceLROnPlateau(LRScheduler):
     def step(self, metrics: SupportsFloat, epoch: int | None = None) -> None:  # type: ignore[override]
         """Takes note of the latest metric."""
         metric = float(metrics)
-        self._repeatably(lambda: self._observe(metric, epoch))
+        self._now_and_on_replay(lambda: self._observe(metric, epoch))
 
     def _observe(self, metric: float, epoch: int | None) -> None:
         self.last_epoch = self.last_epoch + 1 if epoch is None else epoch
