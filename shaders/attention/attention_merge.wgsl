@@ -1,6 +1,7 @@
-// Joins the pieces that a forward kernel left (attention_tasks.wgsl), weighing each by its maximum.
-// Dispatch: one thread for each quad of the output.
-// Prelude:  const THREADS, VALUE_SIZE, VALUE_QUADS; fn load, store; params.first_row, rows, pieces.
+// Merges the partial results of attention that was split over its keys (attention_tasks.wgsl), rescaling
+// each to their common maximum.
+// Dispatch: one thread for each vec4 of the output.
+// Prelude:  const THREADS, VALUE_SIZE, VALUE_VEC4S; fn load, store; params.first_row, rows, pieces.
 
 @compute @workgroup_size(THREADS)
 fn main(
@@ -9,8 +10,8 @@ fn main(
     @builtin(local_invocation_index) thread: u32,
 ) {
     let task = flat_group(group, grid) * THREADS + thread;
-    let row = task / VALUE_QUADS;
-    let feature = 4u * (task % VALUE_QUADS);
+    let row = task / VALUE_VEC4S;
+    let feature = 4u * (task % VALUE_VEC4S);
     if row >= params.rows {
         return;
     }
@@ -18,14 +19,14 @@ fn main(
     var total = 0.0;
     var output = vec4(0.0);
     for (var piece = 0u; piece < params.pieces; piece++) {
-        let first = 4u * (row * params.pieces + piece) * (VALUE_QUADS + 1u);
-        let summary = load(first + 4u * VALUE_QUADS, 4u);
+        let first = 4u * (row * params.pieces + piece) * (VALUE_VEC4S + 1u);
+        let summary = load(first + 4u * VALUE_VEC4S, 4u);
         let raised = max(highest, summary.x);
-        let shrink = decay(vec4(highest - raised)).x;
+        let rescale = decay(vec4(highest - raised)).x;
         let weight = decay(vec4(summary.x - raised)).x;
         highest = raised;
-        total = total * shrink + weight * summary.y;
-        output = output * shrink + weight * load(first + feature, 4u);
+        total = total * rescale + weight * summary.y;
+        output = output * rescale + weight * load(first + feature, 4u);
     }
     store((params.first_row + row) * VALUE_SIZE + feature, VALUE_SIZE - feature, averaged(output, total));
 }

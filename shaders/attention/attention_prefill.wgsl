@@ -1,10 +1,12 @@
-// Attention for many queries, a tile of keys at a time. It holds a running maximum, sum and output, so the
-// scores are never stored. Tiles that causality or the mask hide are skipped.
+// Attention for many queries, a tile of keys at a time. An online softmax (running maximum, sum and output)
+// means that scores are never stored. Tiles that causality or the mask hide are skipped.
 // Dispatch: one workgroup for each task (attention_tasks.wgsl) of 4 * DOWN queries of one head.
 // Prelude:  see attention_operands.wgsl and attention_tiles.wgsl; params.groups.
 
-fn own_quad(head: Head, of_values: bool, query: u32, quad: u32) -> vec4<f32> { return query_quad(head, query, quad); }
-fn summed_quad(head: Head, key: u32, quad: u32) -> vec4<f32> { return value_quad(head, key, quad); }
+fn own_vec4(head: Head, of_values: bool, query: u32, vec_index: u32) -> vec4<f32> {
+    return query_vec4(head, query, vec_index);
+}
+fn summed_vec4(head: Head, key: u32, vec_index: u32) -> vec4<f32> { return value_vec4(head, key, vec_index); }
 
 @compute @workgroup_size(THREADS)
 fn main(
@@ -22,14 +24,14 @@ fn main(
     var softmax = empty_softmax();
     var outputs: Results;
     for (var key = task.start; key < end; key += 4u * ACROSS) {
-        let sights = block_sights(head, task.first, key, thread);
-        if MASKED && is_masked_out(sights, thread) {
+        let masks = block_masks(head, task.first, key, thread);
+        if MASKED && is_masked_out(masks, thread) {
             continue;
         }
-        softmax = with_tile(softmax, tile_products(head, false, task.first, key, thread), sights, thread);
-        for (var t = 0u; t < RESULT_TURNS; t++) { // unroll
+        softmax = with_tile(softmax, tile_products(head, false, task.first, key, thread), masks, thread);
+        for (var t = 0u; t < RESULT_ITERATIONS; t++) { // unroll
             for (var i = 0u; i < 4u; i++) { // unroll
-                outputs[t][i] *= softmax.shrink[i];
+                outputs[t][i] *= softmax.rescale[i];
             }
         }
         outputs = add_weighted(outputs, head, softmax.weights, key, thread);
@@ -37,10 +39,10 @@ fn main(
 
     var highest = softmax.highest;
     var totals = final_totals(softmax, thread);
-    for (var i = 0u; i < 4u * RESULT_TURNS; i++) {
+    for (var i = 0u; i < 4u * RESULT_ITERATIONS; i++) {
         let row = task.first + 4u * down_of(thread) + i % 4u;
         store_output(task, row, thread % ACROSS + ACROSS * (i / 4u), outputs[0][0], highest.x, totals.x);
-        outputs = moved_up(outputs);
+        outputs = rotated(outputs);
         highest = highest.yzwx;
         totals = totals.yzwx;
     }

@@ -2,11 +2,11 @@
 // Dispatch: one workgroup for each 4 * DOWN rows of each head.
 // Prelude:  see attention_tiles.wgsl; params.groups.
 
-fn own_quad(head: Head, of_values: bool, query: u32, quad: u32) -> vec4<f32> {
+fn own_vec4(head: Head, of_values: bool, query: u32, vec_index: u32) -> vec4<f32> {
     if of_values {
-        return pair_quad(head, query, quad);
+        return pair_vec4(head, query, vec_index);
     }
-    return query_quad(head, query, quad);
+    return query_vec4(head, query, vec_index);
 }
 
 @compute @workgroup_size(THREADS)
@@ -29,20 +29,20 @@ fn main(
     var softmax = empty_softmax();
     var sums: Results;
     for (var key = keys.x; key < keys.y; key += 4u * ACROSS) {
-        let sights = block_sights(head, first, key, thread);
-        if MASKED && is_masked_out(sights, thread) {
+        let masks = block_masks(head, first, key, thread);
+        if MASKED && is_masked_out(masks, thread) {
             continue;
         }
         var weights = tile_products(head, false, first, key, thread);
         if TOTALS {
-            softmax = with_tile(softmax, weights, sights, thread);
+            softmax = with_tile(softmax, weights, masks, thread);
         } else {
             var changes: mat4x4<f32>;
             if SLOPES {
                 changes = tile_products(head, true, first, key, thread);
             }
             for (var i = 0u; i < 4u; i++) { // unroll
-                weights[i] = swept_weights(head, query + i, key + 4u * across, weights[i], changes[i], sights[i]);
+                weights[i] = swept_weights(head, query + i, key + 4u * across, weights[i], changes[i], masks[i]);
             }
             sums = add_weighted(sums, head, weights, key, thread);
         }
@@ -54,8 +54,8 @@ fn main(
             sums[0][i] = vec4(log_total(softmax.highest[i], totals[i]));
         }
     }
-    for (var i = 0u; i < 4u * RESULT_TURNS; i++) {
+    for (var i = 0u; i < 4u * RESULT_ITERATIONS; i++) {
         store_result(head, query + i % 4u, across + ACROSS * (i / 4u), sums[0][0]);
-        sums = moved_up(sums);
+        sums = rotated(sums);
     }
 }

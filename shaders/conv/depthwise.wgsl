@@ -1,8 +1,8 @@
-// A convolution in which each output channel reads one input channel. A thread makes four neighbours in a
-// row, which share most of their loads, and zero padding is never stored.
+// A convolution in which each output channel reads one input channel. A thread computes four adjacent outputs
+// of a row, which share most of their loads, and zero padding is never stored.
 // Dispatch: one thread for each four outputs along a row of [images, channels, rows, columns].
 // Prelude:  const THREADS, TAPS, STRIDE, DILATION (all along a row), SPAN = 3 * STRIDE + (TAPS - 1) * DILATION + 1;
-//           fn load_x and x_plane, by distance in memory; fn load_weight, store; params.
+//           fn load_x and x_plane, by offset in memory; fn load_weight, store; params.
 
 @compute @workgroup_size(THREADS)
 fn main(
@@ -14,8 +14,8 @@ fn main(
     if task >= params.tasks {
         return;
     }
-    let line = task / params.row_quads;
-    let column = 4u * (task - line * params.row_quads);
+    let line = task / params.row_vec4s;
+    let column = 4u * (task - line * params.row_vec4s);
     let plane = line / params.rows;
     let row = line - plane * params.rows;
     let source = x_plane(plane / params.multiplier);

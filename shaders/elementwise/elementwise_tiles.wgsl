@@ -1,5 +1,5 @@
-// elementwise.wgsl for results [matrices, rows, columns] with operands that lie in columns.
-// Those pass through workgroup memory, so that neighbouring threads both read and write neighbours.
+// elementwise.wgsl for results [matrices, rows, columns] with transposed (column-major) operands.
+// Those pass through workgroup memory, so that reads and writes are both coalesced.
 // Dispatch: one workgroup for each tile of SIDE by SIDE results.
 // Prelude:  const THREADS, WIDTH, SIDE, PITCH (of a tile's rows: SIDE + 3), WORDS (staged for each result);
 //           params.size, matrices, rows, columns; fn stage(i, slot), which puts the operands of result i
@@ -27,7 +27,7 @@ fn main(
     let columns = min(SIDE, params.columns - left);
     let corner = (matrix * params.rows + top) * params.columns + left;
 
-    // A quad belongs to the tile that it starts in. If rows are not whole quads it may end up to three
+    // A vec4 belongs to the tile that it starts in. If rows are not whole vec4s it may end up to three
     // results further on, in the next tile or the next row.
     let staged_columns = columns + select(WIDTH - 1u, 0u, params.columns % WIDTH == 0u);
     for (var first = 0u; first < SIDE * staged_columns; first += THREADS) {

@@ -1,7 +1,7 @@
-// Stands in for lib/packing.wgsl's rounding to float16, on a device whose own has passed a test.
+// Replaces lib/packing.wgsl's rounding to float16, on a device whose native conversion has tested exact.
 // Assumes:  the shader-f16 feature.
 
-// The veil and the unseen factor of one keep a compiler from folding either conversion away.
+// Optimization barriers, on x and on the factor of one, keep a compiler from folding either conversion away.
 fn narrow_f16(x: f32) -> f32 {
     let one = f16(bitcast<f32>(0x3f800000u | unseen_zero()));
     return f32(f16(veiled_left_f32(x)) * one);

@@ -1,5 +1,6 @@
 // Checks of data that only the GPU has seen. The first that fails is raised at the next read-back.
-// The fault word has its kind in bits 0-3, its call site in 4-19, and the first gate that it shut in 20-31.
+// The fault word holds the fault's kind in bits 0-3, its call site in 4-19, and in 20-31 the number of the
+// first gate (the test before an optimizer's step) that found it set.
 // Assumes: the kernel binds `faults: atomic<u32>`.
 
 const FAULT_BAD_INDEX = 1u;
@@ -15,7 +16,7 @@ fn check_position(position: u32, size: u32, site: u32) -> bool {
 
 fn check(holds: bool, fault: u32, site: u32) {
     if !holds {
-        // Of threads that race here, one's whole report wins.
+        // If threads race here, the kind and the site still come from one of them.
         if atomicLoad(&faults) == 0u { atomicMax(&faults, fault | (site << 4u)); }
     }
 }

@@ -20,6 +20,7 @@ fn ne_c64(a: vec2<f32>, b: vec2<f32>) -> bool { return !eq_c64(a, b); }
 fn neg_c64(z: vec2<f32>) -> vec2<f32> { return vec2(neg_f32(z.x), neg_f32(z.y)); }
 fn conj_c64(z: vec2<f32>) -> vec2<f32> { return vec2(z.x, neg_f32(z.y)); }
 fn over_i_c64(z: vec2<f32>) -> vec2<f32> { return vec2(z.y, neg_f32(z.x)); }
+// Optimization barriers; see `veiled_left_f32`.
 fn veiled_left_c64(z: vec2<f32>) -> vec2<f32> {
     return vec2(veiled_left_f32(z.x), veiled_left_f32(z.y));
 }
@@ -35,7 +36,7 @@ fn mul_c64(a: vec2<f32>, b: vec2<f32>) -> vec2<f32> {
     return vec2(a.x * b.x - a.y * b.y, a.x * b.y + a.y * b.x);
 }
 
-// Smith's method, which never squares the divisor. Both sides are first turned to make its real part
+// Smith's method, which never squares the divisor. Both sides are first rotated to make its real part
 // the larger.
 fn div_c64(a: vec2<f32>, b: vec2<f32>) -> vec2<f32> {
     let steep = magnitude_bits_f32(b.y) > magnitude_bits_f32(b.x);
@@ -54,8 +55,8 @@ fn reciprocal_c64(z: vec2<f32>) -> vec2<f32> {
     let slope = div_f32(bottom.y, bottom.x);
     let inverse = 1.0 / (bottom.x + bottom.y * slope);
     let quotient = vec2(inverse, -slope * inverse);
-    let turned = where_c64(steep, over_i_c64(quotient), quotient);
-    return where_c64(bool_from_c64(z), turned, vec2(infinity_f32(), nan_f32()));
+    let rotated = where_c64(steep, over_i_c64(quotient), quotient);
+    return where_c64(bool_from_c64(z), rotated, vec2(infinity_f32(), nan_f32()));
 }
 
 fn sqrt_c64(z: vec2<f32>) -> vec2<f32> {
@@ -80,9 +81,9 @@ fn times_exp(factor: f32, x: f32) -> f32 {
 }
 
 fn exp_c64(z: vec2<f32>) -> vec2<f32> {
-    let turn = sin_and_cos(z.y);
+    let sin_cos = sin_and_cos(z.y);
     let limit = where_c64(signbit_f32(z.x), vec2(0.0), vec2(infinity_f32(), nan_f32()));
-    let ordinary = vec2(times_exp(turn.y, z.x), times_exp(turn.x, z.x));
+    let ordinary = vec2(times_exp(sin_cos.y, z.x), times_exp(sin_cos.x, z.x));
     return where_c64(isinf_f32(z.x) & !isfinite_f32(z.y), limit, ordinary);
 }
 
@@ -108,23 +109,23 @@ fn times_cosh_and_sinh(a: f32, b: f32, x: f32) -> vec2<f32> {
 }
 
 fn sinh_c64(z: vec2<f32>) -> vec2<f32> {
-    let turn = sin_and_cos(z.y);
-    let products = times_cosh_and_sinh(turn.x, turn.y, z.x);
+    let sin_cos = sin_and_cos(z.y);
+    let products = times_cosh_and_sinh(sin_cos.x, sin_cos.y, z.x);
     return vec2(infinity_where_f32(isinf_f32(z.x) & !isfinite_f32(z.y), products.y), products.x);
 }
 
 fn cosh_c64(z: vec2<f32>) -> vec2<f32> {
-    let turn = sin_and_cos(z.y);
-    let products = times_cosh_and_sinh(turn.y, turn.x, z.x);
+    let sin_cos = sin_and_cos(z.y);
+    let products = times_cosh_and_sinh(sin_cos.y, sin_cos.x, z.x);
     return vec2(infinity_where_f32(isinf_f32(z.x) & !isfinite_f32(z.y), products.x), products.y);
 }
 
 // (sinh x cosh x + i sin y cos y) / (sinh^2 x + cos^2 y), whose divisor cannot cancel.
 fn tanh_c64(z: vec2<f32>) -> vec2<f32> {
-    let turn = sin_and_cos(z.y);
+    let sin_cos = sin_and_cos(z.y);
     let rise = sinh_f32(z.x);
-    let near = vec2(rise * cosh_f32(z.x), turn.x * turn.y) / (rise * rise + turn.y * turn.y);
-    let far = vec2(copysign_f32(1.0, z.x), times_exp(4.0 * turn.x * turn.y, -2.0 * abs_f32(z.x)));
+    let near = vec2(rise * cosh_f32(z.x), sin_cos.x * sin_cos.y) / (rise * rise + sin_cos.y * sin_cos.y);
+    let far = vec2(copysign_f32(1.0, z.x), times_exp(4.0 * sin_cos.x * sin_cos.y, -2.0 * abs_f32(z.x)));
     let ordinary = where_c64(lt_f32(20.0, abs_f32(z.x)) & isfinite_f32(z.y), far, near);
     let result = where_c64(isinf_f32(z.x), vec2(far.x, copysign_f32(0.0, far.y)), ordinary);
     return vec2(where_f32(iszero_f32(z.x), z.x, result.x), where_f32(iszero_f32(z.y), z.y, result.y));
@@ -190,8 +191,8 @@ fn atanh_c64(z: vec2<f32>) -> vec2<f32> {
     let ordinary = 0.25 * log1p_f32(4.0 * width / (gap * gap + z.y * z.y));
     let growth = where_f32(lt_f32(to_pole, 0x1p-30f), 0.5 * (F32_LN_2 - log_f32(to_pole)), ordinary);
     let near = vec2(growth, 0.5 * atan2_f32(2.0 * z.y, gap * (1.0 + width) - z.y * z.y));
-    let quarter_turn = nan_where_f32(isnan_f32(z.y), 1.5707964);
-    let far = vec2(where_f32(isinf_c64(z), 0.0, reciprocal_c64(z).x), quarter_turn);
+    let half_pi = nan_where_f32(isnan_f32(z.y), 1.5707964);
+    let far = vec2(where_f32(isinf_c64(z), 0.0, reciprocal_c64(z).x), half_pi);
     let parts = where_c64(isinf_c64(z) | lt_f32(0x1p26f, abs_c64(z)), far, near);
     return vec2(where_f32(iszero_f32(z.x), z.x, copysign_f32(parts.x, z.x)), copysign_f32(parts.y, z.y));
 }

@@ -9,7 +9,7 @@ const F32_SMALLEST_NORMAL_BITS = 0x00800000u;
 const F32_FRACTION_MASK = 0x007fffffu;
 
 // A compiler that can see a NaN or an infinity being made, or tested for, may drop it under fast math.
-// So those bits, and the mask that tests for them, come by way of `unseen_zero`.
+// So those bits, and the mask that tests for them, pass through an optimization barrier, `unseen_zero`.
 fn infinity_bits() -> u32 { return F32_INFINITY_BITS | unseen_zero(); }
 fn nan_bits() -> u32 { return F32_NAN_BITS | unseen_zero(); }
 fn infinity_f32() -> f32 { return bitcast<f32>(infinity_bits()); }
@@ -45,7 +45,7 @@ fn negated_where_f32(condition: bool, x: f32) -> f32 {
 // Gives a finite x below 2^127 back unchanged, but no compiler can reassociate a sum across it.
 fn fenced_f32(x: f32) -> f32 { return min(x, 0x1p127f); }
 
-// These give x back, by way of a zero that the compiler cannot see. They differ so that it cannot equate them.
+// Optimization barriers: each returns x, but no compiler can tell. They differ so that it cannot equate them.
 fn veiled_left_f32(x: f32) -> f32 { return bitcast<f32>(bitcast<u32>(x) | unseen_zero()); }
 fn veiled_right_f32(x: f32) -> f32 { return bitcast<f32>(bitcast<u32>(x) ^ unseen_zero()); }
 
@@ -127,7 +127,7 @@ fn hypot_f32(a: f32, b: f32) -> f32 {
     return infinity_where_f32(isinf_f32(a) | isinf_f32(b), nan_where_f32(either_isnan_f32(a, b), root));
 }
 
-// Exact: long division of the significands, eight bits a turn, in at most 35 turns.
+// Exact: long division of the significands, eight bits at a time, in at most 35 iterations.
 fn fmod_f32(a: f32, b: f32) -> f32 {
     if (!isfinite_f32(a) | isnan_f32(b) | iszero_f32(b)) {
         return nan_f32();

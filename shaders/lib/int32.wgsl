@@ -53,7 +53,7 @@ fn pow_i32(a: i32, b: i32) -> i32 {
     return result;
 }
 
-// Euclid's algorithm, in at most 46 turns.
+// Euclid's algorithm, in at most 46 iterations.
 fn gcd_i32(a: i32, b: i32) -> i32 {
     var pair = vec2(u32(abs(a)), u32(abs(b)));
     while (pair.y != 0u) {

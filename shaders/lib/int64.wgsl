@@ -76,7 +76,7 @@ fn shift_right_i64(a: vec2<u32>, b: vec2<u32>) -> vec2<u32> {
     return select(fill, shifted_right_u64(a ^ fill, b.x) ^ fill, lt_u64(b, vec2(64u, 0u)));
 }
 
-// The quotient in xy and the remainder in zw. Long division takes one turn for each bit of the quotient.
+// The quotient in xy and the remainder in zw. Long division takes one iteration for each bit of the quotient.
 fn divided_u64(a: vec2<u32>, b: vec2<u32>) -> vec4<u32> {
     if ((a.y | b.y) == 0u) {
         let low = a.x / b.x;
@@ -124,7 +124,7 @@ fn pow_i64(a: vec2<u32>, b: vec2<u32>) -> vec2<u32> {
     return result;
 }
 
-// Euclid's algorithm, in about 250 turns at most, those of the divisions included.
+// Euclid's algorithm, in about 250 iterations at most, those of the divisions included.
 fn gcd_i64(a: vec2<u32>, b: vec2<u32>) -> vec2<u32> {
     var pair = vec4(abs_i64(a), abs_i64(b));
     while (bool_from_i64(pair.zw)) {

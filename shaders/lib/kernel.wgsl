@@ -7,19 +7,19 @@ fn flat_group(group: vec3<u32>, grid: vec3<u32>) -> u32 { return group.x + group
 
 fn ceil_div(top: u32, bottom: u32) -> u32 { return (top + bottom - 1u) / bottom; }
 
-// Which of a quad's four lanes are among the first `count`.
+// Which of a vec4's components are among the first `count`.
 fn quad_lanes(count: u32) -> vec4<bool> { return vec4(0u, 1u, 2u, 3u) < vec4(count); }
 
-// Lane i % 4. FXC would index a vector by a dot product, which spreads a NaN from any lane.
-fn lane_of(quad: vec4<f32>, i: u32) -> f32 {
-    let pair = select(quad.xy, quad.zw, (i & 2u) != 0u);
+// Component i % 4. FXC would index a vector by a dot product, which spreads a NaN from any component.
+fn lane_of(values: vec4<f32>, i: u32) -> f32 {
+    let pair = select(values.xy, values.zw, (i & 2u) != 0u);
     return select(pair.x, pair.y, (i & 1u) != 0u);
 }
 
-fn quad_sum(quad: vec4<f32>) -> f32 { return (quad.x + quad.y) + (quad.z + quad.w); }
+fn quad_sum(values: vec4<f32>) -> f32 { return (values.x + values.y) + (values.z + values.w); }
 
 // May drop a NaN.
-fn quad_max(quad: vec4<f32>) -> f32 { return max(max(quad.x, quad.y), max(quad.z, quad.w)); }
+fn quad_max(values: vec4<f32>) -> f32 { return max(max(values.x, values.y), max(values.z, values.w)); }
 
 // `top / bottom`, from the bits of the float 1 / bottom. Exact for a top below 2^21, and several times
 // quicker than an integer division, which no GPU has in hardware.
@@ -34,14 +34,14 @@ fn dot4_of_bytes(a: u32, b: u32) -> i32 {
 }
 
 // exp(x) for a softmax's weights, where x is at most about zero. The built-in is within 3 + 2|x| ULP, so it is
-// loose only for terms that weigh little. The test is on the bits, which keeps a NaN and drops a -inf.
+// inaccurate only for negligible terms. The test is on the bits, which keeps a NaN and drops a -inf.
 fn decay(x: vec4<f32>) -> vec4<f32> {
     let lowest = 0xc2ae0000u; // -87
     let vanishes = bitcast<vec4<u32>>(x) - lowest <= vec4(0xff800000u - lowest);
     return select(exp2(x * F32_LOG2_E), vec4(0.0), vanishes);
 }
 
-// Every kernel has its own, which reads a parameter: a zero that no compiler can see through.
+// An optimization barrier: a zero that no compiler can fold. Each kernel's own reads a parameter.
 fn unseen_zero() -> u32 { return 0u; }
 
 // A weighted sum over its weights' total, or zero where nothing had any weight.

@@ -1,11 +1,11 @@
 // Orthogonal polynomials at x, of the degree that is the whole part of n. A negative degree gives zero.
 
-// Keep in step with `_HIGHEST_DEGREE` in _ops/special/orthogonal.py, which refuses more.
+// Keep in step with `_HIGHEST_DEGREE` in wgpu_tensor/_ops/special/orthogonal.py, which refuses more.
 const HIGHEST_RECURRENCE_DEGREE = 8000.0f;
 
 fn of_valid_degree(n: f32, value: f32) -> f32 { return where_f32(lt_f32(-1.0, n), value, 0.0); }
 
-// T(n) and U(n - 1), which are the two parts of (x + sqrt(x^2 - 1))^n. Squaring takes at most 31 turns.
+// T(n) and U(n - 1), which are the two parts of (x + sqrt(x^2 - 1))^n. Squaring takes at most 31 iterations.
 fn chebyshev_pair(x: f32, n: f32) -> vec2<f32> {
     let degree = u32(clamp(n, 0.0, 0x1p31f));
     let square = (x - 1.0) * (x + 1.0);

@@ -1,4 +1,4 @@
-// Products of quads and of 4 x 4 blocks, as chains of multiply-adds with nothing left to add afterwards.
+// Products of vec4s and of 4 x 4 blocks, as chains of multiply-adds with nothing left to add afterwards.
 // A block is indexed by row.
 
 fn add_row_product(sums: vec4<f32>, a: vec4<f32>, b: mat4x4<f32>) -> vec4<f32> {

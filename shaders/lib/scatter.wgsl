@@ -1,8 +1,8 @@
 // Updates of one element that other threads may be updating too.
 // Assumes: the kernel binds `destination: array<atomic<u32>>`.
 
-// Swaps all the bits at once, so that of two racing writers one wins whole. Which one is not defined, so
-// a writer that sees the element change has lost and stops: however many meet, one write ends them all.
+// Replaces the masked bits atomically, so that racing writes never mix. Any writer may win, so one that sees
+// the element change gives up: a single successful write ends every contending loop.
 fn replace_bits(word: u32, mask: u32, bits: u32) {
     var seen = atomicLoad(&destination[word]);
     let original = seen & mask;
@@ -16,7 +16,7 @@ fn replace_bits(word: u32, mask: u32, bits: u32) {
 // `seed` must differ from that of every other update.
 fn accumulate_f32(position: u32, value: f32, seed: u32) {
     var seen = atomicLoad(&destination[position]);
-    // Of n rivals one succeeds a round, so trying until it works would cost n * n attempts.
+    // Of n contending threads one succeeds each round, so retrying until success would cost n * n attempts.
     for (var attempt = 0u; attempt < 2u; attempt++) {
         let sum = bitcast<u32>(bitcast<f32>(seen) + value);
         let swap = atomicCompareExchangeWeak(&destination[position], seen, sum);
@@ -28,7 +28,7 @@ fn accumulate_f32(position: u32, value: f32, seed: u32) {
 
 // The word and what the threads hold always add up to the total. On the toss of a coin, a thread either
 // takes the word's value and leaves it vacant, or swaps its own for it, and is done if it was vacant.
-// Every swap that follows a take, by any threads, ends one of them: n rivals need about 4 * n exchanges,
+// Every swap that follows a take, by any threads, ends one of them: n threads need about 4 * n exchanges,
 // and none waits for another.
 fn accumulate_by_exchange(position: u32, value: f32, seed: u32) {
     const VACANT = F32_SIGN_BIT; // -0, which alone leaves every sum as it is
@@ -40,7 +40,7 @@ fn accumulate_by_exchange(position: u32, value: f32, seed: u32) {
     }
 }
 
-// One to one, and neighbouring numbers give unrelated high bits.
+// A bijective hash, in which neighbouring numbers give unrelated high bits.
 fn scrambled(number: u32) -> u32 {
     const GOLDEN = 0x9e3779b9u; // 2^32 over the golden ratio
     let once = number * GOLDEN;

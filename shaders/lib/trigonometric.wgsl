@@ -14,23 +14,23 @@ fn two_over_pi_words(first: u32) -> vec4<u32> {
     return select(select(early, late, first >= 2u), high, first == 4u);
 }
 
-// Payne and Hanek's reduction. Earlier bits of 2 / pi add only whole turns to the product, and later
-// ones are too small to matter, so a window of 96 bits is enough.
+// Payne and Hanek's reduction. Earlier bits of 2 / pi add only whole revolutions to the product, and later
+// ones are too small to matter, so 96 bits are enough.
 fn quarter_turns_of_large(a: f32) -> vec2<f32> {
     let start = u32(last_place_f32(a) + 30);
     let words = two_over_pi_words(start >> 5u);
     let shift = start & 31u;
-    let window = (words.xyz << vec3(shift)) | ((words.yzw >> vec3(1u)) >> vec3(31u - shift));
+    let middle_bits = (words.xyz << vec3(shift)) | ((words.yzw >> vec3(1u)) >> vec3(31u - shift));
     let significand = significand_f32(a);
-    let outer = vec2(wide_product_u32(significand, window.z).y, significand * window.x);
-    let turns = add_i64(outer, wide_product_u32(significand, window.y)); // in units of 2^-64 turns
-    let offset = f32_from_i64(shifted_left_u64(turns, 2u)) * 0x1p-64f;
+    let outer = vec2(wide_product_u32(significand, middle_bits.z).y, significand * middle_bits.x);
+    let revolutions = add_i64(outer, wide_product_u32(significand, middle_bits.y)); // in units of 2^-64
+    let offset = f32_from_i64(shifted_left_u64(revolutions, 2u)) * 0x1p-64f;
     let half_pi = vec2(0x1.922p+0f, -4.454455e-6);
     let r = extended_rounded(extended_product(extended_split(offset), half_pi));
-    return vec2(r, f32((turns.y + 0x20000000u) >> 30u));
+    return vec2(r, f32((revolutions.y + 0x20000000u) >> 30u));
 }
 
-// (r, k) such that |x| = r + k * pi / 2 up to whole turns, with |r| at most about pi / 4.
+// (r, k) such that |x| = r + k * pi / 2 modulo 2 pi, with |r| at most about pi / 4.
 fn quarter_turns_of(x: f32) -> vec2<f32> {
     let a = abs_f32(x);
     if (a > 6400.0) {
@@ -52,10 +52,10 @@ fn sin_and_cos(x: f32) -> vec2<f32> {
     let quadrant = i32(reduced.y);
     let swapped = (quadrant & 1) != 0;
     let lower_half = ((quadrant & 2) != 0) != signbit_f32(x);
-    let turned_sine = negated_where_f32(lower_half, select(sine, cosine, swapped));
-    let turned_cosine = negated_where_f32(((quadrant + 1) & 2) != 0, select(cosine, sine, swapped));
+    let rotated_sine = negated_where_f32(lower_half, select(sine, cosine, swapped));
+    let rotated_cosine = negated_where_f32(((quadrant + 1) & 2) != 0, select(cosine, sine, swapped));
     let undefined = !isfinite_f32(x);
-    return vec2(nan_where_f32(undefined, turned_sine), nan_where_f32(undefined, turned_cosine));
+    return vec2(nan_where_f32(undefined, rotated_sine), nan_where_f32(undefined, rotated_cosine));
 }
 
 fn sin_f32(x: f32) -> f32 { return sin_and_cos(x).x; }

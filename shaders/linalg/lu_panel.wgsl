@@ -1,6 +1,6 @@
 // Gaussian elimination with partial pivoting: U, the multipliers below it, and a last column of pivots.
 // As in LAPACK, the first of equal candidates is chosen, and a zero pivot leaves its column as it is.
-// Dispatch and prelude: see panel.wgsl and team.wgsl; params.pivoting.
+// Dispatch and prelude: see panel.wgsl and reduce/lane_group.wgsl; params.pivoting.
 
 alias Elem = vec2<u32>; // a candidate: the bits of its magnitude, and its row
 
@@ -13,7 +13,7 @@ fn pivot_row(column: u32, thread: u32) -> u32 {
     for (var row = owned_from(column); row < params.rows; row += params.lanes) {
         best = fold(best, Elem(bitcast<u32>(magnitude(at(row, column))), row), 0u);
     }
-    let chosen = team_fold(best, thread, own_lane, 1u, 0u).y;
+    let chosen = lane_group_fold(best, thread, own_lane, 1u, 0u).y;
     return select(column, chosen, params.pivoting != 0u);
 }
 

@@ -1,11 +1,11 @@
-// What the kernels that factor a panel share. A team of params.lanes threads copies one matrix into `work`,
-// column-major, and factors it there. Each lane owns every params.lanes'th row.
-// Dispatch: one team for each matrix. Spare teams go through the same barriers, and write nothing.
-// Assumes:  few enough rows and columns for a thread's turns; see `tallest_panel`.
+// Shared by the kernels that factor a panel. A lane group of params.lanes threads copies one matrix into
+// `work`, column-major, and factors it there. Each lane owns every params.lanes'th row.
+// Dispatch: one lane group for each matrix. Spare ones go through the same barriers, and write nothing.
+// Assumes:  few enough rows and columns for a thread's limit on loop iterations; see `tallest_panel`.
 // Prelude:  alias Scalar; const THREADS; work; fn load_source, source_start;
 //           params.count, rows, columns, stored_columns, lanes, source_down, source_across.
 
-const COOPERATIVE = true; // for team.wgsl: on any adapter, one thread has too few turns for a panel
+const COOPERATIVE = true; // for reduce/lane_group.wgsl. Always, as a lone thread would loop too long.
 
 var<private> own_lane: u32;
 var<private> work_start: u32;
@@ -25,11 +25,11 @@ fn put(row: u32, column: u32, value: Scalar) {
 fn owned_from(row: u32) -> u32 { return row + ((own_lane - row) & (params.lanes - 1u)); }
 
 fn load_panel(workgroup: u32, thread: u32) {
-    let team = workgroup * (THREADS / params.lanes) + thread / params.lanes;
-    let panel = min(team, params.count - 1u);
+    let lane_group = workgroup * (THREADS / params.lanes) + thread / params.lanes;
+    let panel = min(lane_group, params.count - 1u);
     own_lane = thread % params.lanes;
     work_start = panel * params.rows * params.stored_columns;
-    is_spare = team >= params.count;
+    is_spare = lane_group >= params.count;
 
     let start = source_start(panel);
     for (var row = own_lane; row < params.rows; row += params.lanes) {

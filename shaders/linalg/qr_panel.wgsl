@@ -1,7 +1,7 @@
 // Householder QR: R, each reflector's vector v below it, and a last column of each reflector's tau.
 // A reflector is I - tau * v * adjoint(v), where v starts with an unstored 1. As in LAPACK, it takes a
 // column to the real multiple of the axis that lies farther from it, or is I if the column is on the axis.
-// Dispatch and prelude: see panel.wgsl and team.wgsl.
+// Dispatch and prelude: see panel.wgsl and reduce/lane_group.wgsl.
 
 alias Elem = vec2<f32>;
 const LARGEST = 0u;
@@ -20,7 +20,7 @@ fn make_reflector(corner: u32, thread: u32) -> Scalar {
     for (var row = owned_from(corner + 1u); row < params.rows; row += params.lanes) {
         off_axis = maximum_f32(off_axis, magnitude(at(row, corner)));
     }
-    off_axis = team_fold(Elem(off_axis, 0.0), thread, own_lane, 1u, LARGEST).x;
+    off_axis = lane_group_fold(Elem(off_axis, 0.0), thread, own_lane, 1u, LARGEST).x;
 
     // Scaled, so that the squares neither overflow nor vanish.
     let scale = maximum_f32(off_axis, magnitude(head));
@@ -30,7 +30,7 @@ fn make_reflector(corner: u32, thread: u32) -> Scalar {
         let scaled = vec2(div_f32(parts.x, scale), div_f32(parts.y, scale));
         squares += dot(scaled, scaled);
     }
-    let size = scale * sqrt_f32(team_fold(Elem(squares, 0.0), thread, own_lane, 1u, TOTAL).x);
+    let size = scale * sqrt_f32(lane_group_fold(Elem(squares, 0.0), thread, own_lane, 1u, TOTAL).x);
 
     var tau = Scalar();
     if !flushes_to_zero_f32(off_axis) {
@@ -64,7 +64,7 @@ fn main(
             for (var row = owned_from(corner); row < params.rows; row += params.lanes) {
                 share += times(conjugate(vector_at(row, corner)), at(row, column));
             }
-            let overlap = scalar_of(team_fold(parts_of(share), thread, own_lane, 1u, TOTAL));
+            let overlap = scalar_of(lane_group_fold(parts_of(share), thread, own_lane, 1u, TOTAL));
             let weight = times(conjugate(tau), overlap);
             for (var row = owned_from(corner); row < params.rows; row += params.lanes) {
                 put(row, column, at(row, column) - times(weight, vector_at(row, corner)));

@@ -14,8 +14,8 @@ fn main(
     }
     let pivots = (element / params.rows) * params.swaps;
     var source = element % params.rows;
-    for (var turn = 0u; turn < params.swaps; turn++) {
-        let row = select(params.swaps - 1u - turn, turn, params.undone != 0u);
+    for (var iteration = 0u; iteration < params.swaps; iteration++) {
+        let row = select(params.swaps - 1u - iteration, iteration, params.undone != 0u);
         let other = bitcast<u32>(load_pivot(pivots + row)) - 1u;
         source = select(select(source, row, source == other), other, source == row);
     }

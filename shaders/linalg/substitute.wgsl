@@ -1,10 +1,12 @@
 // Solves A * X = B for a small triangular A, by forward or back substitution. X is row-major, in `work`.
 // Dispatch: one thread for each column of each X.
-// Assumes:  few enough rows for a thread's turns, which are half their square.
+// Assumes:  rows * rows / 2 is within a thread's limit on loop iterations.
 // Prelude:  alias Scalar; const THREADS; work; fn load_triangle, triangle_start, load_right, right_start;
 //           params.count, rows, columns, upper, unit, and the strides triangle_down... right_across.
 
-fn row_solved_in(turn: u32) -> u32 { return select(turn, params.rows - 1u - turn, params.upper != 0u); }
+fn row_solved_in(iteration: u32) -> u32 {
+    return select(iteration, params.rows - 1u - iteration, params.upper != 0u);
+}
 
 @compute @workgroup_size(THREADS)
 fn main(
@@ -22,11 +24,11 @@ fn main(
     let right = right_start(system) + column * params.right_across;
     let solution = system * params.rows * params.columns + column;
 
-    for (var turn = 0u; turn < params.rows; turn++) {
-        let row = row_solved_in(turn);
+    for (var iteration = 0u; iteration < params.rows; iteration++) {
+        let row = row_solved_in(iteration);
         let coefficients = triangle + row * params.triangle_down;
         var known = Scalar();
-        for (var earlier = 0u; earlier < turn; earlier++) {
+        for (var earlier = 0u; earlier < iteration; earlier++) {
             let solved = row_solved_in(earlier);
             let coefficient = load_triangle(coefficients + solved * params.triangle_across);
             known += times(coefficient, bitcast<Scalar>(work[solution + solved * params.columns]));

@@ -1,23 +1,24 @@
 // Matrix product through tiles of A and B in workgroup memory, so that a GPU reads each element once
-// for a whole workgroup, with neighbouring threads reading neighbouring words.
-// Each quad is staged as it was read, along k or across it. Threads take the quads back as 4 x 4 blocks,
+// for a whole workgroup, with coalesced reads.
+// Each vec4 is staged as it was read, along k or across it. Threads take the vec4s back as 4 x 4 blocks,
 // so every layout costs the same, and every access to workgroup memory is a whole vector.
-// Dispatch: see matmul_operands.wgsl. DOWN x ACROSS threads each hold ROW_QUADS x COLUMN_QUADS blocks
+// Dispatch: see matmul_operands.wgsl. DOWN x ACROSS threads each hold ROW_VEC4S x COLUMN_VEC4S blocks
 //           of sums, and go DEPTH values of k at a time.
-// Prelude:  const THREADS, DOWN, ACROSS, ROW_QUADS, COLUMN_QUADS, BLOCKS (their product), DEPTH_QUADS;
-//           A_TURNS, B_TURNS * B_SPAN: the quads that a thread stages, B_SPAN of them from one column;
-//           PADDING: 1 spreads a line's writes over the memory's banks, where there is room for it.
+// Prelude:  const THREADS, DOWN, ACROSS, ROW_VEC4S, COLUMN_VEC4S, BLOCKS (their product), DEPTH_VEC4S;
+//           A_ITERATIONS, B_ITERATIONS * B_SPAN: the vec4s that a thread stages, B_SPAN of them from one
+//           column;
+//           PADDING: 1 avoids bank conflicts in a line's writes, where there is room for it.
 
-const DEPTH = 4u * DEPTH_QUADS;
-const A_WIDTH = DOWN * ROW_QUADS; // in quads
-const B_WIDTH = ACROSS * COLUMN_QUADS;
+const DEPTH = 4u * DEPTH_VEC4S;
+const A_WIDTH = DOWN * ROW_VEC4S; // in vec4s
+const B_WIDTH = ACROSS * COLUMN_VEC4S;
 
 var<workgroup> a_tile: array<vec4<f32>, DEPTH * (A_WIDTH + PADDING)>;
 var<workgroup> b_tile: array<vec4<f32>, DEPTH * (B_WIDTH + PADDING)>;
 
-// Where quad `i` of a block lies. The block is at `depth` along k and at `side` across it, both in quads.
+// Where vec4 `i` of a block lies. The block is at `depth` along k and at `side` across it, both in vec4s.
 fn slot(depth: u32, side: u32, i: u32, width: u32, along_k: bool) -> u32 {
-    return select(4u * depth + i, i * DEPTH_QUADS + depth, along_k) * (width + PADDING) + side;
+    return select(4u * depth + i, i * DEPTH_VEC4S + depth, along_k) * (width + PADDING) + side;
 }
 
 struct Origin {
@@ -26,33 +27,33 @@ struct Origin {
     slot: u32,
 }
 
-// Of the quad that comes `index`th in memory.
+// The origin of the vec4 that comes `index`th in memory.
 fn origin(index: u32, width: u32, along_k: bool) -> Origin {
     if along_k {
-        let depth = index % DEPTH_QUADS;
-        let side = index / DEPTH_QUADS;
+        let depth = index % DEPTH_VEC4S;
+        let side = index / DEPTH_VEC4S;
         return Origin(4u * depth, side, slot(depth, side / 4u, side % 4u, width, true));
     }
     let k = index / width;
     return Origin(k, 4u * (index % width), k * (width + PADDING) + index % width);
 }
 
-// A turn moves a thread on by a constant, which spares the compiler an address for each.
-fn after_turns(first: Origin, quads: u32, width: u32, along_k: bool) -> Origin {
-    let step = origin(quads, width, along_k);
+// Each staging iteration adds a constant to the thread's first origin, so no address is computed anew.
+fn advanced(first: Origin, vec4s: u32, width: u32, along_k: bool) -> Origin {
+    let step = origin(vec4s, width, along_k);
     return Origin(first.k + step.k, first.side + step.side, first.slot + step.slot);
 }
 
 fn stage(tile: Tile, k: u32, thread: u32) {
-    for (var turn = 0u; turn < A_TURNS; turn++) { // unroll
-        let at = after_turns(origin(thread, A_WIDTH, A_ALONG_K), THREADS * turn, A_WIDTH, A_ALONG_K);
-        a_tile[at.slot] = a_quad(tile, tile.row + at.side, k + at.k);
+    for (var iteration = 0u; iteration < A_ITERATIONS; iteration++) { // unroll
+        let at = advanced(origin(thread, A_WIDTH, A_ALONG_K), THREADS * iteration, A_WIDTH, A_ALONG_K);
+        a_tile[at.slot] = a_vec4(tile, tile.row + at.side, k + at.k);
     }
-    for (var turn = 0u; turn < B_TURNS; turn++) { // unroll
+    for (var iteration = 0u; iteration < B_ITERATIONS; iteration++) { // unroll
         let first = origin(B_SPAN * thread, B_WIDTH, B_ALONG_K);
-        let at = after_turns(first, B_SPAN * THREADS * turn, B_WIDTH, B_ALONG_K);
+        let at = advanced(first, B_SPAN * THREADS * iteration, B_WIDTH, B_ALONG_K);
         for (var skip = 0u; skip < B_SPAN; skip++) { // unroll
-            b_tile[at.slot + skip * (B_WIDTH + PADDING)] = b_quad(tile, k + at.k, tile.column + at.side, skip);
+            b_tile[at.slot + skip * (B_WIDTH + PADDING)] = b_vec4(tile, k + at.k, tile.column + at.side, skip);
         }
     }
 }
@@ -83,7 +84,7 @@ fn main(
         return;
     }
     let tile = find_tile(flat_group(group, grid), 4u * A_WIDTH, 4u * B_WIDTH);
-    // The mask changes nothing, but shows a compiler that no index needs a bounds check.
+    // The `&` changes nothing, but shows a compiler that no index needs a bounds check.
     let down = (thread / ACROSS) & (DOWN - 1u);
     let across = thread % ACROSS;
 
@@ -91,30 +92,30 @@ fn main(
     for (var k = tile.k_start; k < tile.k_end; k += DEPTH) {
         stage(tile, k, thread);
         workgroupBarrier();
-        for (var depth = 0u; depth < DEPTH_QUADS; depth++) { // unroll
-            var a: array<mat4x4<f32>, ROW_QUADS>;
-            for (var r = 0u; r < ROW_QUADS; r++) { // unroll
+        for (var depth = 0u; depth < DEPTH_VEC4S; depth++) { // unroll
+            var a: array<mat4x4<f32>, ROW_VEC4S>;
+            for (var r = 0u; r < ROW_VEC4S; r++) { // unroll
                 a[r] = a_block(depth, down + DOWN * r);
             }
-            for (var c = 0u; c < COLUMN_QUADS; c++) { // unroll
+            for (var c = 0u; c < COLUMN_VEC4S; c++) { // unroll
                 let b = b_block(depth, across + ACROSS * c);
-                for (var r = 0u; r < ROW_QUADS; r++) { // unroll
-                    sums[r * COLUMN_QUADS + c] = add_block_product(sums[r * COLUMN_QUADS + c], a[r], b);
+                for (var r = 0u; r < ROW_VEC4S; r++) { // unroll
+                    sums[r * COLUMN_VEC4S + c] = add_block_product(sums[r * COLUMN_VEC4S + c], a[r], b);
                 }
             }
         }
         workgroupBarrier();
     }
 
-    // The top row is stored and the rest move up. Unrolled stores would each inline the epilogue, and a
-    // variable index would move the sums out of registers.
-    for (var i = 0u; i < 4u * ROW_QUADS; i++) {
+    // Each iteration stores the top row and rotates the rest. Unrolled stores would each inline the epilogue,
+    // and a variable index would move the sums out of registers.
+    for (var i = 0u; i < 4u * ROW_VEC4S; i++) {
         let row = tile.row + 4u * (down + DOWN * (i / 4u)) + i % 4u;
-        for (var c = 0u; c < COLUMN_QUADS; c++) { // unroll
-            store_quad(tile, row, tile.column + 4u * (across + ACROSS * c), sums[c][0]);
+        for (var c = 0u; c < COLUMN_VEC4S; c++) { // unroll
+            store_vec4(tile, row, tile.column + 4u * (across + ACROSS * c), sums[c][0]);
         }
         for (var b = 0u; b < BLOCKS; b++) { // unroll
-            sums[b] = mat4x4(sums[b][1], sums[b][2], sums[b][3], sums[(b + COLUMN_QUADS) % BLOCKS][0]);
+            sums[b] = mat4x4(sums[b][1], sums[b][2], sums[b][3], sums[(b + COLUMN_VEC4S) % BLOCKS][0]);
         }
     }
 }

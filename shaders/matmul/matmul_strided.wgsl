@@ -1,7 +1,7 @@
 // B for the matmul kernels when it is a plain matrix, at any strides.
 // Prelude:  see matmul_operands.wgsl; fn load_b; params.b_k_stride, b_column_stride.
 
-fn b_quad(tile: Tile, k: u32, column: u32, skip: u32) -> vec4<f32> {
+fn b_vec4(tile: Tile, k: u32, column: u32, skip: u32) -> vec4<f32> {
     let inside = min(column, params.n - 1u);
     if B_ALONG_K {
         let line = tile.b + inside * params.b_column_stride;

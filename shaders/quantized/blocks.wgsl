@@ -1,12 +1,12 @@
-// Decodes quantized weights where they lie. A block holds one run of 32 weights, or eight in the K formats.
-// A run has two halves of four quads. Each format gives a quad's codes, and its half's `Levels`.
+// Decodes quantized weights straight from their blocks. A block holds one run of 32 weights, or eight in the
+// K formats. A run has two halves of four vec4s. Each format gives a vec4's codes, and its half's `Levels`.
 // Assumes:  blocks start at even addresses, and at multiples of 4 if that divides their size.
 // Prelude:  fn row_start(is_twin, row), in bytes; fn block_word(is_twin, first, i): word first + i;
 //           const BLOCK_BYTES, BLOCK_RUNS; fn codes, levels, which call a format's own below;
 //           const RUNS: how many a kernel takes at a time, 1, 2 or 4. Several start on a word, and in
 //           the K formats they are one side of a block.
 
-// What a compiler can know of a run is a field of its own, so that it becomes a constant.
+// The parts of a run's address are separate fields, so that those known at compile time fold to constants.
 struct Run {
     is_twin: bool, // whether it is in the second of two matrices
     word: u32,     // where its block starts,
@@ -42,18 +42,18 @@ fn run_after(first: Run, count: u32) -> Run {
     return Run(first.is_twin, first.word + bytes / 4u, first.skew + bytes % 4u, 0u, 0u);
 }
 
-// The four weights that are `skip` quads past `column`, and in the same half of a run.
-fn weight_quad(row: u32, column: u32, skip: u32) -> vec4<f32> {
+// The four weights that are `skip` vec4s past `column`, and in the same half of a run.
+fn weight_vec4(row: u32, column: u32, skip: u32) -> vec4<f32> {
     let run = find_run(false, row_start(false, row), column / 32u);
     let half = (column / 16u) % 2u;
     let own = levels(run, half);
     return (own.scale * own.gain) * (codes(run, half, (column / 4u) % 4u + skip) - own.zero) + own.offset;
 }
 
-// The same, with a multiple of 16 bytes counted as part of the block's address.
+// The same run, with a multiple of 16 bytes counted as part of the block's address.
 fn moved(run: Run, bytes: u32) -> Run { return Run(run.is_twin, run.word + bytes / 4u, run.skew, run.side, run.place); }
 
-// Word `index` of those from a byte of the block, which may straddle two of the buffer's.
+// The `index`th word from offset `byte` in the block. It may straddle two words of the buffer.
 fn word_at(run: Run, byte: u32, index: u32) -> u32 {
     let start = run.skew + byte % 4u;
     let at = run.word + start / 4u;
@@ -61,7 +61,7 @@ fn word_at(run: Run, byte: u32, index: u32) -> u32 {
     if BLOCK_BYTES % 4u == 0u {
         return first;
     }
-    // The next word is the next quad's too, so it costs no load. But there may be none after a block's last.
+    // The next word is the next vec4's too, so it costs no load. But there may be none after a block's last.
     let straddles = start % 4u != 0u;
     let is_last = BLOCK_RUNS == 1u && byte + 4u * index + 4u == BLOCK_BYTES;
     let second = block_word(run.is_twin, at, byte / 4u + index + u32(straddles || !is_last));
@@ -86,21 +86,29 @@ fn nibbles_in_place(word: u32, high: u32) -> vec4<f32> { return bytes_of(word & 
 fn nibble_gain(high: u32) -> f32 { return select(1.0, 0.0625, high == 1u); }
 
 // A word with every code's fifth bit, then 16 bytes with the first half's codes in their low nibbles.
-fn five_bit_codes(run: Run, byte: u32, half: u32, quad: u32) -> vec4<f32> {
-    let fifth = (word_at(run, byte, 0u) >> (16u * half + 4u * quad)) & 15u;
-    return bytes_of(nibbles(word_at(run, byte, 1u + quad), half) | (((fifth * 0x204081u) << 4u) & 0x10101010u));
+fn five_bit_codes(run: Run, byte: u32, half: u32, vec_index: u32) -> vec4<f32> {
+    let fifth = (word_at(run, byte, 0u) >> (16u * half + 4u * vec_index)) & 15u;
+    return bytes_of(nibbles(word_at(run, byte, 1u + vec_index), half) | (((fifth * 0x204081u) << 4u) & 0x10101010u));
 }
 
 // The _0 formats start with a float16 scale, and the _1 formats with a scale and an offset.
 
-fn codes_q4_0(run: Run, half: u32, quad: u32) -> vec4<f32> { return nibbles_in_place(word_at(run, 2u, quad), half); }
-fn codes_q4_1(run: Run, half: u32, quad: u32) -> vec4<f32> { return nibbles_in_place(word_at(run, 4u, quad), half); }
-fn codes_q5_0(run: Run, half: u32, quad: u32) -> vec4<f32> { return five_bit_codes(run, 2u, half, quad); }
-fn codes_q5_1(run: Run, half: u32, quad: u32) -> vec4<f32> { return five_bit_codes(run, 4u, half, quad); }
+fn codes_q4_0(run: Run, half: u32, vec_index: u32) -> vec4<f32> {
+    return nibbles_in_place(word_at(run, 2u, vec_index), half);
+}
+fn codes_q4_1(run: Run, half: u32, vec_index: u32) -> vec4<f32> {
+    return nibbles_in_place(word_at(run, 4u, vec_index), half);
+}
+fn codes_q5_0(run: Run, half: u32, vec_index: u32) -> vec4<f32> {
+    return five_bit_codes(run, 2u, half, vec_index);
+}
+fn codes_q5_1(run: Run, half: u32, vec_index: u32) -> vec4<f32> {
+    return five_bit_codes(run, 4u, half, vec_index);
+}
 
 // Made unsigned, which more GPUs convert in one instruction.
-fn codes_q8_0(run: Run, half: u32, quad: u32) -> vec4<f32> {
-    return bytes_of(word_at(run, 2u, 4u * half + quad) ^ 0x80808080u);
+fn codes_q8_0(run: Run, half: u32, vec_index: u32) -> vec4<f32> {
+    return bytes_of(word_at(run, 2u, 4u * half + vec_index) ^ 0x80808080u);
 }
 
 fn levels_q4_0(run: Run, half: u32) -> Levels {
@@ -129,24 +137,24 @@ fn levels_q4_k(run: Run, half: u32) -> Levels {
 }
 
 // From `byte` on, each 32 bytes hold two runs.
-fn paired_word(run: Run, byte: u32, half: u32, quad: u32) -> u32 {
-    return word_at(moved(run, 64u * run.side), byte, 8u * (run.place / 2u) + 4u * half + quad);
+fn paired_word(run: Run, byte: u32, half: u32, vec_index: u32) -> u32 {
+    return word_at(moved(run, 64u * run.side), byte, 8u * (run.place / 2u) + 4u * half + vec_index);
 }
 
-fn codes_q4_k(run: Run, half: u32, quad: u32) -> vec4<f32> {
-    return nibbles_in_place(paired_word(run, 16u, half, quad), run.place % 2u);
+fn codes_q4_k(run: Run, half: u32, vec_index: u32) -> vec4<f32> {
+    return nibbles_in_place(paired_word(run, 16u, half, vec_index), run.place % 2u);
 }
 
 // Before those, 32 bytes have one bit for each run.
-fn codes_q5_k(run: Run, half: u32, quad: u32) -> vec4<f32> {
-    let fifth = (word_at(run, 16u, 4u * half + quad) >> (4u * run.side + run.place)) & 0x01010101u;
-    return bytes_of(nibbles(paired_word(run, 48u, half, quad), run.place % 2u) | (fifth << 4u));
+fn codes_q5_k(run: Run, half: u32, vec_index: u32) -> vec4<f32> {
+    let fifth = (word_at(run, 16u, 4u * half + vec_index) >> (4u * run.side + run.place)) & 0x01010101u;
+    return bytes_of(nibbles(paired_word(run, 48u, half, vec_index), run.place % 2u) | (fifth << 4u));
 }
 
 // 128 bytes of low nibbles, 64 of high pairs of bits, an int8 gain for each half, and a float16 scale.
-fn codes_q6_k(run: Run, half: u32, quad: u32) -> vec4<f32> {
-    let low = word_at(moved(run, 64u * run.side), 0u, 8u * (run.place % 2u) + 4u * half + quad);
-    let high = word_at(moved(run, 32u * run.side), 128u, 4u * half + quad) >> (2u * run.place);
+fn codes_q6_k(run: Run, half: u32, vec_index: u32) -> vec4<f32> {
+    let low = word_at(moved(run, 64u * run.side), 0u, 8u * (run.place % 2u) + 4u * half + vec_index);
+    let high = word_at(moved(run, 32u * run.side), 128u, 4u * half + vec_index) >> (2u * run.place);
     return bytes_of(nibbles(low, run.place / 2u) | ((high & 0x03030303u) << 4u));
 }
 
@@ -157,8 +165,12 @@ fn levels_q6_k(run: Run, half: u32) -> Levels {
 
 // The wide formats start with a float32 scale and zero point.
 
-fn codes_wide_4(run: Run, half: u32, quad: u32) -> vec4<f32> { return bytes_of(nibbles(word_at(run, 8u, quad), half)); }
-fn codes_wide_8(run: Run, half: u32, quad: u32) -> vec4<f32> { return bytes_of(word_at(run, 8u, 4u * half + quad)); }
+fn codes_wide_4(run: Run, half: u32, vec_index: u32) -> vec4<f32> {
+    return bytes_of(nibbles(word_at(run, 8u, vec_index), half));
+}
+fn codes_wide_8(run: Run, half: u32, vec_index: u32) -> vec4<f32> {
+    return bytes_of(word_at(run, 8u, 4u * half + vec_index));
+}
 
 fn levels_wide_4(run: Run, half: u32) -> Levels { return levels_wide_8(run, half); }
 

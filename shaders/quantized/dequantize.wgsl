@@ -1,6 +1,6 @@
 // Expands quantized rows to float32.
 // Dispatch: one thread for each four weights.
-// Prelude:  const THREADS; params.quads, row_quads; fn store; see also blocks.wgsl.
+// Prelude:  const THREADS; params.vec4s, row_vec4s; fn store; see also blocks.wgsl.
 
 @compute @workgroup_size(THREADS)
 fn main(
@@ -9,7 +9,7 @@ fn main(
     @builtin(local_invocation_index) thread: u32,
 ) {
     let i = flat_group(group, grid) * THREADS + thread;
-    if i < params.quads {
-        store(4u * i, 4u, weight_quad(i / params.row_quads, 4u * (i % params.row_quads), 0u));
+    if i < params.vec4s {
+        store(4u * i, 4u, weight_vec4(i / params.row_vec4s, 4u * (i % params.row_vec4s), 0u));
     }
 }

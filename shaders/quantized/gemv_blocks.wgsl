@@ -1,22 +1,23 @@
-// A step of gemv.wgsl over quantized weights: RUNS runs of each column. The rows meet the bare
+// A step of matmul/gemv.wgsl over quantized weights: RUNS runs of each column. The rows multiply the raw
 // codes, and the levels are applied once, to those sums:
 //     sum(x * weight) = scale * gain * (sum(x * code) - zero * sum(x)) + offset * sum(x)
 // Prelude:  see blocks.wgsl.
 
-// Of four neighbouring columns.
+// One run from each of four neighbouring columns.
 struct Runs { x: Run, y: Run, z: Run, w: Run }
 
 fn b_matrix(matrix: u32) -> u32 { return 0u; }
 
 fn column_start(tile: Tile, is_twin: bool, column: u32) -> u32 { return row_start(is_twin, column); }
 
-fn code_block(runs: Runs, half: u32, quad: u32) -> mat4x4<f32> {
+fn code_block(runs: Runs, half: u32, vec_index: u32) -> mat4x4<f32> {
     return transpose(mat4x4(
-        codes(runs.x, half, quad), codes(runs.y, half, quad), codes(runs.z, half, quad), codes(runs.w, half, quad),
+        codes(runs.x, half, vec_index), codes(runs.y, half, vec_index),
+        codes(runs.z, half, vec_index), codes(runs.w, half, vec_index),
     ));
 }
 
-fn level_quad(run: Run, half: u32) -> vec4<f32> {
+fn level_vec4(run: Run, half: u32) -> vec4<f32> {
     let own = levels(run, half);
     return vec4(own.scale, own.gain, own.zero, own.offset);
 }
@@ -24,21 +25,21 @@ fn level_quad(run: Run, half: u32) -> vec4<f32> {
 // The columns' scales, then their gains, zeros and offsets.
 fn level_block(runs: Runs, half: u32) -> mat4x4<f32> {
     return transpose(mat4x4(
-        level_quad(runs.x, half), level_quad(runs.y, half), level_quad(runs.z, half), level_quad(runs.w, half),
+        level_vec4(runs.x, half), level_vec4(runs.y, half), level_vec4(runs.z, half), level_vec4(runs.w, half),
     ));
 }
 
-// The runs meet the rows from their quad `first`.
+// Adds the runs' products with the rows, starting at the rows' vec4 number `first`.
 fn add_run(before: Rows, tile: Tile, runs: Runs, first: u32) -> Rows {
     var unscaled: Rows;
     var totals: array<f32, ROWS>;
     for (var half = 0u; half < 2u; half++) { // unroll
         var products: Rows;
         var half_totals: Rows;
-        for (var quad = 0u; quad < 4u; quad++) { // unroll
-            let b = code_block(runs, half, quad);
+        for (var vec_index = 0u; vec_index < 4u; vec_index++) { // unroll
+            let b = code_block(runs, half, vec_index);
             for (var r = 0u; r < ROWS; r++) { // unroll
-                let a = load_a(a_row(tile, r), params.a_k_stride, params.k, first + (4u * half + quad));
+                let a = load_a(a_row(tile, r), params.a_k_stride, params.k, first + (4u * half + vec_index));
                 products[r] = add_row_product(products[r], a, b);
                 half_totals[r] += a;
             }

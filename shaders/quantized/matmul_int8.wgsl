@@ -1,7 +1,8 @@
 // A [m, k] times the transpose of B [n, k], both int8, in int32. Four codes stay packed in each word.
 // Dispatch: one thread for each ROWS x 4 results; a workgroup is DOWN x ACROSS threads.
 // Assumes:  both are row-major, and k is a multiple of 16.
-// Prelude:  const ROWS, DOWN, ACROSS; fn a_words, b_words, dot4, store; params.m, n, turns (k / 16), groups.
+// Prelude:  const ROWS, DOWN, ACROSS; fn a_words, b_words, dot4, store; params.m, n, iterations (k / 16),
+//           groups.
 
 fn dot16(a: vec4<u32>, b: vec4<u32>) -> i32 {
     return (dot4(a.x, b.x) + dot4(a.y, b.y)) + (dot4(a.z, b.z) + dot4(a.w, b.w));
@@ -23,25 +24,25 @@ fn main(
 
     // Past the last row or column the edge is read again, for results that are never stored.
     var sums: array<vec4<i32>, ROWS>;
-    for (var turn = 0u; turn < params.turns; turn++) {
+    for (var iteration = 0u; iteration < params.iterations; iteration++) {
         var b: array<vec4<u32>, 4>;
         for (var i = 0u; i < 4u; i++) { // unroll
-            b[i] = b_words(min(column + i, params.n - 1u) * params.turns + turn);
+            b[i] = b_words(min(column + i, params.n - 1u) * params.iterations + iteration);
         }
         for (var r = 0u; r < ROWS; r++) { // unroll
-            let a = a_words(min(row + r, params.m - 1u) * params.turns + turn);
+            let a = a_words(min(row + r, params.m - 1u) * params.iterations + iteration);
             sums[r] += vec4(dot16(a, b[0]), dot16(a, b[1]), dot16(a, b[2]), dot16(a, b[3]));
         }
     }
 
-    var finished: array<vec4<i32>, ROWS>; // see matmul_registers.wgsl
+    var finished: array<vec4<i32>, ROWS>; // see matmul/matmul_registers.wgsl
     for (var r = 0u; r < ROWS; r++) { // unroll
         finished[r] = sums[r];
     }
     for (var r = 0u; r < ROWS; r++) {
-        let quad = finished[r];
+        let values = finished[r];
         if row + r < params.m && column < params.n {
-            store((row + r) * params.n + column, params.n - column, array(quad.x, quad.y, quad.z, quad.w));
+            store((row + r) * params.n + column, params.n - column, array(values.x, values.y, values.z, values.w));
         }
     }
 }

@@ -1,7 +1,7 @@
 // Folds the middle axis of [outer, length, inner] in pieces, giving [outer, pieces, inner].
-// Dispatch: one team (team.wgsl) for each four columns of a piece. Neighbouring threads take
-//           neighbouring columns, and a team's lanes stride down them.
-// Prelude:  alias Elem (what is folded), Quad, Results (what `store` takes); fn encode, decode (to and from
+// Dispatch: one lane group (lane_group.wgsl) for each four columns of a piece. Neighbouring threads take
+//           neighbouring columns, and a lane group's lanes stride down them.
+// Prelude:  alias Elem (what is folded), Vec4, Results (what `store` takes); fn encode, decode (to and from
 //           Elem), identity, combine, load, store; params.tasks, pieces, piece, length, inner.
 
 // Summing in blocks keeps rounding errors from growing with the length.
@@ -17,17 +17,17 @@ fn main(
 ) {
     let lanes = params.lanes;
     let inner = params.inner;
-    let teams = THREADS / lanes;
-    let lane = thread / teams;
-    let task = flat_group(group, grid) * teams + (thread & (teams - 1u));
-    let quads = ceil_div(inner, 4u);
-    let column = 4u * (task % quads);
-    let result_row = task / quads;
+    let lane_groups = THREADS / lanes;
+    let lane = thread / lane_groups;
+    let task = flat_group(group, grid) * lane_groups + (thread & (lane_groups - 1u));
+    let vec4s = ceil_div(inner, 4u);
+    let column = 4u * (task % vec4s);
+    let result_row = task / vec4s;
     let start = (result_row % params.pieces) * params.piece;
     let first = ((result_row / params.pieces) * params.length + start) * inner + column;
     let count = select(0u, min(params.piece, params.length - start), task < params.tasks);
 
-    var nothing: Quad;
+    var nothing: Vec4;
     for (var k = 0u; k < 4u; k++) { // unroll
         nothing[k] = identity();
     }
@@ -47,7 +47,7 @@ fn main(
     }
     var results: Results;
     for (var k = 0u; k < 4u; k++) { // unroll
-        results[k] = decode(team_fold(total[k], thread, lane, teams, 0u));
+        results[k] = decode(lane_group_fold(total[k], thread, lane, lane_groups, 0u));
     }
     if lane == 0u && task < params.tasks {
         store(result_row * inner + column, inner - column, results);

@@ -1,6 +1,6 @@
 // Folds pieces of rows: result[row, piece] combines up to params.piece elements of that row.
-// Dispatch: one team (team.wgsl) for each result; its lanes stride along the row.
-// Prelude:  alias Elem (what is folded), Quad; fn encode, decode (to and from Elem), identity, combine, load,
+// Dispatch: one lane group (lane_group.wgsl) for each result; its lanes stride along the row.
+// Prelude:  alias Elem (what is folded), Vec4; fn encode, decode (to and from Elem), identity, combine, load,
 //           store_one; params.tasks, pieces, piece, length.
 
 // Summing in blocks keeps rounding errors from growing with the length.
@@ -27,16 +27,16 @@ fn main(
         var partial = identity();
         for (var i = block; i < end; i += 4u * lanes) {
             let loaded = load(first + i, count - i);
-            var quad: Quad;
+            var values: Vec4;
             for (var k = 0u; k < 4u; k++) { // unroll
-                quad[k] = encode(loaded[k]);
-                if RAGGED && i + k >= count { quad[k] = identity(); }
+                values[k] = encode(loaded[k]);
+                if RAGGED && i + k >= count { values[k] = identity(); }
             }
-            partial = combine(partial, combine(combine(quad[0], quad[1]), combine(quad[2], quad[3])));
+            partial = combine(partial, combine(combine(values[0], values[1]), combine(values[2], values[3])));
         }
         total = combine(total, partial);
     }
-    total = team_fold(total, thread, lane, 1u, 0u);
+    total = lane_group_fold(total, thread, lane, 1u, 0u);
     if lane == 0u && result < params.tasks {
         store_one(result, decode(total));
     }

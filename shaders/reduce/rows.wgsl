@@ -1,27 +1,27 @@
 // What softmax.wgsl and normalize.wgsl share with the kernels that run them: rows_whole.wgsl and
-// rows_split.wgsl. A team (team.wgsl) has a span of a row, and its lanes stride along it in quads.
-// Prelude:  const RAGGED (whether a row may end inside a quad).
-// Kernel:   const EMPTY_SUMMARY, and three functions, of which the first two give a whole team one result:
+// rows_split.wgsl. A lane group (lane_group.wgsl) takes a span of a row, and strides along it in vec4s.
+// Prelude:  const RAGGED (whether a row may end inside a vec4).
+// Kernel:   const EMPTY_SUMMARY, and three functions, of which the first two give every lane the same result:
 //           fn summarize(span) -> vec4<f32>, the statistics of the span;
-//           fn merge(span, own: vec4<f32>) -> vec4<f32>, the statistics of all the team's, put together;
+//           fn merge(span, own: vec4<f32>) -> vec4<f32>, the statistics of all its lanes, combined;
 //           fn finish(span, summary: vec4<f32>), which stores the span, given the statistics of its row.
 
 struct Span {
     first: u32,  // the flat index of its first element
-    length: u32, // zero for a team past the last row, which must still reach the barriers
+    length: u32, // zero for a lane group past the last row, which must still reach the barriers
     start: u32,  // where this thread starts,
     step: u32,   // and how far it strides
     thread: u32,
 }
 
 fn span_fold(span: Span, value: f32, stage: u32) -> f32 {
-    return team_fold(value, span.thread, span.start / 4u, 1u, stage);
+    return lane_group_fold(value, span.thread, span.start / 4u, 1u, stage);
 }
 
-// The quad that starts at `i` in the span.
+// The vec4 that starts at `i` in the span.
 fn span_load(span: Span, i: u32) -> vec4<f32> { return load(span.first + i, span.length - i); }
 
-// `quad`, which starts at `i` in the span, with zeros in the lanes past the span's end.
-fn within(span: Span, i: u32, quad: vec4<f32>) -> vec4<f32> {
-    return select(vec4(0.0), quad, quad_lanes(select(4u, span.length - i, RAGGED)));
+// `values`, which start at `i` in the span, with zeros past the span's end.
+fn within(span: Span, i: u32, values: vec4<f32>) -> vec4<f32> {
+    return select(vec4(0.0), values, quad_lanes(select(4u, span.length - i, RAGGED)));
 }

@@ -1,6 +1,6 @@
 // Runs a row kernel (rows.wgsl) over [rows, length] in two passes, for rows too few to fill a device.
 // The FIRST stores a summary of each piece. In the second, every piece merges those of its row for itself.
-// Dispatch: one workgroup, which is one team, for each piece.
+// Dispatch: one workgroup, which is one lane group, for each piece.
 // Assumes:  a row has at most THREADS pieces, and 4 divides params.piece.
 // Prelude:  const FIRST; fn store (of summaries, in the FIRST pass), load_statistic (a word of them);
 //           params.rows, length, pieces, piece.

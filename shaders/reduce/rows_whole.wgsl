@@ -1,5 +1,5 @@
 // Runs a row kernel (rows.wgsl) over [rows, length] in one pass.
-// Dispatch: one team for each row.
+// Dispatch: one lane group for each row.
 // Prelude:  params.rows, length, lanes.
 
 @compute @workgroup_size(THREADS)

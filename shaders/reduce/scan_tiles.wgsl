@@ -1,16 +1,16 @@
-// Running sums along the rows of [rows, length], with neighbouring threads on neighbouring quads.
-// Dispatch: a team of params.lanes threads (a power of two) for each piece of each row. It goes through
-//           the piece a tile at a time, one quad to a thread. What precedes a piece comes from
+// Running sums along the rows of [rows, length], with neighbouring threads on neighbouring vec4s.
+// Dispatch: a lane group of params.lanes threads (a power of two) for each piece of each row. It goes
+//           through the piece a tile at a time, one vec4 to a thread. What precedes a piece comes from
 //           `carries`, the running sums of the pieces' totals.
 // Assumes:  THREADS is a power of two; params.piece is a whole number of tiles.
-// Prelude:  alias Elem, Quad; const THREADS; fn identity, combine, load, load_carry, store;
+// Prelude:  alias Elem, Vec4; const THREADS; fn identity, combine, load, load_carry, store;
 //           params.tasks, pieces, piece, length, lanes.
 
-// Two halves, so that a round can write one while the last round's is still being read.
+// Double-buffered, so that a round can write one half while the other is still being read.
 var<workgroup> sums: array<Elem, 2u * THREADS>;
 
-// Leaves the running sums of the team's values in `sums`, and returns where this thread's is.
-fn team_scan(value: Elem, thread: u32, lane: u32) -> u32 {
+// Leaves the running sums of the lane group's values in `sums`, and returns where this thread's is.
+fn lane_group_scan(value: Elem, thread: u32, lane: u32) -> u32 {
     var sum = value;
     var place = thread;
     workgroupBarrier(); // the last tile's sums may still be being read
@@ -48,26 +48,26 @@ fn main(
     var earlier_tiles = identity();
     for (var tile = 0u; tile < params.piece; tile += 4u * lanes) {
         let i = tile + 4u * lane;
-        // A quad that the row ends in has too large a total, but nothing that follows it is stored.
-        var quad: Quad;
+        // A vec4 that the row ends in has too large a total, but nothing that follows it is stored.
+        var values: Vec4;
         var total = identity();
         if i < count {
             let loaded = load(first + i, count - i);
             for (var k = 0u; k < 4u; k++) { // unroll
                 total = combine(total, loaded[k]);
-                quad[k] = total;
+                values[k] = total;
             }
         }
-        let place = team_scan(total, thread, lane);
+        let place = lane_group_scan(total, thread, lane);
         if i < count {
             var before = earlier_tiles;
             if lane > 0u {
                 before = combine(before, sums[place - 1u]);
             }
             for (var k = 0u; k < 4u; k++) { // unroll
-                quad[k] = combine(carry, combine(before, quad[k]));
+                values[k] = combine(carry, combine(before, values[k]));
             }
-            store(first + i, count - i, quad);
+            store(first + i, count - i, values);
         }
         earlier_tiles = combine(earlier_tiles, sums[place | (lanes - 1u)]);
     }

@@ -25,7 +25,8 @@ fn weights(shifted: vec4<f32>) -> vec4<f32> {
     return (1.0 + r * (1.0 + r * curvature)) * power;
 }
 
-// For the sum alone. The built-in is within 3 + 2|x| ULP, so it is loose only for terms that weigh little.
+// A cheaper `weights`, for the sum alone. The built-in is within 3 + 2|x| ULP, so it is inaccurate only for
+// negligible terms.
 fn rough_weights(shifted: vec4<f32>) -> vec4<f32> {
     let powers = exp2(max(shifted, vec4(-87.0)) * F32_LOG2_E);
     return select(vec4(0.0), powers, shifted > vec4(-87.0));
@@ -36,16 +37,16 @@ fn summarize(span: Span) -> vec4<f32> {
     var total = 0.0;
     var is_undefined = false;
     for (var i = span.start; i < span.length; i += span.step) {
-        let quad = span_load(span, i);
+        let values = span_load(span, i);
         for (var k = 0u; k < 4u; k++) { // unroll
-            is_undefined |= isnan_f32(quad[k]) | (isinf_f32(quad[k]) & !signbit_f32(quad[k]));
+            is_undefined |= isnan_f32(values[k]) | (isinf_f32(values[k]) & !signbit_f32(values[k]));
         }
-        let raised = max(highest, quad_max(quad));
+        let raised = max(highest, quad_max(values));
         if raised > highest {
             total *= exp_f32(highest - raised);
             highest = raised;
         }
-        total += quad_sum(within(span, i, rough_weights(quad - highest)));
+        total += quad_sum(within(span, i, rough_weights(values - highest)));
     }
     highest = where_f32(is_undefined, LOWEST_F32, highest);
     return merge(span, vec4(highest, where_f32(is_undefined, UNDEFINED_SUM, total), 0.0, 0.0));
@@ -65,13 +66,13 @@ fn finish(span: Span, summary: vec4<f32>) {
     let share = 1.0 / total;
     for (var i = span.start; i < span.length; i += span.step) {
         let shifted = span_load(span, i) - summary.x;
-        var quad = shifted - log_total;
+        var values = shifted - log_total;
         if !LOGARITHM {
-            quad = weights(shifted) * share;
+            values = weights(shifted) * share;
         }
         for (var k = 0u; k < 4u; k++) { // unroll
-            quad[k] = nan_where_f32(is_undefined, quad[k]);
+            values[k] = nan_where_f32(is_undefined, values[k]);
         }
-        store(span.first + i, span.length - i, quad);
+        store(span.first + i, span.length - i, values);
     }
 }

@@ -1,4 +1,4 @@
-// Watches each index of a kernel that is being audited. See wgpu_tensor/_executors/webgpu/kernels/audit.py.
+// Reports out-of-bounds indices in an audited kernel. See wgpu_tensor/_executors/webgpu/kernels/audit.py.
 // Assumes: the kernel binds `faults: atomic<u32>`, and calls `report_strays` wherever `main` ends.
 
 const FAULT_STRAY_ACCESS = 8u;

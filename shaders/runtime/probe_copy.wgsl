@@ -1,6 +1,6 @@
-// Copies x, so that memory alone sets the pace. With one word to a thread, or with a loop, the cost of
-// the threads would set it: SwiftShader then copies at under half this rate.
-// Dispatch: by `webgpu.kernel`, one workgroup for each 4,096 elements; neighbouring threads take neighbours.
+// Copies x, to measure memory bandwidth. With one word to a thread, or with a loop, per-thread
+// overhead would dominate: SwiftShader then copies at under half this rate.
+// Dispatch: by `webgpu.kernel`, one workgroup for each 4,096 elements; accesses are coalesced.
 // Assumes:  a whole number of workgroups.
 const THREADS = 256u;
 

@@ -5,7 +5,7 @@
 fn element(i: u32) -> f32 {
     let first = x[i] + vec4f(0, 1, 2, 3);
     var chains = Chains(first, first + 4, first + 8);
-    for (var turn = 0; turn < 128; turn++) {
+    for (var iteration = 0; iteration < 128; iteration++) {
         chains = four_links(four_links(chains));
     }
     return dot(chains.a + chains.b + chains.c, vec4f(1)) / 12;

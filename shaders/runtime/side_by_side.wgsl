@@ -1,4 +1,4 @@
-// Runs several independent kernels in one dispatch, each on its own stretch of the workgroups.
+// Runs several independent kernels in one dispatch, each on its own range of workgroups.
 // Assumes:  they have one workgroup size and at most 4 KiB of workgroup memory each, find their work by
 //           `flat_group`, and ignore groups past their last.
 // Prelude:  const ACROSS, DOWN; fn run_part, which calls the `main` of the kernel that a group belongs to.

@@ -61,7 +61,9 @@ def _signed_remainders(body, source):
 def _vector_indices(body):
     """At an index that is known only at run time, FXC refuses a store to a vector or matrix, and a read
     takes on a NaN from any lane."""
-    vectors = r"\b(?:var|let) (\w+)(?:: | = )(?:vec\d|mat\d|Quad|load\w*\(|\w*quad\b)|(\w+): vec\d<f32>"
+    vectors = (
+        r"\b(?:var|let) (\w+)(?:: | = )(?:vec\d|mat\d|Vec4|load\w*\(|\w*vec4\b|values\b)|(\w+): vec\d<f32>"
+    )
     for name in {first or second for first, second in re.findall(vectors, body)}:
         for index in set(re.findall(rf"(?<![\w.]){name}\[([^]]+)\]", body)):
             if any(f"const {each} = " not in body for each in re.findall(r"\b[a-z_]\w*", index)):

@@ -45,7 +45,7 @@ class _RandomCheckpoint:
         self.config = read_config(MemorySource(json.dumps(settings).encode(), self.location))
         shapes, rng = self._shapes(), np.random.default_rng(0)
         width, count = self.config.hidden_size, 2 * max(map(math.prod, shapes.values()))
-        # At this variance a layer's output outweighs the embedding, so every layer bears on the tokens.
+        # At this variance a layer's output outweighs the embedding, so every layer affects the tokens.
         uniform = (rng.random(count, np.float32) - 0.5) * math.sqrt(12 / width)
         noise = MemorySource(uniform.astype(np.float16).tobytes(), self.location)
         ones = MemorySource(np.ones(width, np.float16).tobytes(), self.location)

@@ -58,7 +58,7 @@ class PyTorch(Library):
         matmul, cudnn = self.module.backends.cuda.matmul, self.module.backends.cudnn
         before, matmul.allow_tf32 = matmul.allow_tf32, False
         try:
-            with cudnn.flags(enabled=True, allow_tf32=False):  # which works where its flags are frozen, too
+            with cudnn.flags(enabled=True, allow_tf32=False):  # works even if cuDNN's flags are frozen
                 yield lambda *operands: run(self.module, *operands)
         finally:
             matmul.allow_tf32 = before

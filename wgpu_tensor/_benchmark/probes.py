@@ -11,9 +11,9 @@ from .operands import Operand
 from .problem import Problem, Workload, doublings
 
 _WIDTH = 1024
-_COPIED_BY_A_GROUP = 4096  # as in shaders/probes/copy.wgsl
-_LANES, _LINKS = 12, 1024  # as in shaders/probes/multiply_add.wgsl
-_DECAY = 1 - 2**-10  # so near 1 that a missing turn of the loop shows in the result
+_COPIED_BY_A_GROUP = 4096  # as in shaders/runtime/probe_copy.wgsl
+_LANES, _LINKS = 12, 1024  # as in shaders/runtime/probe_multiply_add.wgsl
+_DECAY = 1 - 2**-10  # so near 1 that a missing loop iteration shows in the result
 
 
 @lru_cache(2)

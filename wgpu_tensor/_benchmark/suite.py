@@ -17,7 +17,7 @@ from .timing import Timing, time_problem, time_workload
 DECODE_STEP = "decode-step"
 NAMES = [*(each.name for each in KERNELS), DECODE_STEP]
 
-_DECODE_TURNS = 5  # a kernel gets one turn's share of the time
+_DECODE_SHARES = 5  # a kernel gets one share of the time
 _LEAST_BYTES, _MOST_BYTES = 64 << 20, 1 << 30
 _FAILURES = (WrongResult, RuntimeError, MemoryError)
 
@@ -48,20 +48,20 @@ async def time_probe(probe: Workload, seconds: float) -> Timing:
 class _Budget:
     """Shares out the time that is left, so that a workload's overrun comes off the later ones."""
 
-    def __init__(self, seconds: float, turns: int) -> None:
-        self._deadline, self._turns = perf_counter() + seconds, turns
-        self._least = seconds / turns / 2
+    def __init__(self, seconds: float, shares: int) -> None:
+        self._deadline, self._shares = perf_counter() + seconds, shares
+        self._least = seconds / shares / 2
 
-    def take(self, turns: int = 1) -> float:
-        each = max((self._deadline - perf_counter()) / self._turns, self._least)
-        self._turns -= turns
-        return each * turns
+    def take(self, shares: int = 1) -> float:
+        each = max((self._deadline - perf_counter()) / self._shares, self._least)
+        self._shares -= shares
+        return each * shares
 
 
 async def run(names: Sequence[str], seconds: float, pytorch: PyTorch | None = None) -> AsyncIterator[Row]:
     """A row for each limit, then for each workload. A failure costs only its own row."""
     kernels = [each for each in KERNELS if each.name in names]
-    budget = _Budget(seconds, 2 + len(kernels) + _DECODE_TURNS * (DECODE_STEP in names))
+    budget = _Budget(seconds, 2 + len(kernels) + _DECODE_SHARES * (DECODE_STEP in names))
     limits: dict[Bound, float] = {}
     outcome: Timing | str
     for probe in (MULTIPLY_ADD, COPY):
@@ -78,7 +78,7 @@ async def run(names: Sequence[str], seconds: float, pytorch: PyTorch | None = No
 
     if DECODE_STEP in names:
         try:
-            outcome = await time_decoding(budget.take(_DECODE_TURNS))
+            outcome = await time_decoding(budget.take(_DECODE_SHARES))
         except _FAILURES as error:
             outcome = _cause(error)
         yield make_row(DECODE_STEP, "memory", outcome, limits.get("memory"))
@@ -88,7 +88,7 @@ async def _kernel_row(
     kernel: Workload, seconds: float, most_bytes: int, limit: float | None, pytorch: PyTorch | None
 ) -> Row:
     if any(each.is_packed for each in kernel.ladder[0].operands):
-        pytorch = None  # which has no such formats
+        pytorch = None  # PyTorch has no such formats
     peer_seconds = seconds / 3 if pytorch else 0
     try:
         problem, ours = await time_workload(kernel, seconds - peer_seconds, most_bytes, limit)

@@ -11,7 +11,7 @@ from .checking import check, is_usable
 from .report import describe_adapter, make_report, to_json
 from .suite import all_cases, select, suite_name
 
-# Each browser also claims to be those after it.
+# Order matters: each browser's user agent also names those after it.
 _BROWSERS = {"Edg": "Edge", "Firefox": "Firefox", "Chrome": "Chromium", "Version": "Safari"}
 
 

@@ -89,7 +89,7 @@ class Operands:
         return values * np.exp2(np.concatenate(powers))
 
     def hard(self) -> Tensor:
-        """NaN, infinities, limits, the seams of approximations, and values of every size."""
+        """NaN, infinities, limits, the points where approximations switch, and values of every size."""
         return self.given(np.concatenate([self._extremes(), self._spread()]))
 
     def pairs(self) -> tuple[Tensor, Tensor]:

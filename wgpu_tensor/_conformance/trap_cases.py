@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from .case import COMPLEX, FLOATS, INTEGERS, Case
-from .variants import WINDOWS
+from .variants import CHUNKED
 
 _BOTH_KINDS = ("gpu", "swiftshader")
 
@@ -34,7 +34,7 @@ def _fast_math() -> Iterator[Case]:
     yield Case("layer_norm", "large-mean", "F.layer_norm(between(1000, 1002, 3, 96), (96,))", 4096, None)
     masked = "noise(9, 33).masked_fill(indices(2, 9, 33) > 0, -inf).softmax(1)"
     yield from Case("softmax", "masked", masked, 32).over(FLOATS, _BOTH_KINDS)
-    # The first query sees none.
+    # Every key is masked for the first query.
     for situation, queries in (("decode", 3), ("prefill", 9)):
         hidden = f"(indices(2, {queries}, 1) + torch.arange(40, device=device) % 3 == 1)"
         hidden += ".index_fill(0, indices(1, 1), True)"
@@ -64,7 +64,7 @@ def _integers() -> Iterator[Case]:
 
 
 def _long_loops() -> Iterator[Case]:
-    """Some drivers end a thread's loops after 65,535 turns, and a plain running sum loses its low bits."""
+    """Some drivers end a thread's loops after 65,535 iterations, and a plain running sum loses low bits."""
     for op, situation, code in [
         ("sum", "million", "between(0, 1, 1_200_001).sum()"),
         ("sum", "tall", "between(0, 1, 300_001, 2).sum(0)"),
@@ -99,7 +99,7 @@ def _large_grids() -> Iterator[Case]:
 
 
 def _memory() -> Iterator[Case]:
-    """Buffers and workgroup memory come dirty, a stray access may land anywhere, and uploads jump queues."""
+    """Memory starts uninitialized, a stray access may land anywhere, and uploads may overtake kernels."""
     for op, step in [
         ("sum", "{}(9, 301).sum(1)"),
         ("softmax", "{}(5, 257).softmax(1)"),
@@ -132,7 +132,7 @@ def _shared_dispatches() -> Iterator[Case]:
     yield from Case("replay", "side-by-side", code, 32, None).over(FLOATS[:1], _BOTH_KINDS, quick_variants=2)
 
 
-def _windows() -> Iterator[Case]:
+def _chunks() -> Iterator[Case]:
     for op, code in [
         ("add", "noise(3001) + noise(3001)"),
         ("sum", "noise(70, 50).sum(0)"),
@@ -140,7 +140,7 @@ def _windows() -> Iterator[Case]:
         ("gather", "noise(70, 50)[indices(70, 9)]"),
         ("scatter", "noise(70, 50).index_add(0, shuffled(70)[:9], noise(9, 50))"),
     ]:
-        yield from Case(op, "larger-than-a-binding", code, 32, None).over(FLOATS[:2], [WINDOWS])
+        yield from Case(op, "larger-than-a-binding", code, 32, None).over(FLOATS[:2], [CHUNKED])
     yield Case(
         "sum",
         "160-megabytes",
@@ -151,5 +151,5 @@ def _windows() -> Iterator[Case]:
 
 
 def cases() -> Iterator[Case]:
-    for table in (_fast_math, _integers, _long_loops, _large_grids, _memory, _shared_dispatches, _windows):
+    for table in (_fast_math, _integers, _long_loops, _large_grids, _memory, _shared_dispatches, _chunks):
         yield from table()

@@ -12,7 +12,8 @@ from .._executors.webgpu.kernels.tuning import Tuning
 from .._executors.webgpu.kernels.variants import VARIANTS
 
 SMALL_BINDING_BYTES = 4096
-WINDOWS = "windows"  # the adapter's own kernels, on tensors too large for one binding
+# The adapter's own kernels, on tensors too large for one binding. Reports store it under this name.
+CHUNKED = "windows"
 
 
 @contextmanager
@@ -35,5 +36,5 @@ def reconfigured(
 
 
 def planning_as(executor: GpuExecutor, variant: str) -> AbstractContextManager[GpuExecutor]:
-    limits = {"binding_bytes": SMALL_BINDING_BYTES} if variant == WINDOWS else {}
+    limits = {"binding_bytes": SMALL_BINDING_BYTES} if variant == CHUNKED else {}
     return reconfigured(executor, VARIANTS.get(variant), **limits)

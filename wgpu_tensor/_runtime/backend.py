@@ -71,7 +71,7 @@ class Range(NamedTuple):
     size: int
 
 
-Binding: TypeAlias = tuple[Handle, int, int]  # as a `Range`, which takes longer to make
+RangeTuple: TypeAlias = tuple[Handle, int, int]  # a `Range` as a plain tuple, which is quicker to make
 
 
 class Dispatch(NamedTuple):
@@ -125,7 +125,7 @@ class Backend(Protocol):
     def check_pipeline(self, pipeline: Handle) -> None:
         """Where errors arrive late, waits for the compiler if Python can, and raises its ShaderError."""
 
-    def create_bind_group(self, pipeline: Handle, ranges: Sequence[Binding]) -> Handle: ...
+    def create_bind_group(self, pipeline: Handle, ranges: Sequence[RangeTuple]) -> Handle: ...
 
     def submit(self, commands: Sequence[Command]) -> None: ...
 

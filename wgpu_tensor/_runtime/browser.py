@@ -20,7 +20,6 @@ from pyodide.ffi import JsException, can_run_sync
 
 from .backend import (
     Adapter,
-    Binding,
     Command,
     DeviceLostError,
     Dispatch,
@@ -28,6 +27,7 @@ from .backend import (
     Limits,
     OutOfMemoryError,
     Range,
+    RangeTuple,
     ShaderError,
     with_directives,
 )
@@ -130,7 +130,7 @@ class BrowserBackend:
         self._unused_indices = itertools.count()
         self._free_indices: list[int] = []
         self._dropped: deque[int] = deque()
-        # Bind groups to make: they cross with the next submit.
+        # Bind groups to make, which go to JavaScript with the next submit.
         self._deferred: list[int] = []
 
     def _new_handle(self) -> _Handle:
@@ -141,7 +141,7 @@ class BrowserBackend:
         """The next read reports a loss."""
 
     def catch_up(self, most_submits: int = 0) -> None:
-        """Other tasks would run meanwhile, and find the device's lock theirs too."""
+        """Does not wait: other tasks would run meanwhile, and could re-enter the device's lock."""
 
     def create_buffer(self, size: int, uniform: bool = False) -> Handle:
         buffer = self._new_handle()
@@ -174,7 +174,7 @@ class BrowserBackend:
         if can_run_sync() and (failure := block_on(self._script.checkPipeline(pipeline.index))):
             raise _exception_for(failure)
 
-    def create_bind_group(self, pipeline: Handle, ranges: Sequence[Binding]) -> Handle:
+    def create_bind_group(self, pipeline: Handle, ranges: Sequence[RangeTuple]) -> Handle:
         group = self._new_handle()
         self._deferred += (_BIND, group.index, pipeline.index, len(ranges), *_pack_ranges(ranges))
         return group
@@ -206,7 +206,7 @@ class BrowserBackend:
         return _BrowserRead(self._script.startRead(array("I", _pack_ranges(ranges)), size), size)
 
 
-def _pack_ranges(ranges: Sequence[Binding]) -> list[int]:
+def _pack_ranges(ranges: Sequence[RangeTuple]) -> list[int]:
     words: list[int] = []
     for buffer, offset, size in ranges:
         words += (buffer.index, offset, size)

@@ -1,4 +1,4 @@
-"""The word in which kernels report bad data, and the threads that must hear of it."""
+"""The word in which kernels report bad data, and the threads that must raise it."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ class FaultWord:
     """Every read-back fetches it. The caller holds the device's lock.
 
     It does not say which thread's work set it. So it goes to the one that finds it, and also to each with
-    checks that no read has vouched for, which would otherwise take clamped values for results.
+    checks that no read has confirmed, which would otherwise take clamped values for results.
     """
 
     def __init__(self, backend: Backend) -> None:
@@ -46,7 +46,7 @@ class FaultWord:
         self._unreported = WeakKeyDictionary[Thread, int]()
         self._reads_before_last_check = -1
         self._last_settled = 0
-        self._gates = deque[_Gate](maxlen=_GATES_KEPT)  # those that no read has vouched for
+        self._gates = deque[_Gate](maxlen=_GATES_KEPT)  # those whose outcome is not yet read
         self._gate_number = 0
 
     def note_check(self) -> None:
@@ -57,7 +57,7 @@ class FaultWord:
         return self._reads_before_last_check >= self._last_settled
 
     def note_gate(self, undos: Sequence[Callable[[], None]]) -> int:
-        """Numbers a gate. If a read shows that it was shut, `undos` are called."""
+        """Numbers a gate. If a read shows that it blocked its step, `undos` are called."""
         self._gate_number = self._gate_number % _LAST_GATE_NUMBER + 1
         self._gates.append(_Gate(self._gate_number, self._reads, undos))
         return self._gate_number

@@ -1,4 +1,4 @@
-"""Holds back Ctrl-C and its kin for the moments when the GPU and our records of it disagree."""
+"""Defers Ctrl-C and similar signals while the GPU and our records of it disagree."""
 
 from __future__ import annotations
 

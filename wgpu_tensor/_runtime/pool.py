@@ -37,7 +37,7 @@ class _Block(NamedTuple):
 
 
 class Buffer:
-    """A lease on device memory, which returns to its pool when dropped. It starts out dirty."""
+    """A lease on device memory, which returns to its pool when dropped. It is not initialized."""
 
     __slots__ = ("__weakref__", "handle", "size")
 
@@ -52,8 +52,8 @@ class BufferPool:
         self._largest_bytes = largest_bytes
         self._serials = itertools.count()
         self._idle: defaultdict[int, list[_Block]] = defaultdict(list)
-        # A lease ends on any thread, in the middle of anything, so that only leaves a note. No Python runs
-        # for it, as it would in `__del__`, which swallows Ctrl-C.
+        # A lease ends on any thread, in the middle of anything, so its end is only queued. That runs no
+        # Python code, unlike `__del__`, which would swallow Ctrl-C.
         self._leased: dict[weakref.ref[Buffer], tuple[_Block, int]] = {}
         self._returned: deque[weakref.ref[Buffer]] = deque()
         self._unfreed_bytes = 0  # destroyed, but kept by the driver until earlier work is done
@@ -114,7 +114,7 @@ class BufferPool:
             heapq.heappush(self._idle[block.capacity], block)
             self.allocated_bytes -= size
             self.idle_bytes += block.capacity
-        # A loop needs about its own peak again on the next turn.
+        # A loop needs about its own peak again on the next iteration.
         self.trim(max(_IDLE_FLOOR_BYTES, self.peak_bytes + self.peak_bytes // 4))
 
     def trim(self, keep_bytes: int) -> None:

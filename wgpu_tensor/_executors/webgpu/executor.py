@@ -137,7 +137,9 @@ class GpuExecutor(Executor):
             self._pending_bytes += node.size * node.dtype.itemsize
             if node.primitive.has_checks:  # type: ignore[union-attr]
                 self.gpu.faults.note_check()
-            if SWITCHES.launch_blocking and not isinstance(node.primitive, Custom):  # that reports for itself
+            if SWITCHES.launch_blocking and not isinstance(
+                node.primitive, Custom
+            ):  # which reports for itself
                 self.synchronize()
 
     def note_host_data(self, size_bytes: int) -> None:

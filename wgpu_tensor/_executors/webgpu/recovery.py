@@ -49,8 +49,8 @@ class _Task(NamedTuple):
     source_pins: list[Cell]
     position: int
     is_needed: bool  # if not, it is only something to fall back to
-    cell: Cell | None  # that it writes to
-    unit: _Unit | None  # that the write is part of
+    cell: Cell | None  # the cell that it writes to
+    unit: _Unit | None  # the unit that the write is part of
     call: _Unit | None  # the compiled call that made it
 
 
@@ -106,14 +106,14 @@ class Recovery:
             )
         unit = call_of.get(node)
         if transaction is None:
-            # What a call makes for itself is no worse for being written.
+            # Writes to tensors that the call itself made need no undoing.
             return unit if self._histories[cell].born < 0 else None
         unit = unit or self._units.setdefault(transaction, _Unit(thread))
         unit.writes[transaction] += 1
         return unit
 
     def run(self, compute: Callable[[Sequence[Node]], None]) -> dict[Thread, Exception]:
-        """Gives the error that each thread has to hear of."""
+        """Returns the error that each thread must raise."""
         while self._tasks:
             self._attempt(self._tasks.popleft(), compute)
         for unit in reversed(self._units.values()):

@@ -19,12 +19,12 @@ from ..backend import (
     SUBGROUPS,
     TIMESTAMPS,
     Adapter,
-    Binding,
     Command,
     Dispatch,
     Handle,
     Limits,
     Range,
+    RangeTuple,
     ShaderError,
 )
 from .queue import Queue, Read, check_process, refuse_forks
@@ -163,7 +163,7 @@ class NativeBackend:
             self._layouts[writable] = group, self._device.create_pipeline_layout(bind_group_layouts=[group])
         return self._layouts[writable]
 
-    def create_bind_group(self, pipeline: Handle, ranges: Sequence[Binding]) -> Handle:
+    def create_bind_group(self, pipeline: Handle, ranges: Sequence[RangeTuple]) -> Handle:
         try:
             return create_bind_group(self._device, pipeline.layout, ranges)
         except wgpu.GPUError as error:

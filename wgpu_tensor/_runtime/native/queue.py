@@ -27,7 +27,7 @@ _is_forked = False
 
 
 def _disown() -> None:
-    """A child has none of the driver's threads, so even releasing an object can hang it."""
+    """A forked child has none of the driver's threads, so even releasing an object can hang it."""
     global _is_forked
     _is_forked = True
     stop_finalizers()

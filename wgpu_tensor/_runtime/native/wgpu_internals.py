@@ -8,14 +8,14 @@ from typing import Any
 from wgpu._async import async_sleep as async_sleep
 from wgpu.backends.wgpu_native import _api, ffi, lib
 
-from ..backend import Binding
+from ..backend import RangeTuple
 
 _NO_CHECKS = 0  # neither clamped indices nor a counter in each loop
 _ENTRIES = ffi.typeof("WGPUBindGroupEntry[]")
 _DESCRIPTOR = ffi.typeof("WGPUBindGroupDescriptor *")
 
 
-def create_bind_group(device: Any, layout: Any, ranges: Sequence[Binding]) -> Any:
+def create_bind_group(device: Any, layout: Any, ranges: Sequence[RangeTuple]) -> Any:
     """Through the C API, as is `record_dispatches`, since wgpu-py's wrappers make many Python calls."""
     entries = ffi.new(_ENTRIES, len(ranges))
     for index, (buffer, offset, size) in enumerate(ranges):

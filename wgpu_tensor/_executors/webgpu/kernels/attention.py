@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from ...._graph import dtypes
 from .ir import Group, Launch, Value, View
 from .shader import Shader
-from .tuning import MOST_TURNS, Tuning, ceil_div, next_power_of_two, round_up
+from .tuning import MAX_ITERATIONS, Tuning, ceil_div, next_power_of_two, round_up
 
 _FEWEST_PREFILL_QUERIES = 8
 _MOST_DECODED_ROWS = 8
@@ -17,66 +17,66 @@ _TILE_THREADS = 128
 _STREAM_THREADS = 16
 _MERGE_THREADS = 64
 _SHORTEST_PIECE = 256
-_LONGEST_PIECE = 4 * MOST_TURNS
-_MOST_PIECES = 32  # that are only there to fill the device
+_LONGEST_PIECE = 4 * MAX_ITERATIONS
+_MOST_PIECES = 32  # when keys are split only to fill the device
 
 
 class _Schedule(NamedTuple):
     files: tuple[str, ...]
     constants: dict[str, int]
-    rows: int  # of a workgroup
-    keys: int  # that it takes at a time
+    rows: int  # that a workgroup computes
+    keys: int  # that a workgroup takes at a time
 
 
-def _quads(view: View) -> int:
+def _vec4s(view: View) -> int:
     return ceil_div(view.layout.shape[-1], 4)
 
 
 def _streamed(file: str) -> _Schedule:
-    return _Schedule((file,), {"THREADS": _STREAM_THREADS, "QUADS_READ": 1}, _STREAM_THREADS, 1)
+    return _Schedule((file,), {"THREADS": _STREAM_THREADS, "VEC4S_READ": 1}, _STREAM_THREADS, 1)
 
 
-def _tiled(file: str, key: View, result_quads: int, is_masked: bool, tuning: Tuning) -> _Schedule:
-    across = 8 if result_quads <= 32 else 16  # so that a thread has at most four blocks of results
-    down, turns = _TILE_THREADS // across, ceil_div(result_quads, across)
-    depth = 8 if _quads(key) > 4 else 4
-    value_room = 256 if tuning.workgroup_bytes < 32 << 10 else 512  # in quads
-    step = min(next_power_of_two(value_room // (4 * across * turns) + 1) // 2, 4)
+def _tiled(file: str, key: View, result_vec4s: int, is_masked: bool, tuning: Tuning) -> _Schedule:
+    across = 8 if result_vec4s <= 32 else 16  # so that a thread has at most four blocks of results
+    down, iterations = _TILE_THREADS // across, ceil_div(result_vec4s, across)
+    depth = 8 if _vec4s(key) > 4 else 4
+    value_room = 256 if tuning.workgroup_bytes < 32 << 10 else 512  # in vec4s
+    step = min(next_power_of_two(value_room // (4 * across * iterations) + 1) // 2, 4)
     constants = {
         "THREADS": _TILE_THREADS,
         "DOWN": down,
         "ACROSS": across,
-        "RESULT_TURNS": turns,
+        "RESULT_ITERATIONS": iterations,
         "MASKED": is_masked,
-        "DEPTH_QUADS": depth,
-        "STEP_QUADS": step,
-        "QUADS_READ": across,
-        "OWN_TURNS": 4 * down * depth // _TILE_THREADS,
-        "OTHER_TURNS": 4 * across * depth // _TILE_THREADS,
-        "STEP_TURNS": ceil_div(4 * step * across * turns, _TILE_THREADS),
+        "DEPTH_VEC4S": depth,
+        "STEP_VEC4S": step,
+        "VEC4S_READ": across,
+        "OWN_ITERATIONS": 4 * down * depth // _TILE_THREADS,
+        "OTHER_ITERATIONS": 4 * across * depth // _TILE_THREADS,
+        "STEP_ITERATIONS": ceil_div(4 * step * across * iterations, _TILE_THREADS),
     }
     return _Schedule((file, "attention_tiles"), constants, 4 * down, 4 * across)
 
 
 def _decoded(key: View, value: View, family_rows: int, tuning: Tuning) -> _Schedule:
     rows = ceil_div(family_rows, ceil_div(family_rows, _MOST_DECODED_ROWS))
-    widest = max(_quads(key), _quads(value))
-    # Enough lanes that each holds at most four quads of a head, and 16 of output.
+    widest = max(_vec4s(key), _vec4s(value))
+    # Enough lanes that each holds at most four vec4s of a head, and 16 of output.
     lanes = next_power_of_two(max(min(widest, 8), ceil_div(widest, 4), ceil_div(rows * widest, 16)))
     threads = max(lanes, next_power_of_two(widest), 8)
     if tuning.cooperative:
         threads = 128 if rows <= 4 or tuning.workgroup_bytes >= 32 << 10 else 64
     if 16 * rows * (threads + round_up(widest, lanes)) + 8 * threads > tuning.workgroup_bytes:
         return _decoded(key, value, ceil_div(rows, 2), tuning)
-    value_turns = ceil_div(_quads(value), lanes)
+    value_iterations = ceil_div(_vec4s(value), lanes)
     constants = {
         "THREADS": threads,
         "LANES": lanes,
         "QUERIES": rows,
-        "QUADS_READ": lanes,
-        "KEY_TURNS": ceil_div(_quads(key), lanes),
-        "VALUE_TURNS": value_turns,
-        "OUTPUTS": rows * value_turns,
+        "VEC4S_READ": lanes,
+        "KEY_ITERATIONS": ceil_div(_vec4s(key), lanes),
+        "VALUE_ITERATIONS": value_iterations,
+        "OUTPUTS": rows * value_iterations,
     }
     return _Schedule(("attention_decode",), constants, rows, 4 * threads // lanes)
 
@@ -103,7 +103,7 @@ def lower(group: Group, tuning: Tuning) -> list[Launch]:
         family_rows *= _heads_that_share(key, value)
         schedule = _decoded(key, value, family_rows, tuning)
     elif tuning.cooperative:
-        schedule = _tiled("attention_prefill", key, _quads(value), bool(mask), tuning)
+        schedule = _tiled("attention_prefill", key, _vec4s(value), bool(mask), tuning)
     else:
         schedule = _streamed("attention_streamed")
     family_blocks = ceil_div(family_rows, schedule.rows)
@@ -113,8 +113,8 @@ def lower(group: Group, tuning: Tuning) -> list[Launch]:
     piece = ceil_div(keys, max(min(wanted, keys // _SHORTEST_PIECE, _MOST_PIECES), 1))
     piece = min(round_up(piece, schedule.keys), _LONGEST_PIECE)
     pieces = ceil_div(keys, piece)
-    # Where the pieces' results would not all fit in the scratch space, rounds of blocks take turns in it.
-    row_shape = (pieces, _quads(value) + 1, 4)
+    # Where the pieces' results would not all fit in the scratch space, successive launches reuse it.
+    row_shape = (pieces, _vec4s(value) + 1, 4)
     fitting = max(tuning.scratch_bytes // (4 * schedule.rows * math.prod(row_shape)), 1)
     step = blocks if pieces == 1 else min(blocks, fitting)
     partials = Value(dtypes.float32, (min(step * schedule.rows, rows), *row_shape)) if pieces > 1 else None
@@ -139,13 +139,13 @@ def lower(group: Group, tuning: Tuning) -> list[Launch]:
 
 
 def _merge(group: Group, partials: Value, rows: range, value_size: int) -> Launch:
-    quads = ceil_div(value_size, 4)
+    vec4s = ceil_div(value_size, 4)
     shader = Shader(group, "attention_merge")
-    shader.constants(THREADS=_MERGE_THREADS, VALUE_SIZE=value_size, VALUE_QUADS=quads)
+    shader.constants(THREADS=_MERGE_THREADS, VALUE_SIZE=value_size, VALUE_VEC4S=vec4s)
     shader.params(first_row=rows.start, rows=len(rows), pieces=partials.shape[1])
-    shader.load(partials.whole(), whole_quads=True)
+    shader.load(partials.whole(), whole_vec4s=True)
     shader.store(value_size % 4 == 0)
-    return shader.launch(ceil_div(len(rows) * quads, _MERGE_THREADS), partials.size)
+    return shader.launch(ceil_div(len(rows) * vec4s, _MERGE_THREADS), partials.size)
 
 
 def lower_sweep(group: Group, tuning: Tuning) -> list[Launch]:
@@ -162,7 +162,7 @@ def lower_sweep(group: Group, tuning: Tuning) -> list[Launch]:
 
     shader = _shader(group, schedule, (query, key, value, scale, *mask), causal)
     shader.include("attention_backward")
-    shader.constants(RESULT_SIZE=width, RESULT_QUADS=ceil_div(width, 4))
+    shader.constants(RESULT_SIZE=width, RESULT_VEC4S=ceil_div(width, 4))
     shader.constants(TOTALS=makes == "totals", SLOPES=makes == "slopes", OWNS_KEYS=owns_keys)
     shader.params(groups=groups, first_key=first_key)
     _describe(shader, "pair", pair)
@@ -178,8 +178,8 @@ def _shader(group: Group, schedule: _Schedule, operands: Sequence[Any], causal: 
     keys, key_size = key.layout.shape[-2:]
 
     shader = Shader(group, *schedule.files, "attention_operands")
-    shader.constants(KEY_SIZE=key_size, KEY_QUADS=_quads(key), CAUSAL=causal, **schedule.constants)
-    shader.constants(VALUE_SIZE=value.layout.shape[-1], VALUE_QUADS=_quads(value))
+    shader.constants(KEY_SIZE=key_size, KEY_VEC4S=_vec4s(key), CAUSAL=causal, **schedule.constants)
+    shader.constants(VALUE_SIZE=value.layout.shape[-1], VALUE_VEC4S=_vec4s(value))
     shader.params(queries=query.layout.shape[-2], keys=keys)
     shader.scalar("scale", scale)
     for name, view in (("q", query), ("k", key), ("v", value)):
@@ -194,10 +194,10 @@ def _define_mask_bits(shader: Shader, mask: View | None, is_streamed: bool) -> N
     shader.constants(STREAMED=is_streamed)
     bits = "vec4(0u)"
     if mask is not None:
-        kind, quad = ("bool", "array") if mask.value.dtype is dtypes.bool_ else ("float", "vec4")
+        kind, constructor = ("bool", "array") if mask.value.dtype is dtypes.bool_ else ("float", "vec4")
         if is_streamed:
             shader.load_at("load_mask", mask)
-            loaded = f"{quad}({', '.join(['load_mask(start + key * params.mask_stride)'] * 4)})"
+            loaded = f"{constructor}({', '.join(['load_mask(start + key * params.mask_stride)'] * 4)})"
         else:
             shader.load_line("load_mask", mask, along=-1)
             loaded = "load_mask(start, params.mask_stride, params.keys, key / 4u)"

@@ -17,7 +17,7 @@ _FAULT_WORD = re.compile(r"var<storage, read_write> (\w+): atomic<u32>")
 _ARRAY = re.compile(r"\b(\w+)(?:: | = )array<\w+(?:<\w+>)?(?:, ([^>]*))?>")
 _INDEXING = re.compile(r"(\w*)\[|\]")
 _MAIN = re.compile(r"^(fn main\(.*?)^\}", re.MULTILINE | re.DOTALL)
-_LONGEST_VECTOR = "4u"  # what is not declared as an array is a vector, a matrix or a quad
+_LONGEST_VECTOR = "4u"  # what is not declared as an array is a vector, a matrix or a `Vec4`
 
 
 def audited(launch: Launch) -> Launch:

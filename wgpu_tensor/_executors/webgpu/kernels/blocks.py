@@ -19,15 +19,15 @@ def runs_at_a_time(view: View, format: BlockFormat) -> int:
 def read_blocks(
     shader: Shader, view: View, format: BlockFormat, twin: View | None = None, runs: int = 1
 ) -> None:
-    """Writes the prelude of shaders/quantized/blocks.wgsl. A twin has the same layout."""
+    """Writes the prelude of shaders/quantized/blocks.wgsl. `twin` is a second matrix of the same layout."""
     twin = twin or view
     shader.constants(BLOCK_BYTES=format.bytes, BLOCK_RUNS=format.weights // RUN, RUNS=runs)
     shader.params(row_bytes=view.layout.strides[0])
-    # Only with several runs is `i` a constant, which picks a word out of a vector for nothing.
+    # Only with several runs is `i` a constant, so that picking a word out of a vector is free.
     by_vector = runs > 1 and format.bytes % 16 == 0 and view.offset is None and twin.offset is None
 
     def word(each: View) -> str:
-        slot = shader.interface.bind(each.value, each.window)
+        slot = shader.interface.bind(each.value, each.chunk)
         slot.by_word = True
         slot.by_vector |= by_vector
         return f"{slot.name}[first / 4u + i / 4u][i % 4u]" if by_vector else f"{slot.name}_word(first + i)"
@@ -38,7 +38,9 @@ def read_blocks(
     starts = ", ".join(shader.with_offset(each, "row * params.row_bytes") for each in (view, twin))
     shader.function("row_start(is_twin: bool, row: u32) -> u32", f"select({starts}, is_twin)")
     name = format.name.lower()
-    shader.function("codes(run: Run, half: u32, quad: u32) -> vec4<f32>", f"codes_{name}(run, half, quad)")
+    shader.function(
+        "codes(run: Run, half: u32, vec_index: u32) -> vec4<f32>", f"codes_{name}(run, half, vec_index)"
+    )
     shader.function("levels(run: Run, half: u32) -> Levels", f"levels_{name}(run, half)")
 
 
@@ -47,7 +49,7 @@ def lower_dequantize(group: Group, tuning: Tuning) -> list[Launch]:
     assert anchor is not None
     shader = Shader(group, "dequantize", "blocks")
     shader.constants(THREADS=tuning.threads)
-    shader.params(quads=anchor.size // 4, row_quads=anchor.shape[-1] // 4)
+    shader.params(vec4s=anchor.size // 4, row_vec4s=anchor.shape[-1] // 4)
     read_blocks(shader, anchor.operands[0], anchor.attrs)
-    shader.store(whole_quads=True)
+    shader.store(whole_vec4s=True)
     return [shader.launch(ceil_div(anchor.size // 4, tuning.threads), work=anchor.size)]

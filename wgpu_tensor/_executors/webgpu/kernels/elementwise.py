@@ -9,20 +9,20 @@ from .ir import Group, Launch
 from .shader import Shader
 from .tuning import Tuning, ceil_div
 
-_MOST_HEAVY_IN_QUADS = 3
+_MOST_HEAVY_IN_VEC4S = 3
 
 
-def _is_worth_quads(group: Group) -> bool:
+def _is_worth_vec4s(group: Group) -> bool:
     """A long formula is not bound by memory, and four copies of it are four times as slow to compile."""
     heavy = sum(
         isinstance(each.primitive, Pointwise) and each.primitive.cost is Cost.HEAVY for each in group.members
     )
-    return heavy <= _MOST_HEAVY_IN_QUADS or any(each.dtype.itemsize < 4 for each in group.outputs)
+    return heavy <= _MOST_HEAVY_IN_VEC4S or any(each.dtype.itemsize < 4 for each in group.outputs)
 
 
 def lower(group: Group, tuning: Tuning) -> list[Launch]:
     size = stores.element_count(group.outputs[0])
-    index = Index.quad("i") if stores.can_store_quads(group) and _is_worth_quads(group) else Index(("i",))
+    index = Index.vec4("i") if stores.can_store_vec4s(group) and _is_worth_vec4s(group) else Index(("i",))
     work = size * 4 * len(group.members) + stores.queueing_work(group.outputs[0])
     if tuning.cooperative and (tiling := transposing.tiling_for(group)):
         return [transposing.launch(group, tiling, index, work, tuning)]

@@ -15,11 +15,11 @@ from ...._graph.dtypes import dtype
 from ...._graph.layout import CACHED_LAYOUTS, Layout, layout_of, merge_dims
 from ...._graph.primitives import FILL, GATE, IOTA, Pointwise
 from .interface import Interface
-from .ir import Constant, Group, Value, View, Window
+from .ir import Chunk, Constant, Group, Value, View
 
 Lanes: TypeAlias = tuple[str, ...]  # one WGSL expression for each element
 
-_SMALL_COUNT = (1 << 21) - 4  # see `small_quotient`; the last quad may overshoot
+_SMALL_COUNT = (1 << 21) - 4  # see `small_quotient`; the last vec4 may overshoot
 _ALGEBRA = ("add", "sub", "mul", "div", "floor_divide")
 _NARROW = {
     dtypes.float16: "narrow_f16",
@@ -32,11 +32,11 @@ _NARROW = {
 
 class Index(NamedTuple):
     lanes: Lanes
-    is_quad: bool = False  # whether these are four neighbours from a multiple of 4, which load as one
-    number: str = ""  # of that quad, where it is known without a division
+    is_vec4: bool = False  # whether these are four consecutive indices from a multiple of 4: one load
+    number: str = ""  # that vec4's index, where it is known without a division
 
     @classmethod
-    def quad(cls, first: str, number: str = "") -> Index:
+    def vec4(cls, first: str, number: str = "") -> Index:
         return cls((first, f"({first} + 1u)", f"({first} + 2u)", f"({first} + 3u)"), True, number)
 
 
@@ -45,8 +45,8 @@ def _merged(layout: Layout) -> Layout:
     return merge_dims(layout)[0]
 
 
-def keeps_quads(layout: Layout, ragged_end: bool = False) -> bool:
-    """Whether each aligned four of a view's elements are an aligned four in memory, offset aside."""
+def keeps_vec4s(layout: Layout, ragged_end: bool = False) -> bool:
+    """Whether each aligned vec4 of a view is an aligned vec4 in memory too, ignoring the offset."""
     merged = _merged(layout)
     if merged.strides == (1,):
         return ragged_end or merged.numel % 4 == 0
@@ -69,7 +69,7 @@ class Body:
         self.lines: list[str] = []
         self._group = group
         self._names: dict[str, str] = {}
-        self._known: dict[tuple[Value, Window | None, Lanes], Lanes] = {}
+        self._known: dict[tuple[Value, Chunk | None, Lanes], Lanes] = {}
 
     def let(self, expression: str) -> str:
         if expression not in self._names:
@@ -84,7 +84,7 @@ class Body:
     # Indices
 
     def step(self, layout: Layout, flat: str) -> str:
-        """How far the element of a row-major index lies from a layout's first."""
+        """The memory offset, within `layout`, of the element at row-major index `flat`."""
         merged = _merged(layout)
         parameter = self.interface.parameter
         terms = []
@@ -123,11 +123,11 @@ class Body:
         def position(flat: str) -> str:
             return self.let(f"{offset} + {self.step(view.layout, flat)}")
 
-        if index.is_quad:
+        if index.is_vec4:
             merged = _merged(view.layout)
-            # Only an aligned last quad is sure to end within its buffer's padding.
-            if keeps_quads(merged, ragged_end=view.aligned):
-                return Index(Index.quad(position(index.lanes[0])).lanes, view.aligned)
+            # Only an aligned last vec4 is sure to end within its buffer's padding.
+            if keeps_vec4s(merged, ragged_end=view.aligned):
+                return Index(Index.vec4(position(index.lanes[0])).lanes, view.aligned)
             if merged.ndim and merged.shape[-1] % 4 == 0 and merged.strides[-1] == 0:
                 return Index((position(index.lanes[0]),) * 4)
             if merged.numel % 4:
@@ -148,22 +148,22 @@ class Body:
     # Values
 
     def read(self, view: View, index: Index) -> Lanes:
-        return self.value(view.value, self.locate(view, index), view.window)
+        return self.value(view.value, self.locate(view, index), view.chunk)
 
-    def value(self, value: Value, index: Index, window: Window | None = None) -> Lanes:
-        key = value, window, index.lanes
+    def value(self, value: Value, index: Index, chunk: Chunk | None = None) -> Lanes:
+        key = value, chunk, index.lanes
         if key not in self._known:
             fused = value in self._group.members
-            self._known[key] = self._compute(value, index) if fused else self._load(value, index, window)
+            self._known[key] = self._compute(value, index) if fused else self._load(value, index, chunk)
         return self._known[key]
 
-    def _load(self, value: Value, index: Index, window: Window | None) -> Lanes:
-        slot = self.interface.bind(value, window)
+    def _load(self, value: Value, index: Index, chunk: Chunk | None) -> Lanes:
+        slot = self.interface.bind(value, chunk)
         itemsize = value.dtype.itemsize
         if itemsize == 8:
             bits = [f"{slot.name}[{lane}]" for lane in index.lanes]
-        elif index.is_quad and not slot.by_vector:
-            slot.by_quad = True
+        elif index.is_vec4 and not slot.by_vector:
+            slot.by_vec4 = True
             raw = self.let(f"{slot.name}[{index.number or index.lanes[0] + ' >> 2u'}]")
             bits = [_lane_bits(raw, lane, itemsize) for lane in range(4)]
         else:
@@ -191,7 +191,7 @@ class Body:
         if value.op == "copy":
             return self._converted(operands[0], given, value.dtype)
         if primitive.name in _ALGEBRA and given._kind in ("f32", "c64"):
-            operands = self._veiled(value, operands, given._kind)
+            operands = self._with_optimization_barriers(value, operands, given._kind)
         if can_fault(value):
             self.interface.bind_faults()
             assert primitive.check is not None
@@ -206,15 +206,15 @@ class Body:
         calls = (f"{primitive.name}_{given._kind}({', '.join(each)})" for each in zip(*operands, strict=True))
         return self._rounded(tuple(map(self.let, calls)), value.dtype)
 
-    def _veiled(self, value: Value, operands: list[Lanes], kind: str) -> list[Lanes]:
+    def _with_optimization_barriers(self, value: Value, operands: list[Lanes], kind: str) -> list[Lanes]:
         """Hides where operands came from, or drivers fold `x - x`, `x + y - y` and `mask * x`, NaN or not."""
-        veiled, is_repeated = [], operands[0] == operands[1]
+        hidden, is_repeated = [], operands[0] == operands[1]
         for side, operand, lanes in zip(("left", "right"), value.operands[:2], operands, strict=True):
             is_fused = isinstance(operand, View) and operand.value in self._group.members
             if is_fused or is_repeated:
                 lanes = tuple(f"veiled_{side}_{kind}({lane})" for lane in lanes)
-            veiled.append(lanes)
-        return veiled
+            hidden.append(lanes)
+        return hidden
 
     def _operand(self, operand: View | Constant, index: Index, given: dtype) -> Lanes:
         if isinstance(operand, View):
@@ -232,11 +232,11 @@ class Body:
             for position in self.position(indices, index)
         ]
         starts = self.locate_starts(table, dim, value.shape, index)
-        if starts.is_quad and len(set(steps)) == 1 and table.layout.strides[dim] % 4 == 0:
-            found = Index.quad(self.let(f"{starts.lanes[0]} + {steps[0]}"))
+        if starts.is_vec4 and len(set(steps)) == 1 and table.layout.strides[dim] % 4 == 0:
+            found = Index.vec4(self.let(f"{starts.lanes[0]} + {steps[0]}"))
         else:
             found = Index(tuple(self.let(f"{a} + {b}") for a, b in zip(starts.lanes, steps, strict=True)))
-        return self.value(table.value, found, table.window)
+        return self.value(table.value, found, table.chunk)
 
     def _converted(self, lanes: Lanes, source: dtype, target: dtype) -> Lanes:
         if source._kind != target._kind:
@@ -248,9 +248,9 @@ class Body:
         return tuple(self.let(f"{_NARROW[of]}({lane})") for lane in lanes) if of in _NARROW else lanes
 
 
-def _lane_bits(quad: str, lane: int, itemsize: int) -> str:
+def _lane_bits(vec4: str, lane: int, itemsize: int) -> str:
     word, byte = divmod(lane * itemsize, 4)
-    bits = quad if itemsize == 1 else f"{quad}[{word}]"
+    bits = vec4 if itemsize == 1 else f"{vec4}[{word}]"
     return f"{bits} >> {8 * byte}u" if byte else bits
 
 

@@ -10,18 +10,21 @@ from .tuning import Tuning, ceil_div, next_power_of_two
 
 # The same on every adapter, because a panel's width is chosen before any tuning is known.
 _PANEL_THREADS = 256
-_MOST_TURNS = 32_768
+_MAX_PANEL_ITERATIONS = 32_768
 _PANEL_FILES: dict[str | None, tuple[str, ...]] = {
     "cholesky_panel": ("cholesky_panel", "panel"),
-    "lu_panel": ("lu_panel", "panel", "team"),
-    "qr_panel": ("qr_panel", "panel", "team"),
+    "lu_panel": ("lu_panel", "panel", "lane_group"),
+    "qr_panel": ("qr_panel", "panel", "lane_group"),
 }
 
 
 def tallest_panel(width: int) -> int:
-    """The most rows that keep a thread within its turns. QR takes the most: two passes and a fold a pair."""
+    """The most rows that keep a thread within `_MAX_PANEL_ITERATIONS`.
+
+    QR loops longest: two passes over the rows and a fold, for each pair of columns.
+    """
     pairs_of_columns = width * (width + 5) // 2  # copying and norms cost as much as two more columns
-    return _PANEL_THREADS * ((_MOST_TURNS // pairs_of_columns - 13) // 2)
+    return _PANEL_THREADS * ((_MAX_PANEL_ITERATIONS // pairs_of_columns - 13) // 2)
 
 
 def _in_place(group: Group, *files: str) -> tuple[Shader, Value]:

@@ -18,7 +18,7 @@ def lower(group: Group, tuning: Tuning) -> list[Launch]:
 
     shader = Shader(group, "matmul_int8")
     shader.constants(ROWS=rows, DOWN=down, ACROSS=across)
-    shader.params(m=m, n=n, turns=k // 16, groups=groups)
+    shader.params(m=m, n=n, iterations=k // 16, groups=groups)
     for name, view in zip("ab", anchor.operands, strict=True):
         slot = shader.interface.bind(view.value, None)
         slot.by_vector = True

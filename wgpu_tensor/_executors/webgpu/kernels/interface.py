@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 from dataclasses import dataclass
 
-from .ir import Binding, Constant, Parameter, Value, Window
+from .ir import Binding, Chunk, Constant, Parameter, Value
 
 TYPES = {"f32": "f32", "i32": "i32", "bool": "bool", "i64": "vec2<u32>", "c64": "vec2<f32>"}
 _WORDS = {1: "u32", 2: "vec2<u32>", 4: "vec4<u32>"}
@@ -17,9 +17,9 @@ class Slot:
 
     name: str
     binding: Binding
-    by_quad: bool = False
+    by_vec4: bool = False
     by_word: bool = False
-    by_vector: bool = False  # four words at a time, whatever the dtype; it rules `by_quad` out
+    by_vector: bool = False  # four words at a time, whatever the dtype; it rules `by_vec4` out
     atomic: bool = False
 
     def declare(self, index: int) -> str:
@@ -32,7 +32,7 @@ class Slot:
             return f"{head}: array<atomic<u32>>;"
         if value.dtype.itemsize == 8:
             return f"{head}: array<vec2<u32>>;"
-        words = 4 if self.by_vector else value.dtype.itemsize if self.by_quad else 1
+        words = 4 if self.by_vector else value.dtype.itemsize if self.by_vec4 else 1
         declaration = f"{head}: array<{_WORDS[words]}>;"
         if self.by_word:
             word = f"{self.name}[i]" if words == 1 else f"{self.name}[i / {words}u][i % {words}u]"
@@ -47,8 +47,8 @@ class Interface:
         self._fields: list[str] = []
         self._shared: dict[Hashable, str] = {}
 
-    def bind(self, value: Value, window: Window | None, writable: bool = False, name: str = "") -> Slot:
-        binding = Binding(value, window, writable)
+    def bind(self, value: Value, chunk: Chunk | None, writable: bool = False, name: str = "") -> Slot:
+        binding = Binding(value, chunk, writable)
         if binding not in self.slots:
             self.slots[binding] = Slot(name or f"buffer{len(self.slots)}", binding)
         return self.slots[binding]

@@ -26,7 +26,7 @@ class Constant(NamedTuple):
     position: int
 
 
-class Window(NamedTuple):
+class Chunk(NamedTuple):
     """The bytes to bind, of a buffer that is too large to bind whole."""
 
     start: int
@@ -63,7 +63,7 @@ class View(NamedTuple):
         int | None
     )  # its place among the integer parameters; None if the view is the whole value, in order
     aligned: bool  # whether the offset is a multiple of 4
-    window: Window | None
+    chunk: Chunk | None
 
 
 @dataclass(slots=True)
@@ -73,12 +73,12 @@ class Group:
     members: set[Value]
     outputs: list[Value]  # the members to store; the first is the last to be computed
     anchor: Value | None = None  # the one member, if any, that needs a kernel of its own
-    twin: Value | None = None  # a second product of the anchor's left operand, for the same kernel
+    twin: Value | None = None  # a second matmul with the anchor's left operand, in the same kernel
 
 
 class Binding(NamedTuple):
     value: Value | None  # None is the device's fault word
-    window: Window | None
+    chunk: Chunk | None
     writable: bool
 
 
@@ -90,7 +90,7 @@ class Launch:
     work: int  # about how many arithmetic operations
     bindings: list[Binding] = field(default_factory=list)
     words: list[int | Parameter] = field(default_factory=list)
-    can_share: bool = False  # whether it keeps to what side_by_side.wgsl assumes
+    can_share: bool = False  # whether it meets the assumptions of shaders/runtime/side_by_side.wgsl
 
 
 class Reads(IntEnum):

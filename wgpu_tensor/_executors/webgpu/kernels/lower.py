@@ -1,4 +1,4 @@
-"""The table of kernels, which sends each group to that of its anchor."""
+"""The table of kernels, which picks a group's kernel by its anchor."""
 
 from __future__ import annotations
 

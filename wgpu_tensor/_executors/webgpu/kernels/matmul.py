@@ -17,14 +17,14 @@ from .tuning import Tuning, ceil_div
 
 
 def _lies_along(layout: Layout, dim: int, other: int) -> bool:
-    """Whether `dim` is the better of a matrix's two dims in which to read quads."""
+    """Whether `dim` is the better of a matrix's two dims in which to read vec4s."""
     if layout.shape[other] == 1 or layout.shape[dim] == 1:
         return layout.shape[other] == 1
     return abs(layout.strides[dim]) <= abs(layout.strides[other]) or layout.strides[other] == 0
 
 
 def twin_key(value: Value) -> Hashable:
-    """Two products with equal keys can be one kernel. None for a value that cannot be a twin."""
+    """Two products with equal keys can share a kernel, as twins. None for a value that cannot."""
     if value.op != "matmul" and value.op != "quantized_matmul":
         return None
     a, b = value.operands
@@ -56,7 +56,7 @@ def lower(group: Group, tuning: Tuning) -> list[Launch]:
         kind, b_along_k = "patches", tuning.cooperative and patches.lie_along_k
     else:
         if n == 1 and m > GEMV_ROWS and k >= SHORTEST_SHARED_K:
-            # A column lies in memory as a row does, and the kernels are made for few rows.
+            # Transposing is free for a single column, and the kernels are made for few rows.
             a, b, m, n = _transposed(b), _transposed(a), 1, m
         kind, b_along_k = "strided", _lies_along(b.layout, -2, -1)
     product = Product(batch, m, n, k, _lies_along(a.layout, -1, -2), b_along_k, kind, bool(twin), runs)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from ...._graph.block_formats import RUN
-from .tuning import MOST_TURNS, Tile, Tuning, ceil_div, next_power_of_two, round_up
+from .tuning import MAX_ITERATIONS, Tile, Tuning, ceil_div, next_power_of_two, round_up
 
 GEMV_ROWS = 4
 SHORTEST_SHARED_K = 64
@@ -26,11 +26,11 @@ class Product(NamedTuple):
     m: int
     n: int
     k: int
-    a_along_k: bool  # the better direction in which to read quads
+    a_along_k: bool  # the better direction in which to read vec4s
     b_along_k: bool
-    b_kind: str  # "strided", "patches" or "blocks": shaders/matmul_{b_kind}.wgsl reads it
+    b_kind: str  # "strided", "patches" or "blocks": shaders/*/matmul_{b_kind}.wgsl reads it
     has_twin: bool = False
-    runs: int = 0  # of quantized weights, that are best read together
+    runs: int = 0  # how many runs of 32 quantized weights are best read together
 
     def tiles(self, rows: int, columns: int) -> int:
         return self.batch * ceil_div(self.m, rows) * ceil_div(self.n, columns)
@@ -41,11 +41,11 @@ class Schedule(NamedTuple):
     constants: dict[str, int]
     rows: int  # of a tile
     columns: int
-    threads: int  # that share it
-    depth: int  # how far along k one turn goes
+    threads: int  # that share a tile
+    depth: int  # how far along k one iteration goes
     a_along_k: bool
     lanes: int = 1  # threads that share each sum
-    can_share: bool = True  # a dispatch; not with much workgroup memory
+    can_share: bool = True  # whether it may share a dispatch, which takes little workgroup memory
     tiles_per_group: int = 1
 
 
@@ -53,8 +53,8 @@ def choose(product: Product, tuning: Tuning) -> Schedule:
     batch, m, n, k = product[:4]
     is_narrow = n <= _NARROW_COLUMNS and batch * ceil_div(m, 4) >= 8
     if m <= GEMV_ROWS and product.b_along_k and product.b_kind != "patches":
-        is_worth_teams = tuning.cooperative and (k >= SHORTEST_SHARED_K or not is_narrow)
-        if is_worth_teams or product.b_kind == "blocks":
+        is_worth_lane_groups = tuning.cooperative and (k >= SHORTEST_SHARED_K or not is_narrow)
+        if is_worth_lane_groups or product.b_kind == "blocks":
             return _gemv(product, tuning)
     if max(m, n, k) <= _LARGEST_SMALL_SIDE and is_narrow and product.b_kind == "strided":
         return _small(product, tuning)
@@ -67,18 +67,18 @@ def choose(product: Product, tuning: Tuning) -> Schedule:
 def _gemv(product: Product, tuning: Tuning) -> Schedule:
     rows, is_packed = next_power_of_two(product.m), product.b_kind == "blocks"
     step = RUN * product.runs if is_packed else 4
-    # Enough weights to a step that finding them, and summing the row, cost little for each.
-    quads = 2 if product.has_twin or (product.runs in (1, 2) and rows == 1 and tuning.cooperative) else 1
+    # Enough weights in each step to amortize finding them and summing the row.
+    vec4s = 2 if product.has_twin or (product.runs in (1, 2) and rows == 1 and tuning.cooperative) else 1
     if not tuning.cooperative:
         threads, lanes, neighbours = 8, 1, 1
     elif is_packed:
-        # A lane reads far more of the rows than of the weights, so neighbouring teams share those reads.
+        # A lane reads far more of the rows than of the weights, so lane groups share those reads.
         threads, lanes, neighbours = 64, 32 if product.k > 16 * step else 16, 8
     else:
         threads, lanes, neighbours = 64, 64, 64
     constants = {
         "ROWS": rows,
-        "QUADS": quads,
+        "VEC4S": vec4s,
         "TWINS": product.has_twin,
         "THREADS": threads,
         "LANES": lanes,
@@ -86,13 +86,13 @@ def _gemv(product: Product, tuning: Tuning) -> Schedule:
         "STEP": step,
         "COOPERATIVE": lanes > 1,
     }
-    columns = 4 * (quads - product.has_twin) * threads // lanes
-    files = ["gemv", f"gemv_{product.b_kind}", "team"]
+    columns = 4 * (vec4s - product.has_twin) * threads // lanes
+    files = ["gemv", f"gemv_{product.b_kind}", "lane_group"]
     return Schedule(files, constants, rows, columns, threads, step, True, lanes)
 
 
 def _cost(product: Product, tile: Tile, tuning: Tuning) -> float:
-    """In proportion to the time: large tiles spend least on each result, but may leave the GPU half idle."""
+    """A relative time. Large tiles cost least for each result, but may leave the GPU half idle."""
     tiles = product.tiles(tile.rows, tile.columns)
     reading = _STAGED_READ_COST * (1 / tile.thread_rows + 1 / tile.thread_columns)
     staging = _STAGING_COSTS["strided"] / tile.columns + _STAGING_COSTS[product.b_kind] / tile.rows
@@ -108,18 +108,18 @@ def _staged(product: Product, tile: Tile, tuning: Tuning) -> Schedule:
     blocks = tile.thread_rows * tile.thread_columns // 16
     # A thread with few sums has little to do between barriers, unless it goes deeper.
     depth = 32 if blocks == 1 and product.k > 16 and fits(32, 0) else 16
-    b_quads = depth * tile.columns // (4 * tile.threads)
-    span = min(b_quads, 4) if product.b_kind == "blocks" and product.b_along_k else 1
+    b_vec4s = depth * tile.columns // (4 * tile.threads)
+    span = min(b_vec4s, 4) if product.b_kind == "blocks" and product.b_along_k else 1
     constants = {
         "THREADS": tile.threads,
         "DOWN": tile.rows // tile.thread_rows,
         "ACROSS": tile.columns // tile.thread_columns,
-        "ROW_QUADS": tile.thread_rows // 4,
-        "COLUMN_QUADS": tile.thread_columns // 4,
+        "ROW_VEC4S": tile.thread_rows // 4,
+        "COLUMN_VEC4S": tile.thread_columns // 4,
         "BLOCKS": blocks,
-        "DEPTH_QUADS": depth // 4,
-        "A_TURNS": depth * tile.rows // (4 * tile.threads),
-        "B_TURNS": b_quads // span,
+        "DEPTH_VEC4S": depth // 4,
+        "A_ITERATIONS": depth * tile.rows // (4 * tile.threads),
+        "B_ITERATIONS": b_vec4s // span,
         "B_SPAN": span,
         "PADDING": int(fits(depth, 1)),
     }
@@ -128,7 +128,7 @@ def _staged(product: Product, tile: Tile, tuning: Tuning) -> Schedule:
 
 
 def _small(product: Product, tuning: Tuning) -> Schedule:
-    # On a GPU neighbouring threads take neighbouring rows. On a CPU each load is dear, so none is repeated.
+    # On a GPU neighbouring threads take neighbouring rows. On a CPU loads are slow, so none is repeated.
     rows = 1 if tuning.cooperative else product.m
     constants = {"THREADS": tuning.threads, "M": product.m, "N": product.n, "K": product.k, "ROWS": rows}
     files = ["matmul_small", "matmul_strided"]
@@ -137,21 +137,21 @@ def _small(product: Product, tuning: Tuning) -> Schedule:
 
 def _in_registers(product: Product, is_narrow: bool, tuning: Tuning) -> Schedule:
     batch, m, n, k = product[:4]
-    rows, quads = tuning.register_tile
+    rows, vec4s = tuning.register_tile
     down, across = tuning.register_threads
     # Four sizes of tile only: each is another shader to compile.
     if m <= GEMV_ROWS or is_narrow:
-        rows, quads, down, across = (1 if m == 1 else 4), 1, 1, down * across
+        rows, vec4s, down, across = (1 if m == 1 else 4), 1, 1, down * across
     elif n <= 4 * across or m * n < 4096:
-        rows, quads = 4, 1
+        rows, vec4s = 4, 1
     elif batch * m * n * k < tuning.large_product:
-        rows, quads = (rows if product.b_kind == "blocks" else min(rows, 8)), 1  # rows share the decoding
+        rows, vec4s = (rows if product.b_kind == "blocks" else min(rows, 8)), 1  # rows share the decoding
     a_along_k = product.a_along_k or rows < 4
     constants = {
         "OWN_TILES": is_narrow,
         "ROWS": rows,
-        "QUADS": quads,
-        "RESULTS": rows * quads,
+        "VEC4S": vec4s,
+        "RESULTS": rows * vec4s,
         "DOWN": down,
         "ACROSS": across,
         "ROWS_ALONG_K": rows if a_along_k else 0,
@@ -160,11 +160,11 @@ def _in_registers(product: Product, is_narrow: bool, tuning: Tuning) -> Schedule
     files = ["matmul_registers", f"matmul_{product.b_kind}"]
     if is_narrow:
         return Schedule(files, constants, rows, 4, 1, 4, a_along_k, tiles_per_group=across)
-    return Schedule(files, constants, down * rows, across * 4 * quads, down * across, 4, a_along_k)
+    return Schedule(files, constants, down * rows, across * 4 * vec4s, down * across, 4, a_along_k)
 
 
 def piece_length(product: Product, schedule: Schedule, tuning: Tuning) -> int:
-    """Splits k when there are too few tiles to fill the device, or too many turns for one thread."""
+    """Splits k when there are too few tiles to fill the device, or too many iterations for one thread."""
     k, threads = product.k, product.tiles(schedule.rows, schedule.columns) * schedule.threads
     if product.has_twin:
         return k
@@ -172,4 +172,4 @@ def piece_length(product: Product, schedule: Schedule, tuning: Tuning) -> int:
     if k > LONGEST_SUM * schedule.lanes:
         wanted = max(wanted, k // _ACCURATE_PIECE)
     pieces = min(wanted, tuning.scratch_bytes // (4 * product.batch * product.m * product.n))
-    return min(round_up(ceil_div(k, max(pieces, 1)), max(schedule.depth, 16)), 4 * MOST_TURNS)
+    return min(round_up(ceil_div(k, max(pieces, 1)), max(schedule.depth, 16)), 4 * MAX_ITERATIONS)

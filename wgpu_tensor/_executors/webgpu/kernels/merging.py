@@ -13,7 +13,7 @@ from .ir import Binding, Launch, Parameter
 from .shader import grid_of
 
 _MOST_WORK = 1 << 26
-_LONGEST_SOURCE = 32_000  # each part is compiled again for every company that it keeps
+_LONGEST_SOURCE = 32_000  # a part is compiled again for each combination that it is in
 _MOST_PARTS = 4
 
 _PARAMS = re.compile(r"struct Params \{(.*)\}\n.*var<uniform>.*\n")

@@ -31,19 +31,19 @@ class Patches(NamedTuple):
         return slice(self.batch_dims), slice(self.batch_dims, end), slice(end, None)
 
     def as_matrices(self) -> View | None:
-        """The patches of a 1x1 convolution are plain matrices, which load by quads."""
+        """The patches of a 1x1 convolution are plain matrices, which load by vec4s."""
         batch, rows, columns = (self.layout.shape[part] for part in self._parts)
         plain = reshaped(self.layout, (*batch, math.prod(rows), math.prod(columns)))
         return None if plain is None or self.padded else self.image._replace(layout=plain)
 
     @property
     def lie_along_k(self) -> bool:
-        """Whether k runs over the image's places, as in a weight gradient, and the columns over the taps."""
+        """Whether k runs over the image's positions, as in a weight gradient, and columns over taps."""
         _, rows, columns = (self.layout.shape[part] for part in self._parts)
         return rows[-1] > columns[-1]
 
     def write_prelude(self, shader: Shader) -> None:
-        """That of shaders/conv/matmul_patches.wgsl."""
+        """Writes the prelude of shaders/conv/matmul_patches.wgsl."""
         batch, rows, columns = self._parts
         shape, strides = self.layout.shape, self.layout.strides
         shift = selected(self.image.layout, self.padded)[1] if self.padded else 0

@@ -10,10 +10,10 @@ from ...._graph.primitives import Reduce
 from .interface import TYPES
 from .ir import Group, Launch, Value, View
 from .shader import Shader
-from .tuning import MOST_TURNS, Tuning, ceil_div, next_power_of_two, round_up
+from .tuning import MAX_ITERATIONS, Tuning, ceil_div, next_power_of_two, round_up
 
-# Fewer turns than this are not worth sharing out.
-_FEWEST_TURNS = 4
+# The fewest loop iterations that are worth a thread of their own.
+_MIN_ITERATIONS = 4
 _FEWEST_SUBGROUP_LANES = 64  # a smaller workgroup would leave part of some GPUs idle
 
 _LOWEST = {"i32": "LOWEST_KEY", "i64": "vec2(0u, 0x80000000u)", "bool": "false"}
@@ -30,7 +30,7 @@ class Extent(NamedTuple):
         return cls(math.prod(shape[:start]), math.prod(shape[start:end]), math.prod(shape[end:]))
 
     @property
-    def turns(self) -> int:
+    def iterations(self) -> int:
         """How many loads one thread would need for a whole row or column."""
         return ceil_div(self.length, 4) if self.inner == 1 else self.length
 
@@ -39,11 +39,11 @@ class Extent(NamedTuple):
         return self.outer * ceil_div(self.inner, 4)
 
 
-def team_size(tasks: int, turns: int, tuning: Tuning, for_coalescing: bool = True) -> int:
-    """How many threads should share each of `tasks` loops of `turns` turns."""
-    wanted = turns // _FEWEST_TURNS
+def lane_group_size(tasks: int, iterations: int, tuning: Tuning, for_coalescing: bool = True) -> int:
+    """How many threads should share each of `tasks` loops, which are `iterations` long."""
+    wanted = iterations // _MIN_ITERATIONS
     if not (tuning.cooperative and for_coalescing):
-        wanted = min(wanted, max(tuning.busy_threads // tasks, ceil_div(3 * turns, MOST_TURNS)))
+        wanted = min(wanted, max(tuning.busy_threads // tasks, ceil_div(3 * iterations, MAX_ITERATIONS)))
     return min(next_power_of_two(wanted), tuning.threads)
 
 
@@ -57,16 +57,18 @@ class SubgroupFold(NamedTuple):
 SUBGROUP_SUM = SubgroupFold("subgroupAdd(value)", "0.0")
 
 
-def join_team(shader: Shader, lanes: int, kind: str, tuning: Tuning, fold: SubgroupFold | None = None) -> int:
-    """Gives a kernel its `team_fold`, and returns the size of its workgroups."""
+def include_lane_group(
+    shader: Shader, lanes: int, kind: str, tuning: Tuning, fold: SubgroupFold | None = None
+) -> int:
+    """Gives a kernel its `lane_group_fold`, and returns the size of its workgroups."""
     threads = tuning.threads
     if fold is not None and tuning.subgroups and lanes >= _FEWEST_SUBGROUP_LANES:
         threads = lanes
-        shader.include("team_subgroups")
+        shader.include("lane_group_subgroups")
         shader.function("subgroup_fold(value: f32, stage: u32) -> f32", fold.expression)
         shader.function("fold_identity(stage: u32) -> f32", fold.identity)
     else:
-        shader.include("team")
+        shader.include("lane_group")
     shader.elements(kind)
     shader.constants(THREADS=threads, COOPERATIVE=lanes > 1)
     shader.params(lanes=lanes)
@@ -94,7 +96,7 @@ def reduce(group: Group, source: View, extent: Extent, combine: str, tuning: Tun
 
 def _piece_length(extent: Extent, tuning: Tuning) -> int:
     width = 4 if extent.inner == 1 else 1
-    longest = MOST_TURNS * _lanes(extent, tuning) * width
+    longest = MAX_ITERATIONS * _lanes(extent, tuning) * width
     if extent.length <= min(tuning.one_pass_length * width // 4, longest):
         return extent.length
     pieces = ceil_div(tuning.busy_threads, extent.tasks * _lanes(extent, tuning))
@@ -102,8 +104,8 @@ def _piece_length(extent: Extent, tuning: Tuning) -> int:
 
 
 def _lanes(extent: Extent, tuning: Tuning) -> int:
-    lanes = team_size(extent.tasks, extent.turns, tuning, for_coalescing=extent.inner == 1)
-    # Down columns, some of a workgroup's threads must be left to lie side by side.
+    lanes = lane_group_size(extent.tasks, extent.iterations, tuning, for_coalescing=extent.inner == 1)
+    # When reducing columns, leave enough threads for adjacent columns that reads coalesce.
     side_by_side = min(next_power_of_two(ceil_div(extent.inner, 4)), 8, tuning.threads)
     return min(lanes, tuning.threads // side_by_side)
 
@@ -128,7 +130,7 @@ def define_combine(shader: Shader, combine: str, kind: str) -> None:
 def _define_encoding(shader: Shader, combine: str, kind: str) -> str:
     """Returns the kind to fold in. Extremes of floats use integer keys, since fast math has no infinity."""
     has_keys = kind == "f32" and combine in ("maximum", "minimum")
-    shader.alias("Results", "vec4<f32>" if has_keys else "Quad")
+    shader.alias("Results", "vec4<f32>" if has_keys else "Vec4")
     shader.function(f"encode(x: {TYPES[kind]}) -> Elem", f"{combine}_key_f32(x)" if has_keys else "x")
     shader.function(f"decode(x: Elem) -> {TYPES[kind]}", "f32_of_key(x)" if has_keys else "x")
     return "i32" if has_keys else kind
@@ -152,14 +154,14 @@ def fold_pieces(
     shader = Shader(group, "reduce_rows" if extent.inner == 1 else "reduce_columns")
     is_row_sum = (extent.inner, kind, combine) == (1, "f32", "add")
     folded_kind = _define_encoding(shader, combine, kind)
-    threads = join_team(shader, lanes, folded_kind, tuning, SUBGROUP_SUM if is_row_sum else None)
+    threads = include_lane_group(shader, lanes, folded_kind, tuning, SUBGROUP_SUM if is_row_sum else None)
     define_combine(shader, combine, folded_kind)
     shader.params(tasks=tasks, pieces=pieces, piece=piece, length=extent.length, inner=extent.inner)
     if extent.inner == 1:
         shader.constants(RAGGED=extent.length % 4 != 0)
-        shader.load(source, whole_quads=extent.length % 4 == 0)
+        shader.load(source, whole_vec4s=extent.length % 4 == 0)
         shader.store_one(into)
     else:
-        shader.load(source, whole_quads=extent.inner % 4 == 0)
+        shader.load(source, whole_vec4s=extent.inner % 4 == 0)
         shader.store(extent.inner % 4 == 0, into)
     return shader.launch(ceil_div(tasks * lanes, threads), work=4 * math.prod(extent))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ...._graph import dtypes
 from .ir import Group, Launch, Value
-from .reduce import SUBGROUP_SUM, SubgroupFold, join_team, team_size
+from .reduce import SUBGROUP_SUM, SubgroupFold, include_lane_group, lane_group_size
 from .shader import Shader
 from .tuning import Tuning, ceil_div, round_up
 
@@ -25,9 +25,9 @@ def lower(group: Group, tuning: Tuning) -> list[Launch]:
     if tuning.cooperative and length > _LONGEST_UNSPLIT and pieces > 1:
         return _split(group, anchor, round_up(ceil_div(length, pieces), 4 * tuning.threads), tuning)
 
-    lanes = team_size(rows, ceil_div(length, 4), tuning)
+    lanes = lane_group_size(rows, ceil_div(length, 4), tuning)
     shader, threads = _row_shader(group, anchor, "rows_whole", lanes, tuning)
-    shader.store(whole_quads=length % 4 == 0)
+    shader.store(whole_vec4s=length % 4 == 0)
     return [shader.launch(ceil_div(rows * lanes, threads), work=_WORK_PER_ELEMENT * anchor.size)]
 
 
@@ -43,10 +43,10 @@ def _split(group: Group, anchor: Value, piece: int, tuning: Tuning) -> list[Laun
         shader.params(pieces=pieces, piece=piece)
         if is_first:
             shader.function("load_statistic(i: u32) -> f32", "0.0")
-            shader.store(whole_quads=True, scratch=summaries)
+            shader.store(whole_vec4s=True, scratch=summaries)
         else:
             shader.load_one("load_statistic", summaries.whole())
-            shader.store(whole_quads=length % 4 == 0)
+            shader.store(whole_vec4s=length % 4 == 0)
         launches.append(shader.launch(tasks, work=_WORK_PER_ELEMENT * anchor.size // 2))
     return launches
 
@@ -62,8 +62,8 @@ def _row_shader(group: Group, anchor: Value, runner: str, lanes: int, tuning: Tu
         shader.constants(CENTRED=anchor.attrs)
         shader.scalar("epsilon", anchor.operands[1])
     fold = _SOFTMAX_FOLD if anchor.op == "softmax" else SUBGROUP_SUM
-    threads = join_team(shader, lanes, "f32", tuning, fold)
+    threads = include_lane_group(shader, lanes, "f32", tuning, fold)
     shader.constants(RAGGED=length % 4 != 0)
     shader.params(rows=anchor.size // length, length=length)
-    shader.load(anchor.operands[0], whole_quads=length % 4 == 0)
+    shader.load(anchor.operands[0], whole_vec4s=length % 4 == 0)
     return shader, threads

@@ -14,7 +14,7 @@ from .shader import Shader
 from .tuning import Tuning, ceil_div, next_power_of_two
 
 _MOST_STEPS = 128  # of elements or tiles in a piece; rounding errors grow with them
-_MOST_UNSPLIT_TILES = 8  # a workgroup is through these sooner than two more dispatches would be
+_MOST_UNSPLIT_TILES = 8  # one workgroup scans this many faster than two more dispatches would
 
 
 def lower(group: Group, tuning: Tuning) -> list[Launch]:
@@ -32,7 +32,7 @@ def _scan(
         piece = _tiled_piece_length(extent, lanes, tuning)
         shader = Shader(group, "scan_tiles")
         shader.params(lanes=lanes)
-        shader.load(source, whole_quads=extent.length % 4 == 0)
+        shader.load(source, whole_vec4s=extent.length % 4 == 0)
         shader.store(extent.length % 4 == 0, into)
     else:
         lanes, piece = 1, _MOST_STEPS

@@ -1,8 +1,8 @@
 """Assembles one launch: hand-written kernel files, then a prelude of the functions that they call.
 
-Kernels work on quads: `load(i, count)` gives four elements from `i`, and `store(i, count, quad)` stores
-them. Only the first `count` exist; a loaded quad repeats its last real element in the other lanes. When
-rows are whole quads, `count` is ignored and each is one vector access.
+Kernels work on vec4s: `load(i, count)` gives four elements from `i`, and `store(i, count, values)` stores
+them. Only the first `count` exist; a loaded vec4 repeats its last real element in the other lanes. When
+rows are whole vec4s, `count` is ignored and each is one vector access.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from .ir import Constant, Group, Launch, Value, View
 from .tuning import ceil_div
 
 
-def _quad_type(kind: str) -> str:
+def _vec4_type(kind: str) -> str:
     return "vec4<f32>" if kind == "f32" else f"array<{TYPES[kind]}, 4>"
 
 
@@ -48,7 +48,7 @@ class Shader:
 
     def elements(self, kind: str) -> None:
         self.alias("Elem", TYPES[kind])
-        self.alias("Quad", _quad_type(kind))
+        self.alias("Vec4", _vec4_type(kind))
 
     def alias(self, name: str, type: str) -> None:
         self._prelude.append(f"alias {name} = {type};")
@@ -69,47 +69,47 @@ class Shader:
         (element,) = body.read(view, Index(("i",)))
         self.function(f"{name}(i: u32) -> {TYPES[view.value.dtype._kind]}", element, body)
 
-    def load(self, view: View, whole_quads: bool) -> None:
-        """Reads quads of a view by its own row-major index."""
+    def load(self, view: View, whole_vec4s: bool) -> None:
+        """Reads vec4s of a view by its own row-major index."""
         body = self.body()
-        index = Index.quad("i") if whole_quads else _clamped_lanes(body)
-        self._quad_function("load(i: u32, count: u32)", view, body.read(view, index), body)
+        index = Index.vec4("i") if whole_vec4s else _clamped_lanes(body)
+        self._vec4_function("load(i: u32, count: u32)", view, body.read(view, index), body)
 
     def load_line(self, name: str, view: View, along: int) -> None:
-        """Reads one quad of a line along one of a view's dims. `start` is a distance in memory."""
+        """Reads one vec4 of a line along one of a view's dims. `start` is a memory offset."""
         body = self.body()
         start = body.let(self.with_offset(view, "start"))
-        if _whole_quads_along(view, along % view.layout.ndim):
-            # In this form, a constant part of `quad` ends up in the load instruction.
-            number = body.let(f"{start} / 4u + quad")
-            index = Index.quad(body.let(f"4u * {number}"), number)
+        if _whole_vec4s_along(view, along % view.layout.ndim):
+            # In this form, a constant part of `vec_index` ends up in the load instruction.
+            number = body.let(f"{start} / 4u + vec_index")
+            index = Index.vec4(body.let(f"4u * {number}"), number)
         else:
-            places = (f"{start} + min(4u * quad + {lane}u, length - 1u) * step" for lane in range(4))
+            places = (f"{start} + min(4u * vec_index + {lane}u, length - 1u) * step" for lane in range(4))
             index = Index(tuple(map(body.let, places)))
-        lanes = body.value(view.value, index, view.window)
-        self._quad_function(f"{name}(start: u32, step: u32, length: u32, quad: u32)", view, lanes, body)
+        lanes = body.value(view.value, index, view.chunk)
+        self._vec4_function(f"{name}(start: u32, step: u32, length: u32, vec_index: u32)", view, lanes, body)
 
     def with_offset(self, view: View, distance: str) -> str:
         return distance if view.offset is None else f"{self.interface.offset(view.offset)} + {distance}"
 
-    def _quad_function(self, head: str, view: View, lanes: Lanes, body: Body) -> None:
-        quad = _quad_type(view.value.dtype._kind)
-        self.function(f"{head} -> {quad}", f"{quad}({', '.join(lanes)})", body)
+    def _vec4_function(self, head: str, view: View, lanes: Lanes, body: Body) -> None:
+        vec4 = _vec4_type(view.value.dtype._kind)
+        self.function(f"{head} -> {vec4}", f"{vec4}({', '.join(lanes)})", body)
 
     def matrix_starts(self, name: str, layout: Layout) -> None:
-        """Finds each matrix of a batch."""
+        """Defines `name(i)`: the memory offset of matrix `i` of a batch."""
         self.distances(name, batch_part(layout))
 
     def distances(self, name: str, layout: Layout, start: int = 0) -> None:
-        """How far in memory each of a layout's elements lies from its first, which lies at `start`."""
+        """Defines `name(i)`: the memory offset of a layout's element `i`, plus `start`."""
         body = self.body()
         first = f" + {self.interface.field(f'{name}_start', start)}" if start else ""
         self.function(f"{name}(i: u32) -> u32", body.step(layout, "i") + first, body)
 
     def load_at(self, name: str, view: View) -> None:
-        """Reads one element of a view, by distance in memory from its first."""
+        """Reads one element of a view, by its memory offset from the first."""
         body = self.body()
-        (element,) = body.value(view.value, Index((body.let(self.with_offset(view, "i")),)), view.window)
+        (element,) = body.value(view.value, Index((body.let(self.with_offset(view, "i")),)), view.chunk)
         self.function(f"{name}(i: u32) -> {TYPES[view.value.dtype._kind]}", element, body)
 
     def store_one(self, scratch: Value | None = None) -> None:
@@ -117,15 +117,15 @@ class Shader:
         body = self._storing(Index(("i",)), ("value",), scratch)
         self.function(f"store_one(i: u32, value: {TYPES[self._anchor_kind()]})", body=body)
 
-    def store(self, whole_quads: bool, scratch: Value | None = None) -> None:
-        head = f"store(i: u32, count: u32, quad: {_quad_type(self._anchor_kind())})"
-        if whole_quads and (scratch is not None or stores.can_store_quads(self._group)):
-            body = self._storing(Index.quad("i"), tuple(f"quad[{lane}]" for lane in range(4)), scratch)
+    def store(self, whole_vec4s: bool, scratch: Value | None = None) -> None:
+        head = f"store(i: u32, count: u32, values: {_vec4_type(self._anchor_kind())})"
+        if whole_vec4s and (scratch is not None or stores.can_store_vec4s(self._group)):
+            body = self._storing(Index.vec4("i"), tuple(f"values[{lane}]" for lane in range(4)), scratch)
         else:
             self.store_one(scratch)
             body = self.body()
-            body.lines.append("var lanes = quad;")
-            # The lanes move up, since FXC picks a lane by a dot product, which spreads a NaN to the others.
+            body.lines.append("var lanes = values;")
+            # Shift the lanes, since FXC indexes a vector by a dot product, which spreads a NaN.
             body.lines.append("for (var k = 0u; k < min(count, 4u); k++) {")
             body.lines.append("    store_one(i + k, lanes[0]);")
             body.lines.append("    lanes[0] = lanes[1]; lanes[1] = lanes[2]; lanes[2] = lanes[3];")
@@ -143,11 +143,11 @@ class Shader:
         else:
             assert self._group.anchor is not None
             body.assume(self._group.anchor, index, lanes)
-            if self._group.twin is not None:  # see gemv.wgsl
+            if self._group.twin is not None:  # see shaders/matmul/gemv.wgsl
                 twins = (
-                    [f"twin_quad[{lane}]" for lane in range(4)]
-                    if index.is_quad
-                    else ["lane_of(twin_quad, i)"]
+                    [f"twin_vec4[{lane}]" for lane in range(4)]
+                    if index.is_vec4
+                    else ["lane_of(twin_vec4, i)"]
                 )
                 body.assume(self._group.twin, index, tuple(twins))
             stores.store_outputs(body, self._group, index)
@@ -177,8 +177,8 @@ def _clamped_lanes(body: Body) -> Index:
     return Index(("i", *(body.let(f"i + min({lane}u, count - 1u)") for lane in (1, 2, 3))))
 
 
-def _whole_quads_along(view: View, along: int) -> bool:
+def _whole_vec4s_along(view: View, along: int) -> bool:
     layout = view.layout
     others = [stride for dim, stride in enumerate(layout.strides) if dim != along and layout.shape[dim] > 1]
-    in_quads = layout.strides[along] == 1 and layout.shape[along] % 4 == 0
-    return view.aligned and in_quads and all(stride % 4 == 0 for stride in others)
+    in_vec4s = layout.strides[along] == 1 and layout.shape[along] % 4 == 0
+    return view.aligned and in_vec4s and all(stride % 4 == 0 for stride in others)

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from ...._graph.primitives import UPDATES
-from .expression import Body, Index, Lanes, can_fault, keeps_quads
+from .expression import Body, Index, Lanes, can_fault, keeps_vec4s
 from .interface import Slot
 from .ir import Group, Value
 
 # Atomics on one word run one at a time, each as long as hundreds of operations spread over the device.
 _QUEUED_UPDATE_WORK = 2048
-_RIVALS_FOR_FULL_QUEUE = 1 << 14  # with fewer, a device holds the updates of many words at once
+_FULL_CONTENTION = 1 << 14  # updates of one word; with fewer, those of many words overlap
 
 
 def element_count(result: Value) -> int:
@@ -22,8 +22,8 @@ def queueing_work(result: Value) -> int:
     """What a scatter's atomics cost at worst, when every index is the same."""
     if result.op != "scatter" or not _is_atomic(result):
         return 0
-    rivals = min(result.operands[1].layout.shape[result.attrs.dim], _RIVALS_FOR_FULL_QUEUE)
-    return element_count(result) * _QUEUED_UPDATE_WORK * rivals // _RIVALS_FOR_FULL_QUEUE
+    contenders = min(result.operands[1].layout.shape[result.attrs.dim], _FULL_CONTENTION)
+    return element_count(result) * _QUEUED_UPDATE_WORK * contenders // _FULL_CONTENTION
 
 
 def _is_atomic(scatter: Value) -> bool:
@@ -31,14 +31,14 @@ def _is_atomic(scatter: Value) -> bool:
     return bool(add) or scatter.dtype.itemsize < 4
 
 
-def can_store_quads(group: Group) -> bool:
+def can_store_vec4s(group: Group) -> bool:
     result = group.outputs[0]
     if result.op == "scatter":
         return False
     if result.op == "write":
         region = result.operands[0]
-        return region.aligned and keeps_quads(region.layout)
-    # The last quad may run into the buffers' padding, where garbage must not be reported as a fault.
+        return region.aligned and keeps_vec4s(region.layout)
+    # The last vec4 may run into the buffers' padding, where garbage must not be reported as a fault.
     return result.size % 4 == 0 or not any(map(can_fault, group.members))
 
 
@@ -48,7 +48,7 @@ def store_outputs(body: Body, group: Group, index: Index) -> None:
             _scatter(body, output, index)
         elif output.op == "write":
             region, values = output.operands
-            slot = body.interface.bind(output, region.window, writable=True)
+            slot = body.interface.bind(output, region.chunk, writable=True)
             store(body, slot, body.locate(region, index), body.read(values, index))
         else:
             store(body, body.interface.bind(output, None, writable=True), index, body.value(output, index))
@@ -58,8 +58,8 @@ def store(body: Body, slot: Slot, index: Index, lanes: Lanes) -> None:
     assert slot.binding.value is not None
     of = slot.binding.value.dtype
     bits = [f"to_bits_{of._name}({lane})" for lane in lanes]
-    if index.is_quad and of.itemsize < 8:
-        slot.by_quad = True
+    if index.is_vec4 and of.itemsize < 8:
+        slot.by_vec4 = True
         body.lines.append(f"{slot.name}[{index.lanes[0]} >> 2u] = {_packed(bits, of.itemsize)};")
     elif of.itemsize >= 4:
         body.lines += [f"{slot.name}[{at}] = {each};" for at, each in zip(index.lanes, bits, strict=True)]
@@ -89,7 +89,7 @@ def _scatter(body: Body, output: Value, index: Index) -> None:
     region, indices, values, _ = output.operands
     dim, add, first, total = output.attrs
     interface, of = body.interface, output.dtype
-    slot = interface.bind(output, region.window, writable=True, name="destination")
+    slot = interface.bind(output, region.chunk, writable=True, name="destination")
     (chosen,) = body.position(indices, index)
     (value,) = body.read(values, index)
     (start,) = body.locate_starts(region, dim, indices.layout.shape, index).lanes

@@ -17,7 +17,7 @@ from .tuning import Tuning, ceil_div
 _SIDE = 32
 _PITCH = _SIDE + 3
 _MOST_WORDS = 3  # planes of a tile that fit in 16 KiB
-_SHORTEST_SIDE = 16  # below this a tile is mostly empty, and lanes are not far apart without one
+_SHORTEST_SIDE = 16  # below this a tile is mostly empty, and strided reads are close together anyway
 _FEWEST_ELEMENTS = 1 << 14  # fewer stay in the cache, and gain more from sharing a dispatch
 # The dtype whose bits hold any value of a kind, and how many words those are.
 _STAGED_AS = {

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from ...._runtime.backend import FLOAT16, PACKED_DOTS, SUBGROUPS, Limits
 
-# Older lavapipe silently ends a thread's loops after 65,535 turns in all.
-MOST_TURNS = 8192
+# Older lavapipe silently ends a thread's loops after 65,535 iterations in all.
+MAX_ITERATIONS = 8192
 
 
 class Tile(NamedTuple):
@@ -28,11 +28,11 @@ class Tile(NamedTuple):
 class Tuning:
     threads: int  # in a workgroup of the elementwise, reduction and row kernels
     busy_threads: int  # how many keep the whole device busy; smaller jobs are split further
-    # Whether neighbouring threads must read neighbouring words, and barriers are cheap. Neither holds
+    # Whether reads must be coalesced, and barriers are cheap. Neither holds
     # on a CPU, where it is faster to give each thread a row or a large tile of its own.
     cooperative: bool
     one_pass_length: int  # the longest reduction that is not worth a second pass
-    register_tile: tuple[int, int]  # a matmul thread's rows, and quads of columns
+    register_tile: tuple[int, int]  # a matmul thread's rows, and vec4s of columns
     register_threads: tuple[int, int]  # down, across
     tiles: tuple[Tile, ...] = ()  # those that a product may stage in workgroup memory
     # Each of these four is used only as far as the device has it.

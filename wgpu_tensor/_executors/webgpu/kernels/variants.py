@@ -75,8 +75,8 @@ _DEFAULTS = (
 PRODUCT_VARIANTS: dict[str, dict[str, Any]] = {
     **{f"staged-{tile.rows}x{tile.columns}": {"cooperative": True, "tiles": (tile,)} for tile in TILES},
     **{
-        f"registers-{rows}x{4 * quads}": {"tiles": (), "large_product": 0, "register_tile": (rows, quads)}
-        for rows, quads in ((4, 1), (8, 1), (8, 2), (16, 2))
+        f"registers-{rows}x{4 * vec4s}": {"tiles": (), "large_product": 0, "register_tile": (rows, vec4s)}
+        for rows, vec4s in ((4, 1), (8, 1), (8, 2), (16, 2))
     },
     "unsplit": {"busy_threads": 1},
 }

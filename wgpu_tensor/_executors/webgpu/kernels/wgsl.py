@@ -60,9 +60,11 @@ def unroll(source: str, constants: Mapping[str, int]) -> str:
 
     def expand(loop: re.Match[str]) -> str:
         count = loop["count"]
-        turns = int(count[:-1]) if count[0].isdigit() else constants[count]
+        iterations = int(count[:-1]) if count[0].isdigit() else constants[count]
         body = " ".join(without_comments(unroll(loop["body"], constants)).split())
-        copies = " ".join(f"{{ const {loop['name']} = {turn}u; {body} }}" for turn in range(turns))
+        copies = " ".join(
+            f"{{ const {loop['name']} = {iteration}u; {body} }}" for iteration in range(iterations)
+        )
         return copies + "\n" * loop[0].count("\n")
 
     return _UNROLLED_LOOP.sub(expand, source)

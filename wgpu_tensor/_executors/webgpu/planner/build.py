@@ -27,9 +27,9 @@ def build_plan(
     repeats: bool = False,
     with_twins: bool = False,
 ) -> Plan:
-    """A plan that `repeats` is worth more shaders, to save dispatches.
+    """A plan that `repeats` is worth compiling more shaders for, to save dispatches.
 
-    Two products that share a kernel as twins need more registers than a CPU has.
+    `with_twins` lets two products of one input share a kernel, which needs more registers than a CPU has.
     """
     steps = [Step(*step) for step in key]
     values = _values(steps)
@@ -128,11 +128,11 @@ def _planned(parts: Sequence[tuple[Group, Launch]], slot_of: dict[Value, int], g
         launch = audited(launch)
     source = with_float16(launch.source) if is_ours else launch.source
     ranges = []
-    for value, window, _ in launch.bindings:
+    for value, chunk, _ in launch.bindings:
         if value is None:
             ranges.append(SlotRange(FAULT_SLOT, 0, 4))
         else:
-            ranges.append(SlotRange(slot_of[value], *(window or (0, _bytes(value)))))
+            ranges.append(SlotRange(slot_of[value], *(chunk or (0, _bytes(value)))))
     writable = tuple(binding.writable for binding in launch.bindings)
     written = [each.slot for each, flag in zip(ranges, writable, strict=True) if flag]
     assert sum(each.slot in written for each in ranges) == len(written), "a written buffer is bound twice"

@@ -17,7 +17,7 @@ from typing import NamedTuple
 from ...._graph import dtypes
 from ...._graph.primitives import Cost, Pointwise
 from ..kernels.expression import can_fault
-from ..kernels.ir import Group, Reads, Role, Value, View, Window
+from ..kernels.ir import Chunk, Group, Reads, Role, Value, View
 from ..kernels.lower import KERNELS
 from ..kernels.matmul import twin_key
 
@@ -25,15 +25,15 @@ _MOST_MEMBERS = 48
 # Every epilogue recompiles a large kernel, so matmul and attention take only short ones.
 _LONGEST_HOT_EPILOGUE = 8
 _LARGE_BYTES = 1 << 16  # for less, memory is not worth a dispatch
-_LONGEST_DELAY = 2  # of a step that frees memory, in large temporaries made meanwhile
-_MOST_BUFFERS_OWED = 4
+_LONGEST_DELAY = 2  # how many large temporaries may be made while a step that frees memory waits
+_MOST_BUFFERS_OWED = 4  # how far a gated kernel may exceed the binding limit while it is formed
 
 
 class _Link(NamedTuple):
     step: int
     view: int | None  # names the change of index; None if there is none
     reads: Reads
-    window: Window | None
+    chunk: Chunk | None
 
 
 class _Outline(NamedTuple):
@@ -45,9 +45,9 @@ class _Outline(NamedTuple):
     can_fault: bool
     is_gate: bool
     links: tuple[_Link, ...]
-    family: int | None  # two products of one family can be twins, as a gate and what it gates are
+    family: int | None  # products of one family can share a kernel, as the two of a gated MLP do
     is_large: bool  # whether storing it takes a large temporary
-    frees: bool  # whether the temporaries that it reads are larger than it, by a large one
+    frees: bool  # whether the temporaries that it reads exceed its own by `_LARGE_BYTES`
 
 
 @dataclass(eq=False)
@@ -57,7 +57,7 @@ class _Kernel:
     outputs: list[int] = field(default_factory=list)
     anchor: int | None = None
     twin: int | None = None
-    buffers_read: set[tuple[int, Window | None]] = field(default_factory=set)
+    buffers_read: set[tuple[int, Chunk | None]] = field(default_factory=set)
     can_fault: bool = False
     is_gated: bool = False
     fits_from: int = 0  # the earliest member with which it needed no more buffers than there are
@@ -124,13 +124,13 @@ def _outline(
     for position, view in enumerate(views):
         name, how = view.offset, reads
         is_packed = value.op == "quantized_matmul" and position == 1
-        if view.window is not None or is_packed or (role is Role.UPDATE and position == 0):
+        if view.chunk is not None or is_packed or (role is Role.UPDATE and position == 0):
             how = Reads.FROM_MEMORY
         elif value.op == "gather" and position == 0:
             name, how = _THROUGH_ANCHOR - 1 - step_of[value], Reads.REPEATEDLY
         elif view.layout.expanded:
             how = max(how, Reads.REPEATEDLY)
-        links.append(_Link(step_of[view.value], name, how, view.window))
+        links.append(_Link(step_of[view.value], name, how, view.chunk))
     faults = can_fault(value) or value.op == "scatter"
     is_large = temporary_bytes[value] >= _LARGE_BYTES and role is not Role.UPDATE
     read_bytes = sum(temporary_bytes[each] for each in {view.value for view in views})
@@ -142,7 +142,7 @@ def _outline(
 
 
 def _is_free_copy(value: Value) -> bool:
-    """Whether it only widens, in order: what lets 16-bit weights meet float32 activations unexpanded."""
+    """Whether it only widens, in order: so 16-bit weights need no float32 copy in memory."""
     (source,) = value.operands
     return source.offset is None and value.dtype in (
         source.value.dtype,
@@ -155,7 +155,7 @@ def _partition(outlines: tuple[_Outline, ...], most_buffers: int) -> list[_Kerne
     """A step that is not placed yet counts as a buffer, although most then join their reader.
 
     Adam's update behind a gate needs all of the default eight buffers, so that would cut it in three. A gated
-    kernel may therefore owe a few for a while. If it never pays them back, it is formed again with less.
+    kernel may therefore exceed the limit while it forms. If it ends up over, it is formed again with less.
     """
     credit_from: dict[float, float] = {}  # by a kernel's position, the earliest step that joins it on credit
     while True:
@@ -190,7 +190,7 @@ def _place_steps(
             return False
         if outline.can_fault and any(step < gate <= kernel.position for gate in gates):
             return False  # a gate has to see the outcome of every check before it
-        read = (kernel.buffers_read - {(step, None)}) | {(link.step, link.window) for link in outline.links}
+        read = (kernel.buffers_read - {(step, None)}) | {(link.step, link.chunk) for link in outline.links}
         needs_scratch = kernel.anchor is not None or outline.role is not Role.ELEMENTWISE
         needs_faults = kernel.can_fault or outline.can_fault
         buffers = len(read) + len(kernel.outputs) + stored + needs_scratch + needs_faults
@@ -199,7 +199,7 @@ def _place_steps(
         return buffers <= most_buffers and len(kernel.members) < _MOST_MEMBERS
 
     def is_too_late(kernel: _Kernel, step: int) -> bool:
-        # Or a loop that sums or stacks its results would keep what every turn made until the last.
+        # Otherwise a loop that sums or stacks its results would keep every iteration's until the last.
         is_far = len(made_at) >= _LONGEST_DELAY and kernel.position > made_at[-_LONGEST_DELAY]
         return is_far and outlines[step].frees
 
@@ -216,7 +216,7 @@ def _place_steps(
             kernel.can_fault |= outline.can_fault
             kernel.buffers_read.discard((step, None))
             read = outline.links[1:] if outline.role is Role.UPDATE else outline.links
-            kernel.buffers_read.update((link.step, link.window) for link in read)
+            kernel.buffers_read.update((link.step, link.chunk) for link in read)
             kernel.is_gated |= any(outlines[link.step].is_gate for link in read)
             if kernel.count_buffers() <= most_buffers:
                 kernel.fits_from = step

@@ -12,7 +12,7 @@ from ...._graph.node import Node, Supplied
 from ...._graph.primitives import GATE, UPDATES, Pointwise, Primitive
 from ...._runtime.backend import OFFSET_ALIGNMENT
 from ...._runtime.pool import padded
-from ..kernels.ir import Window
+from ..kernels.ir import Chunk
 
 _LARGE_BROADCAST = 1 << 18  # elements
 _LONGEST_FORMULA = 32  # nodes from a broadcast to the end of the function that reduces it
@@ -34,7 +34,7 @@ class Edge(NamedTuple):
     layout: Layout
     offset: int | None
     aligned: bool
-    window: Window | None
+    chunk: Chunk | None
 
 
 @dataclass(slots=True)
@@ -42,7 +42,7 @@ class Program:
     key: tuple[tuple[Any, ...], ...] = ()
     inputs: list[Node] = field(default_factory=list)
     outputs: list[Node] = field(default_factory=list)
-    # The parameter vector, which no pass looks at.
+    # The parameter vector, on which the plan does not depend.
     floats: list[float] = field(default_factory=list)
     integers: list[int] = field(default_factory=list)
     supplied: list[tuple[Supplied, int, type]] = field(default_factory=list)  # with each one's place and type
@@ -109,13 +109,13 @@ def serialize(pending: Sequence[Node], binding_bytes: int) -> Program:
             if layout.contiguous and layout.numel == below.size:
                 operands.append((step, layout, None, True, None))
                 continue
-            window = None
+            chunk = None
             if below.size * below.dtype.itemsize > binding_bytes:
-                window, offset = _window(below, layout, offset)
+                chunk, offset = _chunk(below, layout, offset)
             position = offset_of.setdefault((layout, offset), len(program.integers))
             if position == len(program.integers):
                 program.integers.append(offset)
-            operands.append((step, layout, position, offset % 4 == 0, window))
+            operands.append((step, layout, position, offset % 4 == 0, chunk))
 
         primitive: Any = node.primitive
         if primitive.name in UPDATES:
@@ -132,9 +132,9 @@ def serialize(pending: Sequence[Node], binding_bytes: int) -> Program:
     return program
 
 
-def _window(node: Node, layout: Layout, offset: int) -> tuple[Window, int]:
+def _chunk(node: Node, layout: Layout, offset: int) -> tuple[Chunk, int]:
     """The bytes that a view reaches, and its offset within them."""
     itemsize = node.dtype.itemsize
     start = (offset + layout.low) * itemsize // OFFSET_ALIGNMENT * OFFSET_ALIGNMENT
     end = padded((offset + layout.high + 1) * itemsize)
-    return Window(start, end - start), offset - start // itemsize
+    return Chunk(start, end - start), offset - start // itemsize
