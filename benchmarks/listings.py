@@ -41,7 +41,7 @@ class Shader(NamedTuple):
         return max(loops, key=lambda own: own["multiply-add"], default=Counter())
 
     def step(self, phase: int | None = None) -> Counter[str] | None:
-        """A whole turn of the outermost loop around the hot one. None if its inner loops' turns are unknown.
+        """A whole iteration of the outermost loop around the hot one. None if inner counts are unknown.
 
         Each inner loop runs until it has done `phase` multiply-adds.
         """
@@ -51,8 +51,10 @@ class Shader(NamedTuple):
             return None
         total = Counter(outer.own)
         for loop in (each for inner in outer.inner for each in inner.walk()):
-            turns = max(round((phase or 0) / loop.own["multiply-add"]), 1) if loop.own["multiply-add"] else 1
-            total.update({kind: turns * count for kind, count in loop.own.items()})
+            iterations = (
+                max(round((phase or 0) / loop.own["multiply-add"]), 1) if loop.own["multiply-add"] else 1
+            )
+            total.update({kind: iterations * count for kind, count in loop.own.items()})
         return total
 
 

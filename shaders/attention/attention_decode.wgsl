@@ -116,10 +116,10 @@ fn main(
             var rescales: array<f32, QUERIES>;
             for (var row = 0u; row < QUERIES; row++) { // unroll
                 let scores = biased_scores(lane_group_products(row, lane_group), masks[row]);
-                let highest = max(summary[row].x, quad_max(scores));
+                let highest = max(summary[row].x, vec4_max(scores));
                 rescales[row] = decay(vec4(summary[row].x - highest)).x;
                 weights[row] = weights_of(scores, vec4(highest), masks[row].hidden);
-                summary[row] = vec2(highest, fma(summary[row].y, rescales[row], quad_sum(weights[row])));
+                summary[row] = vec2(highest, fma(summary[row].y, rescales[row], vec4_sum(weights[row])));
             }
             for (var iteration = 0u; iteration < VALUE_ITERATIONS; iteration++) { // unroll
                 let values = value_block(heads[0], key, thread % LANES + LANES * iteration, all_hidden);

@@ -31,7 +31,7 @@ fn main(
             products = fma(q[d], key_vec4(head, key, d), products);
         }
         let mask = key_mask(head, query, key);
-        let score = biased_scores(vec4(quad_sum(products)), mask);
+        let score = biased_scores(vec4(vec4_sum(products)), mask);
         // The maximum rarely rises after the first few keys, so rescaling is rare too.
         if score.x > highest {
             let rescale = decay(highest - score).x;

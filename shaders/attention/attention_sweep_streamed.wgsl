@@ -37,7 +37,7 @@ fn main(
             products = fma(q[d], key_vec4(head, key, d), products);
         }
         let mask = key_mask(head, query, key);
-        let product = vec4(quad_sum(products));
+        let product = vec4(vec4_sum(products));
         if TOTALS {
             let score = biased_scores(product, mask);
             let raised = max(highest, score.x);
@@ -51,7 +51,7 @@ fn main(
                 changes = fma(pair[d], value_vec4(head, key, d), changes);
             }
         }
-        let weight = swept_weights(head, query, key, product, vec4(quad_sum(changes)), mask).xxxx;
+        let weight = swept_weights(head, query, key, product, vec4(vec4_sum(changes)), mask).xxxx;
         for (var d = 0u; d < RESULT_VEC4S; d++) { // unroll
             sums[d] = fma(weight, summed_vec4(head, key, d), sums[d]);
         }

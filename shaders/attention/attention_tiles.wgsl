@@ -148,14 +148,14 @@ fn with_tile(before: Softmax, products: mat4x4<f32>, masks: array<KeyMask, 4>, t
     var own = before.highest;
     for (var i = 0u; i < 4u; i++) { // unroll
         scores[i] = biased_scores(products[i], masks[i]);
-        own[i] = max(own[i], quad_max(scores[i]));
+        own[i] = max(own[i], vec4_max(scores[i]));
     }
     var after = before;
     after.highest = across_lanes(own, true, thread);
     after.rescale = decay(before.highest - after.highest);
     for (var i = 0u; i < 4u; i++) { // unroll
         after.weights[i] = weights_of(scores[i], vec4(after.highest[i]), masks[i].hidden);
-        after.totals[i] = fma(before.totals[i], after.rescale[i], quad_sum(after.weights[i]));
+        after.totals[i] = fma(before.totals[i], after.rescale[i], vec4_sum(after.weights[i]));
     }
     return after;
 }

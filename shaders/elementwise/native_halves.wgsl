@@ -4,7 +4,7 @@
 // Optimization barriers, on x and on the factor of one, keep a compiler from folding either conversion away.
 fn narrow_f16(x: f32) -> f32 {
     let one = f16(bitcast<f32>(0x3f800000u | unseen_zero()));
-    return f32(f16(veiled_left_f32(x)) * one);
+    return f32(f16(barrier_left_f32(x)) * one);
 }
 
 // Some GPUs pack by truncating, which is exact for a value that is rounded already.

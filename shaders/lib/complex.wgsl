@@ -20,13 +20,13 @@ fn ne_c64(a: vec2<f32>, b: vec2<f32>) -> bool { return !eq_c64(a, b); }
 fn neg_c64(z: vec2<f32>) -> vec2<f32> { return vec2(neg_f32(z.x), neg_f32(z.y)); }
 fn conj_c64(z: vec2<f32>) -> vec2<f32> { return vec2(z.x, neg_f32(z.y)); }
 fn over_i_c64(z: vec2<f32>) -> vec2<f32> { return vec2(z.y, neg_f32(z.x)); }
-// Optimization barriers; see `veiled_left_f32`.
-fn veiled_left_c64(z: vec2<f32>) -> vec2<f32> {
-    return vec2(veiled_left_f32(z.x), veiled_left_f32(z.y));
+// Optimization barriers; see `barrier_left_f32`.
+fn barrier_left_c64(z: vec2<f32>) -> vec2<f32> {
+    return vec2(barrier_left_f32(z.x), barrier_left_f32(z.y));
 }
 
-fn veiled_right_c64(z: vec2<f32>) -> vec2<f32> {
-    return vec2(veiled_right_f32(z.x), veiled_right_f32(z.y));
+fn barrier_right_c64(z: vec2<f32>) -> vec2<f32> {
+    return vec2(barrier_right_f32(z.x), barrier_right_f32(z.y));
 }
 
 fn add_c64(a: vec2<f32>, b: vec2<f32>) -> vec2<f32> { return a + b; }

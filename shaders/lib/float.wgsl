@@ -46,8 +46,8 @@ fn negated_where_f32(condition: bool, x: f32) -> f32 {
 fn fenced_f32(x: f32) -> f32 { return min(x, 0x1p127f); }
 
 // Optimization barriers: each returns x, but no compiler can tell. They differ so that it cannot equate them.
-fn veiled_left_f32(x: f32) -> f32 { return bitcast<f32>(bitcast<u32>(x) | unseen_zero()); }
-fn veiled_right_f32(x: f32) -> f32 { return bitcast<f32>(bitcast<u32>(x) ^ unseen_zero()); }
+fn barrier_left_f32(x: f32) -> f32 { return bitcast<f32>(bitcast<u32>(x) | unseen_zero()); }
+fn barrier_right_f32(x: f32) -> f32 { return bitcast<f32>(bitcast<u32>(x) ^ unseen_zero()); }
 
 // x * 2^power for a positive normal x, overflowing to infinity and underflowing to zero.
 fn scaled_f32(x: f32, power: i32) -> f32 {

@@ -8,7 +8,7 @@ fn flat_group(group: vec3<u32>, grid: vec3<u32>) -> u32 { return group.x + group
 fn ceil_div(top: u32, bottom: u32) -> u32 { return (top + bottom - 1u) / bottom; }
 
 // Which of a vec4's components are among the first `count`.
-fn quad_lanes(count: u32) -> vec4<bool> { return vec4(0u, 1u, 2u, 3u) < vec4(count); }
+fn vec4_lanes(count: u32) -> vec4<bool> { return vec4(0u, 1u, 2u, 3u) < vec4(count); }
 
 // Component i % 4. FXC would index a vector by a dot product, which spreads a NaN from any component.
 fn lane_of(values: vec4<f32>, i: u32) -> f32 {
@@ -16,10 +16,10 @@ fn lane_of(values: vec4<f32>, i: u32) -> f32 {
     return select(pair.x, pair.y, (i & 1u) != 0u);
 }
 
-fn quad_sum(values: vec4<f32>) -> f32 { return (values.x + values.y) + (values.z + values.w); }
+fn vec4_sum(values: vec4<f32>) -> f32 { return (values.x + values.y) + (values.z + values.w); }
 
 // May drop a NaN.
-fn quad_max(values: vec4<f32>) -> f32 { return max(max(values.x, values.y), max(values.z, values.w)); }
+fn vec4_max(values: vec4<f32>) -> f32 { return max(max(values.x, values.y), max(values.z, values.w)); }
 
 // `top / bottom`, from the bits of the float 1 / bottom. Exact for a top below 2^21, and several times
 // quicker than an integer division, which no GPU has in hardware.

@@ -46,7 +46,7 @@ fn add_run(before: Rows, tile: Tile, runs: Runs, first: u32) -> Rows {
         }
         let own = level_block(runs, half);
         for (var r = 0u; r < ROWS; r++) { // unroll
-            let total = quad_sum(half_totals[r]);
+            let total = vec4_sum(half_totals[r]);
             unscaled[r] += own[1] * (products[r] - own[2] * total);
             totals[r] += total;
         }

@@ -15,7 +15,7 @@ fn summarize(span: Span) -> vec4<f32> {
         for (var i = span.start; i < span.length; i += span.step) {
             sums += within(span, i, span_load(span, i));
         }
-        mean = span_fold(span, quad_sum(sums), 0u) / count;
+        mean = span_fold(span, vec4_sum(sums), 0u) / count;
     }
 
     // Squares of centred values: subtracting the mean's square afterwards would cancel.
@@ -24,7 +24,7 @@ fn summarize(span: Span) -> vec4<f32> {
         let centred = within(span, i, span_load(span, i) - mean);
         squares += centred * centred;
     }
-    return vec4(count, mean, span_fold(span, quad_sum(squares), 0u), 0.0);
+    return vec4(count, mean, span_fold(span, vec4_sum(squares), 0u), 0.0);
 }
 
 fn merge(span: Span, own: vec4<f32>) -> vec4<f32> {

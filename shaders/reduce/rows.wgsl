@@ -23,5 +23,5 @@ fn span_load(span: Span, i: u32) -> vec4<f32> { return load(span.first + i, span
 
 // `values`, which start at `i` in the span, with zeros past the span's end.
 fn within(span: Span, i: u32, values: vec4<f32>) -> vec4<f32> {
-    return select(vec4(0.0), values, quad_lanes(select(4u, span.length - i, RAGGED)));
+    return select(vec4(0.0), values, vec4_lanes(select(4u, span.length - i, RAGGED)));
 }

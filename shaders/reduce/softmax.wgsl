@@ -41,12 +41,12 @@ fn summarize(span: Span) -> vec4<f32> {
         for (var k = 0u; k < 4u; k++) { // unroll
             is_undefined |= isnan_f32(values[k]) | (isinf_f32(values[k]) & !signbit_f32(values[k]));
         }
-        let raised = max(highest, quad_max(values));
+        let raised = max(highest, vec4_max(values));
         if raised > highest {
             total *= exp_f32(highest - raised);
             highest = raised;
         }
-        total += quad_sum(within(span, i, rough_weights(values - highest)));
+        total += vec4_sum(within(span, i, rough_weights(values - highest)));
     }
     highest = where_f32(is_undefined, LOWEST_F32, highest);
     return merge(span, vec4(highest, where_f32(is_undefined, UNDEFINED_SUM, total), 0.0, 0.0));

@@ -83,7 +83,7 @@ def largest_binding(small_bindings, gpu, monkeypatch):
 
 
 @each_case(CASES)
-def test_large_tensors_run_in_windows(case, small_bindings, largest_binding):
+def test_large_tensors_run_in_chunks(case, small_bindings, largest_binding):
     case.check()
     assert 0 < largest_binding() <= small_bindings
 
@@ -128,7 +128,7 @@ def test_a_transposed_tensor_is_saved_and_loaded(small_bindings):
     assert_close(wgpu_tensor.load(file) + 1, noise(torch, 70, 50).t() * 2 + 1)
 
 
-def test_a_random_stream_does_not_depend_on_the_windows(small_bindings):
+def test_a_random_stream_does_not_depend_on_the_chunks(small_bindings):
     draws = [
         wgpu_tensor.rand(3000, device=device, generator=wgpu_tensor.Generator().manual_seed(1)).tolist()
         for device in ("webgpu", "cpu")

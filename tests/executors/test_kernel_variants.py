@@ -8,6 +8,7 @@ import pytest
 import wgpu_tensor as torch
 from wgpu_tensor._conformance.suite import all_cases
 from wgpu_tensor._conformance.variants import reconfigured
+from wgpu_tensor._executors import registry
 from wgpu_tensor._executors.webgpu.executor import GpuExecutor
 from wgpu_tensor._executors.webgpu.kernels import shader, variants, wgsl
 from wgpu_tensor._executors.webgpu.trial import rounds_halves_exactly
@@ -65,7 +66,7 @@ def opened(gpu, monkeypatch):
     def open_with(checks):
         monkeypatch.setenv("WGPU_TENSOR_CHECKS", checks)
         executor = GpuExecutor(Gpu(gpu.gpu.adapter), 0)
-        monkeypatch.setattr(torch._devices, "gpu_executor", lambda index=None: executor)
+        monkeypatch.setattr(registry, "gpu_executor", lambda index=None: executor)
         return executor
 
     return open_with

@@ -65,7 +65,7 @@ def test_every_kernel_and_its_gradient(name, m, rows, blocks, kernel_variants):
     check_linear(name, m, rows, blocks, backward=True)
 
 
-def test_runs_in_windows(small_bindings):
+def test_runs_in_chunks(small_bindings):
     check_linear("Q4_0", 2, 301, 2, backward=True)
 
 

@@ -23,7 +23,7 @@ def is_tiled(gpu, kernel_variants, monkeypatch):
 
 
 TILED = [
-    # Whole tiles, each remainder of a quad, and the narrowest sides.
+    # Whole tiles, each remainder of a vec4, and the narrowest sides.
     *(
         Case("x.t().contiguous()", x=shape)
         for shape in [

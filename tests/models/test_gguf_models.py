@@ -42,6 +42,7 @@ from transformers.models.qwen2.tokenization_qwen2 import PRETOKENIZE_REGEX
 import wgpu_tensor
 from wgpu_tensor import webgpu
 from wgpu_tensor._cli import main
+from wgpu_tensor._executors import registry
 from wgpu_tensor.models import Chat, Llama
 from wgpu_tensor.quantized import QuantizedLinear
 
@@ -156,7 +157,7 @@ def test_rope_scaling(rope, metadata, tmp_path, path):
 
 def test_a_matrix_larger_than_a_buffer_is_kept_in_parts(tmp_path, path, monkeypatch):
     save_gguf(save_model(tmp_path, intermediate_size=64, attention_bias=True), path, "Q8_0")
-    monkeypatch.setattr(wgpu_tensor._devices.CPU, "buffer_bytes", 700)
+    monkeypatch.setattr(registry.CPU, "buffer_bytes", 700)
     model = Llama.from_pretrained(path, device="cpu")
     monkeypatch.undo()
     assert {"lm_head.parts.2.weight_q8_0", "model.layers.0.self_attn.q_proj.parts.1.weight_q8_0"} < {

@@ -78,7 +78,7 @@ EDGE_CASES = [
     Case("torch.ones(4096, 3, dtype=torch.bfloat16).sum(0), torch.ones(3000).half().cumsum(0)[-1]"),
 ]
 
-# Sizes on either side of a quad, a team of threads, a scan's piece and a single pass.
+# Sizes on either side of a vec4, a lane group, a scan's piece and a single pass.
 SIZES = [
     *(
         Case(f"x.sum({dim}), x.amax({dim})", x=between(0, 1, *shape), grad=False)

@@ -9,9 +9,9 @@ from support.paths import ROOT
 PRELUDE = """
 import os, signal, sys, threading, time
 import wgpu_tensor as torch
-from wgpu_tensor import _devices
+from wgpu_tensor._executors import registry
 
-gpu = _devices.gpu_executor().gpu
+gpu = registry.gpu_executor().gpu
 
 
 def error_of(action):

@@ -149,7 +149,7 @@ class Cost(Enum):
     FREE = 0
     LIGHT = 1
     HEAVY = 2
-    LOOPING = 3  # up to `MOST_TURNS` for each element, so a thread may run only one such step
+    LOOPING = 3  # up to `MAX_ITERATIONS` for each element, so a thread may run only one such step
 
 
 class Check(Enum):

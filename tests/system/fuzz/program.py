@@ -51,7 +51,7 @@ def distinct(seed, shape, dim, high):
 @dataclass(frozen=True)
 class Program:
     statements: tuple
-    kernels: str = "own"  # a name in `_kernels.variants.VARIANTS`, or the adapter's own choice
+    kernels: str = "own"  # a name in `VARIANTS`, or the adapter's own choice
     binding_bytes: int | None = None
 
     def __str__(self):
@@ -63,9 +63,8 @@ class Program:
             return "\n".join([*script, body])
         script.insert(1, "from wgpu_tensor._conformance.variants import reconfigured")
         script.insert(2, "from wgpu_tensor._executors.webgpu.kernels.variants import VARIANTS")
-        script.append(
-            f"with reconfigured(torch._devices.gpu_executor(), VARIANTS.get({self.kernels!r}){limits}):"
-        )
+        script.insert(2, "from wgpu_tensor._executors.registry import gpu_executor")
+        script.append(f"with reconfigured(gpu_executor(), VARIANTS.get({self.kernels!r}){limits}):")
         return "\n".join([*script, textwrap.indent(body, "    ")])
 
 

@@ -151,7 +151,7 @@ pending = x + 1
 held, forked = threading.Event(), threading.Event()
 
 def hold_the_locks():
-    with gpu.lock, _devices.CPU.lock:
+    with gpu.lock, registry.CPU.lock:
         held.set()
         forked.wait()
 

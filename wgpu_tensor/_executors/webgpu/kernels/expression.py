@@ -212,7 +212,7 @@ class Body:
         for side, operand, lanes in zip(("left", "right"), value.operands[:2], operands, strict=True):
             is_fused = isinstance(operand, View) and operand.value in self._group.members
             if is_fused or is_repeated:
-                lanes = tuple(f"veiled_{side}_{kind}({lane})" for lane in lanes)
+                lanes = tuple(f"barrier_{side}_{kind}({lane})" for lane in lanes)
             hidden.append(lanes)
         return hidden
 
