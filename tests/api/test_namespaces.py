@@ -3,12 +3,12 @@ import pickle
 
 import pytest
 import torch
-from support.op_tables import placements, rows
-from support.oracle import each_case
+from support.op_tables import placements
+from support.oracle import cases, each_case
 
 import wgpu_tensor
 
-CASES = rows(
+CASES = cases(
     "y = torch.zeros(2, 6); torch.mul(x, 2, out=y[:, ::2]), y, torch.add(x, x, out=x), x",
     "torch.max(x, 1, out=(torch.empty(0), torch.empty(0, dtype=torch.long))).indices",
     x=(2, 3),
@@ -16,7 +16,7 @@ CASES = rows(
     layouts=["contiguous", "offset"],
 )
 
-VARIANTS = rows(
+VARIANTS = cases(
     "y = torch.empty(0); torch.matmul(x, x.T, out=y) is y, y, torch.exp(x, out=None)",
     "torch.arange(3, out=torch.empty(3)), torch.gt(x, 0, out=torch.empty(2, 3))",
     "torch.fft.rfft(x, out=torch.empty(0, dtype=torch.cfloat)), torch.linalg.norm(x, axis=1)",
@@ -29,7 +29,7 @@ VARIANTS = rows(
     grad=False,
 )
 
-ERRORS = rows(
+ERRORS = cases(
     "torch.exp(x, out=x.long())",
     "torch.exp(x.requires_grad_(), out=torch.empty(2, 3))",
     "torch.exp(x, out=[x])",

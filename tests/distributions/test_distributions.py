@@ -4,8 +4,8 @@ from typing import ClassVar
 import numpy as np
 import pytest
 import torch
-from support.op_tables import placements, rows
-from support.oracle import Case, between, each_case, exactly, like_torch, noise
+from support.op_tables import placements
+from support.oracle import Case, between, cases, each_case, exactly, like_torch, noise
 
 import wgpu_tensor
 
@@ -62,7 +62,8 @@ PARAMETERS = {"a": between(0.3, 3, 2, 3), "b": between(0.3, 3, 2, 3)}
 
 
 def with_distributions(*codes, **options):
-    return rows(*(f"D = torch.distributions; {code}" for code in codes), **options)
+    # In PyTorch these are formulas in Python, whose strides follow from how each happens to be written.
+    return cases(*(f"D = torch.distributions; {code}" for code in codes), strides=False, **options)
 
 
 CASES = with_distributions(

@@ -14,7 +14,6 @@ def attention(options, queries, keys, size=8, *, heads=(2, 2), value_size=None, 
         q=of(dtype, 2, heads[0], queries, size),
         k=of(dtype, 2, heads[1], keys, size),
         v=of(dtype, 2, heads[1], keys, value_size or size),
-        strides=False,
         **more,
     )
 
@@ -28,7 +27,7 @@ CASES = [
     attention("enable_gqa=True", 3, 5, heads=(4, 2)),
     attention("", 3, 5, heads=(2, 1), value_size=3),
     attention("", 0, 5),
-    Case("F.scaled_dot_product_attention(x, x, x)", x=(5, 4), strides=False),
+    Case("F.scaled_dot_product_attention(x, x, x)", x=(5, 4)),
 ]
 
 KERNELS = [

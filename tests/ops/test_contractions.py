@@ -1,4 +1,4 @@
-from support.op_tables import placements, rows
+from support.op_tables import placements
 from support.oracle import between, cases, each_case, of
 
 CASES = [
@@ -7,21 +7,23 @@ CASES = [
         x=(2, 3, 4, 5),
         layouts=["contiguous"],
     ),
-    *rows(
+    *cases(
         "torch.einsum('b,b...->...', x[:, 0, 0], x), torch.einsum('iij,kj->ik', x[:, :3], x[0])", x=(3, 4, 5)
     ),
-    *rows("torch.cross(x, y, dim=1), torch.kron(x, y), torch.inner(x, y)", x=(2, 3), y=(2, 3)),
-    *rows(
+    *cases("torch.cross(x, y, dim=1), torch.kron(x, y), torch.inner(x, y)", x=(2, 3), y=(2, 3)),
+    *cases(
         "torch.linalg.matrix_power(x, 5), torch.linalg.multi_dot([x[0], x, x[:, :2], x[:2]])",
         x=between(-1, 1, 3, 3),
     ),
-    *rows("torch.cdist(x, y), torch.cdist(x[:4], y), torch.cdist(x[:4], y, 1)", x=(30, 6), y=(5, 6)),
-    *rows("torch.linalg.norm(x), torch.linalg.norm(x, inf), torch.linalg.vector_norm(x, 3, dim=1)", x=(3, 4)),
-    *rows("torch.einsum('ij,kj', x, x), torch.tensordot(x, x, ([1], [1]))", x=of("int32", 3, 4)),
+    *cases("torch.cdist(x, y), torch.cdist(x[:4], y), torch.cdist(x[:4], y, 1)", x=(30, 6), y=(5, 6)),
+    *cases(
+        "torch.linalg.norm(x), torch.linalg.norm(x, inf), torch.linalg.vector_norm(x, 3, dim=1)", x=(3, 4)
+    ),
+    *cases("torch.einsum('ij,kj', x, x), torch.tensordot(x, x, ([1], [1]))", x=of("int32", 3, 4)),
 ]
 
 VARIANTS = [
-    *rows(
+    *cases(
         "torch.einsum(x, [0, 1, 2], x, [0, 1, 3], [3, 2]), torch.einsum(x, [..., 1], x[0, 0], [1])",
         "torch.einsum('...ij, ...ij -> ...', x, x[:1]), torch.einsum('...j->j', [x])",
         "torch.einsum('aBc', x), torch.einsum('ijk,ijk->', x, x[:, :1])",
@@ -40,14 +42,16 @@ VARIANTS = [
         "torch.cdist(x, x, compute_mode='donot_use_mm_for_euclid_dist'), x.renorm(2, 1, 2.5)",
         x=(2, 3, 4),
     ),
-    *rows(
-        "torch.einsum('ij,kj', z, z), torch.vdot(z[0], z[1]), torch.linalg.norm(z), z.H",
+    *cases(
+        "torch.einsum('ij,kj', z, z), torch.vdot(z[0], z[1]), torch.linalg.norm(z)",
         z=of("complex64", 2, 3),
     ),
-    *rows("torch.addmv(x[0], x, x[1], beta=2, alpha=3), torch.kron(x, x)", x=of("int64", 3, 3)),
+    # `conj` is a copy, where PyTorch's is a view with the input's gaps.
+    *cases("z.H", z=of("complex64", 2, 3), strides=False),
+    *cases("torch.addmv(x[0], x, x[1], beta=2, alpha=3), torch.kron(x, x)", x=of("int64", 3, 3)),
 ]
 
-ERRORS = rows(
+ERRORS = cases(
     "torch.einsum('ij,jk', x, x)",
     "torch.einsum('ii', x)",
     "torch.einsum('i1', x)",

@@ -18,7 +18,6 @@ CASES = [
         x=(2, 4, 7, 8),
         w=(6, 4, 3, 2),
         b=(6,),
-        strides=False,
     ),
     *cases(
         "torch.conv_transpose2d(x, w, b)",
@@ -28,16 +27,14 @@ CASES = [
         x=(2, 4, 3, 5),
         w=(4, 3, 3, 2),
         b=(3,),
-        strides=False,
     ),
     *cases(
         "torch.conv3d(x, w, stride=(1, 2, 1), padding=1)",
         "torch.conv_transpose3d(x, w, stride=2)",
         x=(1, 2, 3, 4, 3),
         w=(2, 2, 2, 3, 2),
-        strides=False,
     ),
-    Case("torch.conv2d(x, w)", x=of("bfloat16", 1, 3, 5, 5), w=of("bfloat16", 2, 3, 3, 3), strides=False),
+    Case("torch.conv2d(x, w)", x=of("bfloat16", 1, 3, 5, 5), w=of("bfloat16", 2, 3, 3, 3)),
 ]
 
 KERNELS = [

@@ -1,47 +1,59 @@
 import numpy as np
 import pytest
-from support.op_tables import placements, rows
-from support.oracle import Counted, Operand, between, each_case, of, resident
+from support.op_tables import placements
+from support.oracle import Counted, Operand, between, cases, each_case, of, resident
 
 import wgpu_tensor
 from wgpu_tensor import fft
 
 CASES = [
-    *rows("torch.fft.fft(z), torch.fft.ifft(z, dim=0, norm='ortho')", z=of("complex64", 6, 100)),
-    *rows("torch.fft.irfft(torch.fft.rfft(x) * 1j, 75)", x=(2, 75)),
-    *rows("torch.fft.fftshift(torch.fft.rfft2(x), 0), torch.fft.fftfreq(7, 0.5)", x=(5, 8)),
-    *rows(
+    *cases("torch.fft.fft(z), torch.fft.ifft(z, dim=0, norm='ortho')", z=of("complex64", 6, 100)),
+    *cases("torch.fft.irfft(torch.fft.rfft(x) * 1j, 75)", x=(2, 75)),
+    *cases("torch.fft.fftshift(torch.fft.rfft2(x), 0), torch.fft.fftfreq(7, 0.5)", x=(5, 8)),
+    *cases(
         "w = torch.hann_window(16); s = torch.stft(x, 20, 6, 16, w, return_complex=True); "
         "s, torch.istft(s * s.abs(), 20, 6, 16, w, length=50)",
         x=between(-0.5, 0.5, 2, 50),
     ),
-    *rows("torch.hamming_window(9), torch.blackman_window(8, False), torch.kaiser_window(11, True, 5.0)"),
+    *cases("torch.hamming_window(9), torch.blackman_window(8, False), torch.kaiser_window(11, True, 5.0)"),
 ]
 
 FORMS = ["fft", "ifft", "rfft", "irfft", "hfft", "ihfft"]
-VARIANTS = [
-    *(
-        case
-        for form in FORMS
-        for case in rows(
-            f"f = torch.fft.{form}; f(x), f(x, 3, 0), f(x, 9, norm='forward'), f(x, 1), f(x, norm='ortho')",
+
+
+def variants_of(form):
+    x = of("float32" if form in ("rfft", "ihfft") else "complex64", 3, 4, 6)
+    one_dim = f"f = torch.fft.{form}; f(x), f(x, 3, 0), f(x, 9, norm='forward'), f(x, 1), f(x, norm='ortho')"
+    return [
+        *cases(one_dim, x=x, layouts=["contiguous", "offset"]),
+        # In the rest, PyTorch's strides follow the order in which its FFT library takes the dims.
+        *cases(one_dim, x=x, layouts=["transposed", "expanded"], strides=False),
+        *cases(
             f"f = torch.fft.{form}2; f(x), f(x, (4, 3), norm='ortho'), f(x, (-1, 7), (2, 0))",
             f"f = torch.fft.{form}n; f(x), f(x, (5,)), f(x, dim=(1, 0), norm='forward')",
-            x=of("float32" if form in ("rfft", "ihfft") else "complex64", 3, 4, 6),
-        )
+            x=x,
+            strides=False,
+        ),
+    ]
+
+
+VARIANTS = [
+    *(case for form in FORMS for case in variants_of(form)),
+    *cases(
+        "f = torch.fft; f.fft2(x), f.fftn(x), f.rfftn(x), f.irfftn(x)", x=(3, 4, 6), layouts=["contiguous"]
     ),
-    *rows(
+    *cases(
         "torch.fft.fft(x), torch.fft.irfft(x), torch.fft.ifftshift(x), torch.fft.fftshift(x, 1)",
         x=of("int64", 3, 5),
     ),
-    *rows(
+    *cases(
         "torch.fft.rfftfreq(8, 0.1), torch.fft.rfftfreq(7), torch.fft.fftfreq(8), torch.fft.fftfreq(0)",
         *(
             f"[torch.{name}_window(n, periodic) for n in (0, 1, 2, 7, 12) for periodic in (True, False)]"
             for name in ("hann", "hamming", "blackman", "bartlett", "kaiser")
         ),
     ),
-    *rows(
+    *cases(
         "torch.stft(x[0], 12, window=w, center=False, normalized=True, onesided=False, return_complex=True)",
         "torch.stft(x, 12, 5, window=w, pad_mode='constant', return_complex=True)",
         "torch.stft(x * 1j, 12, window=w)",
@@ -52,7 +64,7 @@ VARIANTS = [
     ),
 ]
 
-ERRORS = rows(
+ERRORS = cases(
     "torch.fft.fft(x, 0)",
     "torch.fft.fft(x[0, 0])",
     "torch.fft.fft(x, norm='unit')",

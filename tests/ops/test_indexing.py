@@ -35,7 +35,6 @@ CASES = [
         x=(3, 4, 5),
         i=indices(3, 2, 1),
         j=indices(4, 3),
-        strides=False,
     ),
     *cases(
         "x[1] = 5; x[:, -1] = y[0]; x",
@@ -69,7 +68,6 @@ CASES = [
         i=DISTINCT,
         layouts=STRIDED,
         grad=False,
-        strides=False,
     ),
     *cases(
         "x.gather(1, i)",
@@ -79,7 +77,6 @@ CASES = [
         x=(4, 5),
         y=(3, 4),
         i=indices(4, 3, 4),
-        strides=False,
     ),
     *cases(
         "x.scatter_(1, i, y)",

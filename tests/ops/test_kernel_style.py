@@ -23,7 +23,6 @@ VARIANTS = [
         x=of("complex64", 2, 3, 6),
         w=of("complex64", 3, 3, 2),
         layouts=["contiguous"],
-        strides=False,
     ),
     *cases(
         "torch.embedding(x[0], torch.tensor([2, 0, 2]), 0), torch.dropout(x, 0.5, False)",
@@ -34,7 +33,6 @@ VARIANTS = [
         "x.dim_order(), x.transpose(0, 2).dim_order(), x.detach().clone().apply_(lambda each: each * 2)",
         x=(2, 3, 6),
         layouts=["contiguous"],
-        strides=False,
     ),
 ]
 ERRORS = cases(

@@ -1,7 +1,6 @@
 """Each function of `torch.linalg` against PyTorch: values, gradients, strides and errors."""
 
 import pytest
-from support.op_tables import rows
 from support.oracle import cases, each_case, exactly, of
 
 # Far from singular, so that float32 agrees to its last few digits. `p` is also positive-definite.
@@ -15,7 +14,7 @@ def regular(*codes, **operands):
 
 def distinct(*codes, **operands):
     """With singular values and eigenvalues that lie well apart."""
-    return rows(*(SPREAD + code for code in codes), **operands)
+    return cases(*(SPREAD + code for code in codes), **operands)
 
 
 def of_dtype(dtype):
@@ -54,9 +53,14 @@ def of_dtype(dtype):
                     "U, S, Vh = L.svd(a.detach()); U.mH @ U, Vh @ Vh.mH, L.qr(a.detach(), 'complete')",
                     "L.pinv(a), a.pinverse(), L.matrix_rank(a), L.matrix_rank(a, rtol=0.5), L.cond(a)",
                     "[L.matrix_norm(a, p) for p in (2, -2, 'nuc')], a.norm('nuc', (-1, -2), True)",
+                    x=x,
+                ),
+                *distinct(
                     "L.lstsq(a, x[..., :2]).solution",
                     "L.lstsq(a.detach(), x[..., 0].detach(), driver='gelsd')",
                     x=x,
+                    # For a tall matrix, PyTorch's solution is a slice of LAPACK's larger work array.
+                    strides=x is wide,
                 ),
             ]
         ),
@@ -70,7 +74,7 @@ def of_dtype(dtype):
             x=square,
             layouts=["contiguous"],
         ),
-        *rows(
+        *cases(
             "L = torch.linalg; L.householder_product(x / 2, t / 2), (x / 2).orgqr(t[:, :2] / 2)",
             "B = True, False; [torch.ormqr(x / 2, t / 2, x if l else x.mT, l, h) for l in B for h in B]",
             x=tall,
@@ -91,7 +95,7 @@ def of_dtype(dtype):
 
 
 EDGES = [
-    *rows(
+    *cases(
         "L = torch.linalg; L.cholesky_ex(x), L.inv_ex(x), L.det(x), L.slogdet(x), L.lu(x), L.solve(x, x)",
         "L = torch.linalg; L.qr(x), L.svd(x), L.eigh(x), L.eig(x), L.pinv(x), L.matrix_exp(x), L.cond(x)",
         "L = torch.linalg; y = torch.ones(3, 0); L.qr(y, 'complete'), L.lu(y.T), L.matrix_rank(y), L.pinv(y)",
@@ -99,24 +103,31 @@ EDGES = [
         x=(2, 0, 0),
     ),
     # Only under a transform or `create_graph` does PyTorch give a singular determinant its gradient.
-    *rows(
+    *cases(
         "torch.func.grad(lambda x: torch.linalg.det(x).sum())(x)",
         x=exactly([[[1.0, 2], [2, 4]], [[0, 1], [0, 0]], [[0, 0], [0, 0]]]),
         grad=False,
+        strides=False,  # PyTorch promises no layout for a gradient that is not stored in `.grad`
     ),
-    *rows(
+    *cases(
         "L = torch.linalg; L.svdvals(x).square().sum(), L.eigvalsh(x).sum(), L.pinv(x)",
         "L = torch.linalg; x = x.detach(); L.slogdet(x), L.cond(x, 1), L.inv_ex(x).info, L.lu_factor_ex(x)",
         x=exactly([[2.0, 0, 0], [0, 2, 0], [0, 0, 0]]),
         layouts=["contiguous"],
     ),
-    *rows("torch.logdet(x.detach())", x=exactly([[0.0, 1], [1, 0]])),
-    *rows("torch.chain_matmul(x, x.T, x), torch.chain_matmul(x)", x=(2, 3)),
-    *rows("torch.matrix_exp(x)", x=(2, 1, 1)),
+    *cases("torch.logdet(x.detach())", x=exactly([[0.0, 1], [1, 0]])),
+    *cases("torch.chain_matmul(x, x.T, x), torch.chain_matmul(x)", x=(2, 3)),
+    *cases("torch.matrix_exp(x)", x=(2, 1, 1)),
     # PyTorch's own result in half precision is not the exponential.
-    *rows("(x.float() if torch.__name__ == 'torch' else x).matrix_exp().to(x.dtype)", x=of("float16", 3, 3)),
-    *rows(
+    *cases("(x.float() if torch.__name__ == 'torch' else x).matrix_exp().to(x.dtype)", x=of("float16", 3, 3)),
+    *cases(
         "L = torch.linalg; e = torch.empty; L.qr(x, out=(e(0), e(0))).R, L.inv(x, out=e(0))",
+        x=(3, 3),
+        layouts=["contiguous"],
+        grad=False,
+        strides=False,  # an `out` that has to be resized becomes row-major, and PyTorch's like the result
+    ),
+    *cases(
         "with torch.autocast(x.device.type, torch.bfloat16): y = torch.inverse(x @ torch.eye(3))\ny",
         x=(3, 3),
         layouts=["contiguous"],

@@ -19,6 +19,7 @@ from support.oracle import (
 )
 
 import wgpu_tensor
+from wgpu_tensor._core import limits
 from wgpu_tensor._executors.webgpu.planner import fusion
 from wgpu_tensor._ops.base import pieces
 from wgpu_tensor._ops.nn import bilinear
@@ -27,8 +28,9 @@ from wgpu_tensor._ops.products import matrix_products as products
 
 @pytest.fixture
 def small_pieces(monkeypatch):
-    for name in ("_MOST_FUSED_TERMS", "_MOST_STORED_TERMS", "_FEWEST_WORTH_AVOIDING"):
-        monkeypatch.setattr(pieces, name, 40)
+    for name in ("_MOST_FUSED_TERMS", "_MOST_STORED_TERMS"):
+        monkeypatch.setattr(limits, name, 40)
+    monkeypatch.setattr(pieces, "_FEWEST_WORTH_AVOIDING", 40)
     monkeypatch.setattr(pieces, "_SHORTEST_MAPPED_PIECE", 7)
     monkeypatch.setattr(products, "_FEWEST_WORTH_FOLDING", 0)
     monkeypatch.setattr(bilinear, "_FEWEST_PAIRS", 0)
@@ -52,7 +54,6 @@ ON_THE_CPU = [
         "torch.einsum('ij,bjk->bik', w, x)",
         w=(5, 6),
         x=(4, 6, 2),
-        strides=False,
     ),
     Case("w @ x", w=of("complex64", 5, 6), x=of("complex64", 4, 6, 1)),
     Case("w @ x", w=(5, 6), x=(0, 6, 1)),
@@ -63,7 +64,6 @@ ON_THE_CPU = [
         "torch.linalg.solve_triangular(w + 6 * torch.eye(5), x, upper=True)",
         w=(5, 5),
         x=(4, 5, 1),
-        strides=False,
     ),
     *cases(
         *(f"torch.cdist(x, y, {p}, {EXACT})" for p in (0, 0.5, 1, 1.5, 2, 3, "inf")),
@@ -111,7 +111,6 @@ ON_THE_CPU = [
         "F.scaled_dot_product_attention(q, k[:1, 0], k[1:, 0], is_causal=True)",
         q=(5, 2, 3, 2, 4),
         k=(2, 1, 70, 4),
-        strides=False,
     ),
     Case("torch.igamma(a.detach(), x)", a=between(0.5, 4, 5, 1), x=between(0.1, 5, 6)),
 ]

@@ -44,7 +44,6 @@ CASES = [
         "torch.tensordot(a, b, ([0, 2], [0, 1]))",
         a=(2, 3, 4),
         b=(2, 4, 4),
-        strides=False,
     ),
     *(Case("a @ b", a=of(name, 3, 6), b=of(name, 6, 5)) for name in ("float16", "bfloat16", "complex64")),
     *(Case("a @ b", a=of(name, 3, 6), b=of(name, 6, 5)) for name in ("int32", "int64")),

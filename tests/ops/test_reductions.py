@@ -32,7 +32,6 @@ CASES = [
         "x.cumsum(0), x.cumsum(1), x.cumsum(-1)",
         "(x * x).sum(1).sqrt() + x.mean()",
         x=(3, 4, 5),
-        strides=False,
     ),
     Case("x.sum(), x.mean(0), x.amax(), x.argmax(), x.max(0), x.prod(-1), x.cumsum(0)", x=()),
     Case("x.sum(), x.sum(0), x.sum(1), x.prod(0), x.mean(0), x.amax(1), x.argmax(1), x.cumsum(0)", x=(0, 3)),

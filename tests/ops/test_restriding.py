@@ -16,7 +16,6 @@ WITH_GRADIENTS = [
         "x[1, 1].as_strided((2,), (0,)), x[1:, 1:].as_strided((2,), (1,)), x.as_strided((0,), (1,))",
         x=(3, 4),
         layouts=DENSE,
-        strides=False,
     ),
     *cases("x.as_strided((3,), (5,)).mul_(2)", x=(3, 4), layouts=DENSE, writes=True),
 ]

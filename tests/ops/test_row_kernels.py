@@ -29,7 +29,6 @@ CASES = [
         x=(3, 4, 5),
         w=(4, 5),
         b=(4, 5),
-        strides=False,
     ),
     Case("x.softmax(0), x.log_softmax(-1)", x=()),
     Case("x.softmax(0), x.softmax(1), F.layer_norm(x, (3,))", x=(0, 3)),

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 import torch
-from support.op_tables import placements, rows
-from support.oracle import INF, NAN, between, each_case, exactly
+from support.op_tables import placements
+from support.oracle import INF, NAN, between, cases, each_case, exactly
 
 import wgpu_tensor
 
@@ -24,27 +24,27 @@ WINDOWS = [
 ]
 EDGES = exactly([-INF, -2, -1, -0.5, 0, 0.5, 1, 2, INF, NAN])
 
-CASES = rows("torch.signal.windows.gaussian(9, std=2), torch.signal.windows.nuttall(8, sym=False)")
+CASES = cases("torch.signal.windows.gaussian(9, std=2), torch.signal.windows.nuttall(8, sym=False)")
 
 VARIANTS = [
-    *rows(*(f"torch.special.{name}(x)" for name in CYLINDER), x=EDGES, layouts=["contiguous"]),
-    *rows(
+    *cases(*(f"torch.special.{name}(x)" for name in CYLINDER), x=EDGES, layouts=["contiguous"]),
+    *cases(
         *(f"torch.special.{name}(x, n[:, None]), torch.special.{name}(x, 3)" for name in POLYNOMIALS),
         x=exactly([-2, -1, -0.3, 0, 0.6, 1, 3]),
         n=exactly([-2, -0.5, 0, 1, 2.7, 5, 6]),
         layouts=["contiguous"],
     ),
-    *rows(
+    *cases(
         "x[:-1].igamma(x[:-1, None]), x[:-1].igammac(x[:-1, None])",
         "torch.special.zeta(torch.tensor([[-1], [1], [2], [2.5], [3], [1e9]]), x[1:-2] * 1.5)",
         x=EDGES,
         grad=False,
     ),
-    *rows(
+    *cases(
         "torch.igamma(x.detach()[0], x), torch.igammac(x.detach()[0], x), torch.special.zeta(3, x - 4)",
         x=between(0.1, 9, 3, 4),
     ),
-    *rows(
+    *cases(
         *(
             f"f = torch.signal.windows.{name}; f(0), f(1), f(1, sym=False), f(7), f(6, sym=False)"
             for name in WINDOWS
@@ -54,7 +54,7 @@ VARIANTS = [
     ),
 ]
 
-ERRORS = rows(
+ERRORS = cases(
     *(
         f"torch.signal.windows.{call}"
         for call in [

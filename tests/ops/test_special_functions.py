@@ -1,36 +1,36 @@
 import numpy as np
 import pytest
 import torch
-from support.op_tables import placements, rows
-from support.oracle import INF, NAN, between, each_case, exactly, of
+from support.op_tables import placements
+from support.oracle import INF, NAN, between, cases, each_case, exactly, of
 
 import wgpu_tensor
 
 CASES = [
-    *rows("x.lgamma(), x.i0()", x=between(0.2, 6, 3, 4)),
-    *rows("x.sinc(), torch.special.log_ndtr(x), x.fmax(x[0]), x.logaddexp2(x[1]), x.ldexp(x[2])", x=(3, 4)),
+    *cases("x.lgamma(), x.i0()", x=between(0.2, 6, 3, 4)),
+    *cases("x.sinc(), torch.special.log_ndtr(x), x.fmax(x[0]), x.logaddexp2(x[1]), x.ldexp(x[2])", x=(3, 4)),
 ]
 
 EDGES = exactly([-INF, -2, -1, -0.5, -0.0, 0, 0.5, 1, 2, INF, NAN])
 VARIANTS = [
-    *rows(
+    *cases(
         "[getattr(torch.special, name)(x) for name in ('i0e', 'i1', 'i1e', 'erfcx', 'ndtr', 'entr', 'psi')]",
         "torch.special.ndtri(x / 4), x.polygamma(2), (x + 1).mvlgamma(3), torch.special.xlog1py(x, x[0])",
         "torch.special.zeta(2.5, x), torch.special.expit(x), torch.special.gammaln(x.half())",
         x=between(0.2, 3, 3, 4),
     ),
-    *rows(
+    *cases(
         "x.lgamma(), x.digamma(), x.erfinv(), torch.special.ndtri(x), torch.special.entr(x)",
         "torch.special.erfcx(x), torch.special.log_ndtr(x), torch.special.i0e(x), torch.special.i1e(x)",
         "x.isposinf(), x.isneginf(), x.isreal(), x.heaviside(x.flip(0)), x.fmin(x.flip(0))",
         x=EDGES,
         grad=False,
     ),
-    *rows("x.sinc()", x=exactly([0, 0.2, -1, 2.5])),
-    *rows("x.lgamma(), x.i0(), x.sinc(), x.fmax(x * 0.5), x.isposinf(), x.positive()", x=of("int32", 5)),
+    *cases("x.sinc()", x=exactly([0, 0.2, -1, 2.5])),
+    *cases("x.lgamma(), x.i0(), x.sinc(), x.fmax(x * 0.5), x.isposinf(), x.positive()", x=of("int32", 5)),
 ]
 
-ERRORS = rows(
+ERRORS = cases(
     "x.polygamma(-1)",
     "x.mvlgamma(0)",
     "x.cfloat().lgamma()",

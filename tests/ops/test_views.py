@@ -30,7 +30,6 @@ CASES = [
         "x.tril(), x.triu(1), x.tril(-1)",
         "x.diag(), x[0].diag(), x[0].diag(-1)",
         x=(3, 4),
-        strides=False,
     ),
     Case("x.reshape(1, 1), x.flatten(), x.unsqueeze(0), x.squeeze(0), x.expand(3), x.t(), x.flip(0)", x=()),
     Case(

@@ -1,12 +1,6 @@
-"""How the tables in this folder are run."""
+"""How the tables of ops are run."""
 
 import pytest
-from support.oracle import cases
-
-
-def rows(*codes, **options):
-    """Cases whose results' strides are left free."""
-    return cases(*codes, strides=False, **options)
 
 
 def placements(table, cpu_only=()):

@@ -94,8 +94,9 @@ def _stored(values, layout):
 class Case:
     """Statements whose last is an expression, over operands given as shapes or `Operand`s.
 
-    `grad`: compare gradients too. `strides`: compare the results' strides. `writes`: the code changes its
-    operands, so compare their whole storage. `layouts`: those in which the code makes sense.
+    `grad`: compare gradients too. `strides`: compare the results' strides; a row that does not says why.
+    `writes`: the code changes its operands, so compare their whole storage. `layouts`: those in which the
+    code makes sense.
     """
 
     def __init__(self, code, *, grad=True, strides=True, writes=False, layouts=LAYOUTS, **operands):
@@ -138,9 +139,11 @@ class Case:
         with pytest.raises((RuntimeError, ValueError, IndexError, TypeError, OverflowError)) as expected:
             self.evaluate(torch, **self.tensors(torch))
         tensors = self.tensors(wgpu_tensor)
-        # PyTorch reports a dtype that an op is not defined for with this subclass.
-        with pytest.raises(RuntimeError if expected.type is NotImplementedError else expected.type):
+        with pytest.raises(expected.type) as raised:
             self.evaluate(wgpu_tensor, **tensors)
+        if not isinstance(expected.value, NotImplementedError):
+            # It is a RuntimeError, so a missing feature could pass as a refusal.
+            assert not isinstance(raised.value, NotImplementedError)
 
     def tensors(self, lib):
         return {

@@ -106,5 +106,17 @@ def all_tensors(*given: Any, to_float: bool = False) -> tuple[dtype, list[Tensor
 
 
 def unsupported(name: str, of: dtype) -> NotImplementedError:
-    """The error for a function that does not take a dtype."""
+    """The error for a dtype that PyTorch has no kernel for. See `invalid_dtype` for the other kind."""
     return NotImplementedError(f"{name} is not implemented for {of}")
+
+
+def invalid_dtype(name: str, of: dtype) -> RuntimeError:
+    """The error for a dtype that PyTorch rejects when it checks the arguments: a plain RuntimeError."""
+    return RuntimeError(f"{name} does not take {of}")
+
+
+def check_not_complex(name: str, *operands: Any) -> None:
+    """For the functions that need their operands to be ordered."""
+    for operand in operands:
+        if is_tensor(operand) and operand.dtype.is_complex:
+            raise invalid_dtype(name, operand.dtype)

@@ -14,7 +14,14 @@ from ..._graph.dtypes import Category, bool_, complex64, dtype, float32, float64
 from ..._graph.node import Supplied
 from ..._graph.primitives import Check, Cost, Pointwise
 from ..base.conversion import laid_out_after
-from ..base.promotion import Operand, all_tensors, as_operand, common_dtype, promoted, unsupported
+from ..base.promotion import (
+    Operand,
+    all_tensors,
+    as_operand,
+    common_dtype,
+    promoted,
+    unsupported,
+)
 from .comparison import eq, where
 from .declare import ALL, BITS, FLOATS, INEXACT, NUMBERS, REALS, Binary, Unary, binary, pointwise, unary
 
@@ -40,6 +47,8 @@ _neg = unary(pointwise("neg", np.negative, lambda g: -g), NUMBERS)
 @export(out=True)
 def neg(input: Tensor) -> Tensor:
     """Elementwise: -input."""
+    if getattr(input, "dtype", None) is bool_:
+        raise RuntimeError("Negation of a bool tensor is not supported. Use `~` instead.")
     return _neg(input)
 
 
@@ -88,7 +97,7 @@ def add(input: Operand, other: Operand, *, alpha: Any = 1) -> Tensor:
 def sub(input: Operand, other: Operand, *, alpha: Any = 1) -> Tensor:
     """Elementwise: input - alpha * other."""
     if getattr(input, "dtype", None) is bool_ or getattr(other, "dtype", None) is bool_:
-        raise NotImplementedError("Subtraction of a bool tensor is not supported. Use `^` or `~` instead.")
+        raise RuntimeError("Subtraction of a bool tensor is not supported. Use `^` or `~` instead.")
     return _sub(input, other) if type(alpha) is int and alpha == 1 else _with_alpha(_sub, input, other, alpha)
 
 

@@ -13,7 +13,15 @@ from ..._graph import dtypes
 from ..._graph.dtypes import Category, bool_
 from ..._graph.primitives import Pointwise
 from ..base.conversion import laid_out_after
-from ..base.promotion import Operand, all_tensors, as_operand, promoted, rounded_numbers, unsupported
+from ..base.promotion import (
+    Operand,
+    all_tensors,
+    as_operand,
+    check_not_complex,
+    promoted,
+    rounded_numbers,
+    unsupported,
+)
 from ..base.scalars import checked_scalar, scalar_for
 from .declare import ALL, BITS, INEXACT, ORDERED, Binary, Kinds, binary, pointwise, unary
 
@@ -280,6 +288,7 @@ _maximum = binary(
 @export(out=True)
 def maximum(input: Operand, other: Operand) -> Tensor:
     """Elementwise: the greater value, or NaN if either is."""
+    check_not_complex("maximum", input, other)
     return _maximum(input, other)
 
 
@@ -297,6 +306,7 @@ _minimum = binary(
 @export(out=True)
 def minimum(input: Operand, other: Operand) -> Tensor:
     """Elementwise: the lesser value, or NaN if either is."""
+    check_not_complex("minimum", input, other)
     return _minimum(input, other)
 
 

@@ -9,7 +9,14 @@ from ..._api.export import export
 from ..._core import cast, is_tensor
 from ..._graph import dtypes
 from ..base.conversion import laid_out_after
-from ..base.promotion import Operand, all_tensors, as_operand, common_dtype, unsupported
+from ..base.promotion import (
+    Operand,
+    all_tensors,
+    as_operand,
+    check_not_complex,
+    common_dtype,
+    invalid_dtype,
+)
 from .arithmetic import complex_, pow
 from .comparison import isnan, where
 from .series import is_double, polynomial
@@ -22,24 +29,28 @@ if TYPE_CHECKING:
 @export(out=True)
 def fmax(input: Tensor, other: Tensor) -> Tensor:
     """Elementwise: the greater value, or the one that is not NaN."""
+    check_not_complex("fmax", input, other)
     return where((input >= other) | other.isnan(), input, other)
 
 
 @export(out=True)
 def fmin(input: Tensor, other: Tensor) -> Tensor:
     """Elementwise: the lesser value, or the one that is not NaN."""
+    check_not_complex("fmin", input, other)
     return where((input <= other) | other.isnan(), input, other)
 
 
 @export(out=True)
 def isposinf(input: Tensor) -> Tensor:
     """Elementwise: whether a value is +inf."""
+    check_not_complex("isposinf", input)
     return input.isinf() & (input > 0)
 
 
 @export(out=True)
 def isneginf(input: Tensor) -> Tensor:
     """Elementwise: whether a value is -inf."""
+    check_not_complex("isneginf", input)
     return input.isinf() & (input < 0)
 
 
@@ -53,7 +64,7 @@ def isreal(input: Tensor) -> Tensor:
 def positive(input: Tensor) -> Tensor:
     """`input` itself."""
     if input.dtype is dtypes.bool_:
-        raise unsupported("positive", input.dtype)
+        raise invalid_dtype("positive", input.dtype)
     return input
 
 
@@ -68,6 +79,7 @@ def heaviside(input: Tensor, values: Tensor) -> Tensor:
     """Elementwise: 0 below zero, 1 above it, and `values` at it."""
     if input.dtype is not values.dtype:
         raise RuntimeError(f"heaviside takes one dtype, but got {input.dtype} and {values.dtype}")
+    check_not_complex("heaviside", input)
     return laid_out_after(where(input == 0, values, cast(input > 0, input.dtype)), input, values)
 
 

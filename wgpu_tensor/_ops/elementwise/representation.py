@@ -10,7 +10,7 @@ from ..._api.export import export
 from ..._core import apply
 from ..._graph import dtypes
 from ..._graph.primitives import Pointwise
-from ..base.promotion import promoted, unsupported
+from ..base.promotion import invalid_dtype, promoted, unsupported
 from .arithmetic import flat, neg
 from .composites import ldexp
 from .declare import pointwise
@@ -40,7 +40,7 @@ _MANTISSA = pointwise(
 def frexp(input: Tensor) -> MantissaAndExponent:
     """Elementwise: m and e such that input = m * 2 ** e, with |m| in [0.5, 1) unless input is zero."""
     if not input.dtype.is_floating_point:
-        raise unsupported("frexp", input.dtype)
+        raise invalid_dtype("frexp", input.dtype)
     return MantissaAndExponent(apply(_MANTISSA, input), apply(_EXPONENT, input))
 
 

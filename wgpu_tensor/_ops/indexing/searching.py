@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal
 from ..._api.export import export
 from ..._core import cast
 from ..._graph import dtypes
-from ..base.promotion import Operand, all_tensors, unsupported
+from ..base.promotion import Operand, all_tensors, invalid_dtype, unsupported
 from .sorting import sort
 
 if TYPE_CHECKING:
@@ -77,7 +77,7 @@ def isin(
     """Elementwise: whether a value is among `test_elements`."""
     of, (values, choices) = all_tensors(elements, test_elements)
     if of.is_complex or of is dtypes.bool_:
-        raise unsupported("isin", of)
+        raise invalid_dtype("isin", of)
     flat, choices = values.detach().reshape(values.numel()), choices.detach().reshape(choices.numel())
     if len(choices) < _FEW:
         found = (flat.unsqueeze(1) == choices).any(1)

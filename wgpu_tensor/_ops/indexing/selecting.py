@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any
 from ..._api.export import export
 from ..._core import TensorState, on_one_device
 from ..._graph import dtypes
-from ..._graph.layout import broadcast_shapes, contiguous_format
+from ..._graph.layout import broadcast_shapes, contiguous_format, preserve_format
 from ..base.arguments import integers, with_size, wrap_dim
-from ..base.creation import arange
+from ..base.conversion import laid_out
+from ..base.creation import arange, order_like
 from ..elementwise.declare import BITS
 from ..shape.arranging import fill_region
 from ..shape.views import broadcast_tensors
@@ -41,7 +42,8 @@ def put(input: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) 
     _check_long("put", index)
     if index.numel() != source.numel():
         raise IndexError(f"put: got {index.numel()} indices for {source.numel()} values")
-    return input.flatten().index_put((index.flatten(),), source.flatten(), accumulate).view(input.shape)
+    flat = input.flatten().index_put((index.flatten(),), source.flatten(), accumulate)
+    return laid_out(flat.view(input.shape), order_like(input, preserve_format))
 
 
 @export(out=True)
@@ -72,7 +74,9 @@ def unravel_index(indices: Tensor, shape: int | Sequence[int]) -> tuple[Tensor, 
         raise TypeError(f"unravel_index takes integers, but got {indices.dtype}")
     if min(sizes, default=0) < 0:
         raise ValueError(f"unravel_index: shape {sizes} has a negative size")
-    return tuple(indices.long() // math.prod(sizes[dim + 1 :]) % size for dim, size in enumerate(sizes))
+    steps = [math.prod(sizes[dim + 1 :]) for dim in range(len(sizes))]
+    divisors, moduli = indices.new_tensor([steps, sizes], dtype=dtypes.int64)
+    return (indices.unsqueeze(-1) // divisors % moduli).unbind(-1)
 
 
 def _check_output_size(output_size: int | None, total: int) -> None:

@@ -11,6 +11,7 @@ from ..._graph.layout import preserve_format
 from ..base.arguments import wrap_dim
 from ..base.conversion import laid_out
 from ..base.creation import order_like
+from ..base.promotion import check_not_complex
 from ..base.results import ValuesAndIndices
 from ..shape.join import cat
 from .ordering import leading_order, stable_order
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 @export(out=True)
 def argsort(input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool | None = False) -> Tensor:
     """The indices that sort along a dim. Equal elements keep their order, whatever `stable` says."""
+    check_not_complex("argsort", input)
     return laid_out(stable_order(input, dim, descending), order_like(input, preserve_format))
 
 
@@ -30,6 +32,7 @@ def sort(
     input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool | None = False
 ) -> ValuesAndIndices:
     """The sorted values along a dim, and where each came from."""
+    check_not_complex("sort", input)
     order = argsort(input, dim, descending)
     return ValuesAndIndices(laid_out(input.gather(dim, order), order_like(input, preserve_format)), order)
 
@@ -59,6 +62,7 @@ def _leading(input: Tensor, k: int, dim: int, largest: bool) -> Tensor:
 @export(out=True)
 def topk(input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> ValuesAndIndices:
     """The `k` greatest or least values along a dim, always in order, and their indices."""
+    check_not_complex("topk", input)
     k, size = operator.index(k), length_along(input, dim)
     if not 0 <= k <= size:
         raise RuntimeError(f"topk: k={k} is out of range for a dimension of size {size}")

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from ..._api.export import export
 from ..._core import cast, widened
 from ..._graph import dtypes
+from ..._graph.layout import contiguous_format
 from ..elementwise.checks import provided
 from .operands import check_square
 from .parts import identity_like, read_batch, tied_to
@@ -71,7 +72,9 @@ def matrix_power(input: Tensor, n: int) -> Tensor:
         input, n = inv(input), -n
     if not n:
         return tied_to(identity_like(input), input).contiguous()
-    result = input.clone()
+    if n == 1:
+        return input.clone(memory_format=contiguous_format)
+    result = input
     for digit in f"{n:b}"[1:]:
         result = result @ result @ input if digit == "1" else result @ result
     return result

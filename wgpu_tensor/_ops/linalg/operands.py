@@ -11,6 +11,15 @@ from ..._graph.layout import broadcast_shapes
 if TYPE_CHECKING:
     from ..._tensor import Tensor
 
+# PyTorch raises RuntimeError where it checks the dtype, and NotImplementedError where it finds no kernel.
+# Most of its functions check for integers, and have no kernel for half precision. The exceptions:
+_CHECKED_FOR_HALF = {"linalg.inv", "linalg.inv_ex", "linalg.pinv", "linalg.lstsq", "linalg.slogdet"}
+_UNCHECKED_FOR_INTEGERS = {
+    *("linalg.eigh", "linalg.eigvalsh", "linalg.lu", "linalg.lu_factor", "linalg.lu_factor_ex"),
+    *("linalg.householder_product", "linalg.solve_triangular"),
+    *("geqrf", "ormqr", "cholesky_inverse", "cholesky_solve", "triangular_solve"),
+}
+
 
 def check_matrices(name: str, A: Tensor) -> None:
     """Refuses all but a matrix, or a stack of them, in full precision."""
@@ -19,7 +28,11 @@ def check_matrices(name: str, A: Tensor) -> None:
     if A.ndim < 2:
         raise RuntimeError(f"{name}: a matrix needs at least 2 dimensions, but got shape {tuple(A.shape)}")
     if not dtypes.is_differentiable(A.dtype) or dtypes.is_half(A.dtype):
-        raise RuntimeError(f"{name} takes float32, float64 or complex, but got {A.dtype}. Call .float().")
+        no_kernel = (
+            name not in _CHECKED_FOR_HALF if dtypes.is_half(A.dtype) else name in _UNCHECKED_FOR_INTEGERS
+        )
+        error = NotImplementedError if no_kernel else RuntimeError
+        raise error(f"{name} takes float32, float64 or complex, but got {A.dtype}. Call .float().")
 
 
 def check_square(name: str, A: Tensor) -> None:

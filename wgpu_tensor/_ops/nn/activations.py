@@ -10,7 +10,7 @@ import numpy as np
 from ..._api.export import export
 from ..._core import cast, widened
 from ..._graph import dtypes
-from ..base.promotion import unsupported
+from ..base.promotion import invalid_dtype, unsupported
 from ..elementwise.comparison import where
 from ..elementwise.declare import REALS, binary, pointwise
 
@@ -26,7 +26,7 @@ _rectified = binary(
 def relu(input: Tensor, inplace: bool = False) -> Tensor:
     """Elementwise: max(input, 0)."""
     if input.dtype is dtypes.bool_:
-        raise unsupported("relu", input.dtype)
+        raise invalid_dtype("relu", input.dtype)
     result = _rectified(input, 0)
     return input.copy_(result) if inplace else result
 

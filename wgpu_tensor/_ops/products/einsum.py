@@ -150,6 +150,15 @@ def summed_product(x: Tensor, y: Tensor, dim: int) -> Tensor:
         return _contracted(left, right, kept).aligned(kept).contiguous()
 
 
+def _is_transposed_product(left: _Term, right: _Term, output: Sequence[int]) -> bool:
+    """Whether this is a plain matrix product whose output lists the right's dims before the left's."""
+    rows, columns = set(left.names) - set(right.names), set(right.names) - set(left.names)
+    inner = set(left.names) - set(output)
+    if not (rows and columns and inner and rows | columns <= set(output)):
+        return False
+    return max(map(output.index, columns)) < min(map(output.index, rows))
+
+
 def _cheapest_pair(
     terms: Sequence[_Term], output: Sequence[int], sizes: dict[int, int]
 ) -> tuple[int, int, list[int]]:
@@ -186,10 +195,14 @@ def einsum(*args: Any) -> Tensor:
     terms = list(map(_without_repeats, terms))
     sizes = _broadcast_sizes(terms)
     terms = [_without_broadcasts(term, sizes) for term in terms]
+    if len(terms) == 2 and _is_transposed_product(terms[0], terms[1], output):
+        terms.reverse()  # which makes the result row-major, as PyTorch's is
     while len(terms) > 1:
         first, second, kept = _cheapest_pair(terms, output, sizes)
         terms[first] = _contracted(terms[first], terms.pop(second), kept)
-    return terms[0].summed(output).aligned(output)
+    # A sum is row-major in the order of its input's dims, so the dims are put in order first.
+    names = [*output, *(name for name in terms[0].names if name not in output)]
+    return _Term(terms[0].aligned(names), names).summed(output).tensor
 
 
 @export(out=True)

@@ -61,7 +61,7 @@ def kron(input: Tensor, other: Tensor) -> Tensor:
     outside, inside = ((1,) * (ndim - each.ndim) + each.shape for each in (input, other))
     blocks = input.reshape([n for size in outside for n in (size, 1)])
     elements = other.reshape([n for size in inside for n in (1, size)])
-    return (blocks * elements).contiguous().view([a * b for a, b in zip(outside, inside, strict=True)])
+    return (blocks * elements).reshape([a * b for a, b in zip(outside, inside, strict=True)])
 
 
 def _added_to(input: Tensor, product: Tensor, beta: Any, alpha: Any) -> Tensor:
@@ -74,7 +74,7 @@ def _added_to(input: Tensor, product: Tensor, beta: Any, alpha: Any) -> Tensor:
 @export(out=True)
 def addmv(input: Tensor, mat: Tensor, vec: Tensor, *, beta: Any = 1, alpha: Any = 1) -> Tensor:
     """beta * input + alpha * mv(mat, vec)."""
-    return _added_to(autocasted(input)[0], mv(mat, vec), beta, alpha)
+    return _added_to(autocasted(input)[0], mv(mat, vec), beta, alpha).contiguous()
 
 
 @export(out=True)
@@ -89,7 +89,7 @@ def addbmm(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Any = 1, alph
     if batch1.ndim == batch2.ndim == 3 and batch1.shape[::2] == batch2.shape[:2]:  # or else `bmm` raises
         batch1, batch2 = batch_folded(batch1, batch2, (batch1.shape[1], batch2.shape[2]))
     products = bmm(batch1, batch2)
-    return _added_to(autocasted(input)[0], products.sum(0, dtype=products.dtype), beta, alpha)
+    return _added_to(autocasted(input)[0], products.sum(0, dtype=products.dtype), beta, alpha).contiguous()
 
 
 @export("torch.linalg", out=True)

@@ -27,7 +27,7 @@ from ..._graph.layout import Shape, memory_format, preserve_format
 from ..._graph.primitives import Cost
 from ..base.arguments import new_shape
 from ..base.creation import generated, order_like, resolved, tensor
-from ..base.promotion import all_tensors, unsupported
+from ..base.promotion import all_tensors, invalid_dtype, unsupported
 from ..elementwise.arithmetic import complex_
 from ..elementwise.declare import pointwise
 
@@ -355,6 +355,8 @@ def exponential_(self: Tensor, lambd: float = 1.0, *, generator: Generator | Non
     """Fills with draws from the exponential distribution of rate `lambd`. None is zero."""
     if lambd <= 0:
         raise RuntimeError(f"exponential_ expects lambda > 0.0, but found lambda={lambd}")
+    if not self.dtype.is_floating_point:
+        raise invalid_dtype("exponential_", self.dtype)
     # Never zero, so that samplers may divide by it or take its logarithm.
     return self.copy_(_wide_like(_unit, self, generator).clamp_min(2.0**-25).log() / -lambd)
 

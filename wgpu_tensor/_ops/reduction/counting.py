@@ -11,6 +11,7 @@ from ..._core import cast, is_tensor, widened
 from ..._graph import dtypes
 from ..base.arguments import wrap_dim
 from ..base.creation import arange
+from ..base.promotion import unsupported
 from ..elementwise.checks import provided
 from ..elementwise.comparison import where
 from ..indexing.gathering import flat_nonzero
@@ -51,7 +52,7 @@ def _distinct(
     is_first = cat([rows.new_ones(min(count, 1), dtype=dtypes.bool_), (rows[1:] != rows[:-1]).any(1).bool()])
     starts = flat_nonzero(is_first)
 
-    results = [source.index_select(along, order.gather(0, starts))]
+    results = [source.movedim(along, 0).index_select(0, order.gather(0, starts)).movedim(0, along)]
     if return_inverse:
         groups = order.scatter(0, order, is_first.cumsum(0, dtype=dtypes.int32).long() - 1)
         results.append(groups.view(input.shape) if dim is None else groups)
@@ -72,6 +73,8 @@ def unique(
 
     On request, also which of them each of the input's is, and how often each occurs.
     """
+    if input.dtype.is_complex:
+        raise unsupported("unique", input.dtype)
     return _distinct(input, dim, True, return_inverse, return_counts)
 
 
@@ -91,8 +94,10 @@ def _totals(places: Tensor, weights: Tensor | None, size: int) -> Tensor:
 @export()
 def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -> Tensor:
     """How often each of 0, 1, 2... occurs, or the sum of its weights. The greatest value is read back."""
-    if input.ndim != 1 or input.dtype._category is not dtypes.Category.INTEGER:
-        raise RuntimeError(f"bincount takes a vector of integers, not {input.dtype} of {tuple(input.shape)}")
+    if input.dtype._category is not dtypes.Category.INTEGER:
+        raise unsupported("bincount", input.dtype)
+    if input.ndim != 1:
+        raise RuntimeError(f"bincount takes a vector, but got shape {tuple(input.shape)}")
     if weights is not None and weights.shape != input.shape:
         raise RuntimeError(f"bincount: got weights of shape {tuple(weights.shape)} for {len(input)} values")
     least, greatest = stack([input.amin(), input.amax()]).tolist() if len(input) else (0, -1)
@@ -109,7 +114,7 @@ def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -
 
 def _values(name: str, input: Tensor) -> Tensor:
     if not input.dtype.is_floating_point:
-        raise RuntimeError(f"{name} takes a floating point tensor, but got {input.dtype}")
+        raise NotImplementedError(f"{name} takes a floating point tensor, but got {input.dtype}")
     return widened(input.detach()).flatten()
 
 

@@ -132,4 +132,4 @@ def renorm(input: Tensor, p: float, dim: int, maxnorm: float) -> Tensor:
         )
     dim, wide = wrap_dim(dim, input.ndim), widened(input)
     norms = wide.norm(p, [each for each in range(input.ndim) if each != dim], True)
-    return cast(wide * where(norms > maxnorm, maxnorm / (norms + 1e-7), 1), input.dtype)
+    return cast(wide * where(norms > maxnorm, maxnorm / (norms + 1e-7), 1), input.dtype).contiguous()

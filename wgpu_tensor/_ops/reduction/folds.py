@@ -25,7 +25,7 @@ from ..._graph.primitives import (
 from ..base.arguments import Dims, integers, with_size, wrap_dim, wrap_dims
 from ..base.concatenation import CONCAT
 from ..base.creation import arange
-from ..base.promotion import in_full_precision, unsupported
+from ..base.promotion import check_not_complex, in_full_precision, invalid_dtype, unsupported
 from ..base.results import ValuesAndIndices
 from ..elementwise.comparison import maximum, minimum, where
 from ..elementwise.declare import BITS
@@ -338,6 +338,7 @@ def amin(input: Tensor, dim: Dims = (), keepdim: bool = False) -> Tensor:
 
 def _find(primitive: Reduce, input: Tensor, dim: int) -> ValuesAndIndices:
     """The extreme along a dim, which is kept, and the first place that holds it. No gradient flows."""
+    check_not_complex(primitive.name, input)
     source = input.detach()
     best = _extreme(primitive, source, dim, True)
     if not input.ndim:
@@ -352,7 +353,7 @@ def _find(primitive: Reduce, input: Tensor, dim: int) -> ValuesAndIndices:
 
 def _place(primitive: Reduce, input: Tensor, dim: int | None, keepdim: bool) -> Tensor:
     if input.dtype is dtypes.bool_:
-        raise unsupported("argmax or argmin", input.dtype)
+        raise invalid_dtype("argmax or argmin", input.dtype)
     if dim is None:
         return _find(primitive, input.reshape(input.numel()), 0).indices.view((1,) * input.ndim * keepdim)
     return _dropped(

@@ -10,6 +10,7 @@ from ..._core import TensorState
 from ..._core.autograd.tape import is_tracked
 from ..._graph import dtypes
 from ..base.arguments import wrap_dim
+from ..base.promotion import unsupported
 from ..base.results import ValuesAndIndices
 from ..elementwise.checks import provided
 from ..indexing.searching import count_below
@@ -28,6 +29,8 @@ def _median_along(input: Tensor, dim: int, keepdim: bool, skip_nan: bool) -> Val
 
 
 def _median(input: Tensor, dim: int | None, keepdim: bool, skip_nan: bool) -> Any:
+    if input.dtype.is_complex:
+        raise unsupported("median", input.dtype)
     if dim is not None:
         return _median_along(input, dim, keepdim, skip_nan)
     if not input.numel():
@@ -137,6 +140,8 @@ def nanquantile(
 @export(out=True)
 def mode(input: Tensor, dim: int = -1, keepdim: bool = False) -> ValuesAndIndices:
     """The least of the most frequent values along a dim, and the last index that holds it."""
+    if input.dtype.is_complex:
+        raise unsupported("mode", input.dtype)
     checked_length("mode", input, dim)
     if not input.ndim:
         return sort(input, dim)

@@ -74,6 +74,8 @@ def _turns_off_branch(terms: Tensor, logs: Tensor, dim: int) -> Tensor:
 
 
 def _running_extreme(better: Callable[[Tensor, Tensor], Tensor], input: Tensor, dim: int) -> ValuesAndIndices:
+    if input.dtype.is_complex:
+        raise unsupported("cummax or cummin", input.dtype)
     source, dim = input.detach(), wrap_dim(dim, input.ndim)
     is_record = (scan(better, source, dim) == source) | source.isnan()
     size = input.shape[dim] if input.ndim else 1

@@ -161,7 +161,7 @@ def combinations(input: Tensor, r: int = 2, with_replacement: bool = False) -> T
     ordered = places[0] >= 0
     for before, after in itertools.pairwise(places):
         ordered = ordered & (before <= after if with_replacement else before < after)
-    return input[ordered.nonzero()]
+    return input[ordered.nonzero().contiguous()]
 
 
 def view_in_place(function: _Function) -> _Function:

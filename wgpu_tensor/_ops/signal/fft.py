@@ -10,7 +10,7 @@ from ..._api.keywords import Options
 from ..._graph import dtypes
 from ..base.arguments import Dims, integers, new_shape, wrap_dims
 from ..base.creation import arange, resolved
-from ..base.promotion import all_tensors, in_full_precision, unsupported
+from ..base.promotion import all_tensors, in_full_precision, invalid_dtype
 from .fourier import from_half_spectrum, to_spectrum
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ _FORWARD, _INVERSE = -1, 1  # the sign of the exponent
 
 def _signal(input: Tensor) -> Tensor:
     if dtypes.is_half(in_full_precision(input).dtype):
-        raise unsupported("the Fourier transform", input.dtype)
+        raise invalid_dtype("the Fourier transform", input.dtype)
     return all_tensors(input, to_float=True)[1][0]
 
 
@@ -207,7 +207,7 @@ def ihfftn(input: Tensor, s: _Sizes = None, dim: Dims = None, norm: _Norm = None
 def _frequencies(count: int, n: int, d: float, negative_from: int, options: Options) -> Tensor:
     of, executor = resolved(options, dtypes.float32)
     if not dtypes.is_differentiable(of):
-        raise unsupported("a frequency", of)
+        raise invalid_dtype("a frequency", of)
     bins = arange(new_shape([count])[0], dtype=dtypes.int32, device=executor.device)
     signed = bins.where(bins < negative_from, bins - n).to(dtypes.accumulator(of))
     return (signed / (n * d)).to(of).requires_grad_(options.get("requires_grad", False))

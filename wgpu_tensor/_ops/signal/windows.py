@@ -11,7 +11,7 @@ from ..._api.keywords import Options
 from ..._core import cast
 from ..._graph import dtypes
 from ..base.creation import arange, resolved
-from ..base.promotion import unsupported
+from ..base.promotion import invalid_dtype, unsupported
 from ..special.bessel import i0e
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ def tapered(profile: Callable[[Tensor], Tensor], length: int, periodic: bool, op
     if length < 0:
         raise RuntimeError(f"a window's length cannot be negative, but is {length}")
     if not of.is_floating_point:
-        raise unsupported("a window", of)
+        raise (unsupported if of.is_complex else invalid_dtype)("a window function", of)
     span = length if periodic else length - 1
     steps = arange(length, dtype=dtypes.accumulator(of), device=executor.device)
     values = profile((2 * steps - span).abs() / span) if length > 1 else steps + 1

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 from ..._api.export import export
 from ..._core.mode import MODE
-from ..._graph.dtypes import dtype, int64, uint8
+from ..._graph.dtypes import bool_, dtype, int64, uint8
+from ..._ops.base.promotion import unsupported
 from ..._ops.nn.linear import linear
 from ..._ops.nn.rows import row_cross_entropy
 from ..._tensor import Tensor
@@ -84,6 +85,8 @@ def nll_loss(
     reduction: str = "mean",
 ) -> Tensor:
     """Minus the log-probability of the target class, for an input of shape (C) or (N, C, ...)."""
+    if input.dtype is bool_:
+        raise unsupported("nll_loss", bool_)
     dim = _class_dim("nll_loss", input, weight)
     target = _class_indices("nll_loss", input, target)
     reduction = chosen_reduction(reduction, size_average, reduce)
@@ -206,6 +209,8 @@ def binary_cross_entropy(
 
     A `p` outside [0, 1] gives NaN. PyTorch raises, which here would take a read-back.
     """
+    if input.dtype is target.dtype and not input.dtype.is_floating_point:
+        raise unsupported("binary_cross_entropy", input.dtype)
     _check_binary_target("binary_cross_entropy", input, target)
     # The slope is (p - t) / (p * (1 - p)). Where that divisor vanishes, a line stands in for the curve.
     least_divisor, fixed = 1e-12, input.detach()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ..._api.export import export
+from ..._ops.base.promotion import invalid_dtype
 from ..._ops.random.generator import rand
 from ..._tensor import Tensor
 from ._activation import SELU_ALPHA, SELU_SCALE
@@ -21,6 +22,8 @@ def _drop(
     check_probability(p)
     if not training or p == 0:
         return input
+    if not (input.dtype.is_floating_point or input.dtype.is_complex):
+        raise invalid_dtype("dropout", input.dtype)
     x = floating("dropout", input)
     if p == 1:
         return delivered(x * 0, input, inplace)

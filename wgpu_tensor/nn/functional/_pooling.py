@@ -11,9 +11,10 @@ import numpy as np
 from ..._api.export import export
 from ..._core import widened
 from ..._core.autograd.tape import is_tracked
-from ..._graph.dtypes import int32, int64
+from ..._graph.dtypes import bool_, int32, int64
 from ..._ops.base.creation import arange
 from ..._ops.base.pieces import reduced_in_pieces
+from ..._ops.base.promotion import unsupported
 from ..._tensor import Tensor
 from ._padding import Axis, sliding_axes, windows
 from ._shared import Sizes, check_rank, floating, last_dims, per_dim, table
@@ -45,6 +46,8 @@ def pick_maxima(
     input: Tensor, rank: int, windows_of: Callable[[Tensor, float], Tensor], return_indices: bool
 ) -> Tensor | tuple[Tensor, Tensor]:
     """The largest element of each window. `windows_of(tensor, fill)` cuts the last `rank` dims into them."""
+    if input.dtype is bool_ or input.dtype.is_complex:
+        raise unsupported("max pooling", input.dtype)
     dims = last_dims(rank)
     lowest = -math.inf if input.dtype.is_floating_point else int(np.iinfo(input.dtype._storage).min)
     values = windows_of(input.detach(), lowest)

@@ -6,6 +6,8 @@ import math
 import warnings
 
 from ..._api.export import export
+from ..._graph.dtypes import bool_
+from ..._ops.base.promotion import unsupported
 from ..._tensor import Tensor
 from ._reduction import loss, reduced
 
@@ -20,6 +22,11 @@ def _errors(input: Tensor, target: Tensor, weight: Tensor | None = None) -> Tens
     if weight is not None and weight.shape != input.shape:
         raise ValueError(f"The weight's shape {tuple(weight.shape)} is not the input's {tuple(input.shape)}")
     return input - target
+
+
+def _check_not_bool(name: str, input: Tensor, target: Tensor) -> None:
+    if input.dtype is bool_ or target.dtype is bool_:
+        raise unsupported(name, bool_)
 
 
 def _weighted(losses: Tensor, weight: Tensor | None) -> Tensor:
@@ -42,6 +49,7 @@ def mse_loss(
     weight: Tensor | None = None,
 ) -> Tensor:
     """The squared error."""
+    _check_not_bool("mse_loss", input, target)
     errors = _errors(input, target, weight)
     return reduced(_weighted(errors * errors, weight), reduction, size_average, reduce, weight)
 
@@ -68,6 +76,7 @@ def huber_loss(
     input: Tensor, target: Tensor, reduction: str = "mean", delta: float = 1.0, weight: Tensor | None = None
 ) -> Tensor:
     """Half the squared error up to `delta`, and its tangent beyond."""
+    _check_not_bool("huber_loss", input, target)
     if delta <= 0:
         raise RuntimeError(f"huber_loss: delta must be positive, not {delta}")
     return reduced(_weighted(_huber(_errors(input, target, weight), delta), weight), reduction)
@@ -84,6 +93,7 @@ def smooth_l1_loss(
     beta: float = 1.0,
 ) -> Tensor:
     """The absolute error, rounded off within `beta` of zero: `huber_loss / beta`."""
+    _check_not_bool("smooth_l1_loss", input, target)
     if beta < 0:
         raise RuntimeError(f"smooth_l1_loss: beta cannot be negative, got {beta}")
     errors = _errors(input, target)

@@ -15,8 +15,9 @@ from ..._ops.base.pieces import pairs_up
 from ..._ops.nn.bilinear import bilinear_form
 from ..._ops.products.einsum import summed_product
 from ..._ops.reduction.distances import Metric, cdist, distances
+from ..._ops.reduction.folds import inexact
 from ..._tensor import Tensor
-from ._shared import check_rank, floating, rounded_once, table
+from ._shared import check_rank, rounded_once, table
 
 
 @export("torch.nn.functional")
@@ -24,7 +25,7 @@ def normalize(
     input: Tensor, p: float = 2.0, dim: int | Sequence[int] = 1, eps: float = 1e-12, out: Tensor | None = None
 ) -> Tensor:
     """Divides by the `p`-norm along `dim`, or by `eps` where that is larger."""
-    x = input if input.is_complex() else floating("normalize", input)
+    x = widened(inexact("normalize", input))
     unit = (x / x.norm(p, dim, keepdim=True).clamp(min=eps)).to(input.dtype)
     return unit if out is None else out.resize_(unit.shape).copy_(unit)
 
