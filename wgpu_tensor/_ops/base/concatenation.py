@@ -27,7 +27,7 @@ def _concatenate(*pieces: Tensor, attrs: int) -> Tensor:
     layout = contiguous(
         with_size(first._layout.shape, attrs, sum(each._layout.shape[attrs] for each in pieces))
     )
-    # Data that waits on the host is joined there, so that a batch costs one upload and not one a sample.
+    # Data that waits on the host is joined there, so that a batch costs one upload and not one per sample.
     if MODE.get().trace is None and all(isinstance(each._cell.node.data, np.ndarray) for each in pieces):
         arrays = [host.strided(each._cell.node.data, each._layout, each._offset) for each in pieces]
         return holding(np.concatenate(arrays, attrs).ravel(), layout, first.dtype, first._executor)

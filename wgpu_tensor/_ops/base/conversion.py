@@ -1,4 +1,4 @@
-"""Copies between dtypes, devices and memory orders, writes in place, and reads back."""
+"""Conversion between dtypes, devices and memory orders; in-place writes; reading values back."""
 
 from __future__ import annotations
 
@@ -69,11 +69,11 @@ def laid_out(result: Tensor, order: layouts.Shape) -> Tensor:
 
 
 def laid_out_after(result: Tensor, *operands: Any) -> Tensor:
-    """For a composite, whose steps each choose an order: `result`, laid out as by one elementwise op."""
+    """`result` of a composite, with the strides that one elementwise op on `operands` would give."""
     tensors = [each for each in operands if is_tensor(each)]
     if result._layout.contiguous and all(each._layout.contiguous for each in tensors):
         return result
-    # A conversion fills in an expanded operand, which then has a say in the order.
+    # A dtype conversion makes an expanded operand dense, and its strides then affect the order.
     _, common = promoted(*tensors, to_float=result.dtype.is_floating_point)
     given = [each._layout for each in common if is_tensor(each)]
     return laid_out(

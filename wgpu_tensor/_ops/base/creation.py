@@ -58,7 +58,7 @@ def resolved(options: Options, default: dtype, like: Tensor | None = None) -> tu
     return default if of is None else as_dtype(of), executor
 
 
-def _finished(fresh: Tensor, options: Options) -> Tensor:
+def _with_requires_grad(fresh: Tensor, options: Options) -> Tensor:
     return fresh.requires_grad_() if options.get("requires_grad") else fresh
 
 
@@ -75,7 +75,7 @@ def generated(
     of, executor = resolved(options, default, like)
     layout = contiguous(shape) if order is None else layouts.dense_in_order(shape, order)
     if MODE.get().level is None:
-        return _finished(filled(source, layout, of, executor), options)
+        return _with_requires_grad(filled(source, layout, of, executor), options)
 
     if batches is None:
         batches = () if like is None else set(batch_levels_of(live(like)))
@@ -87,7 +87,7 @@ def generated(
         fresh = filled(source, layout, of, executor)
     for level in reversed(levels):
         fresh = level.wrap(fresh)
-    return _finished(fresh, options)
+    return _with_requires_grad(fresh, options)
 
 
 def order_like(input: Tensor, format: memory_format) -> Shape:
@@ -280,7 +280,7 @@ def eye(n: int, m: int | None = None, **options: Unpack[Options]) -> Tensor:
     sizes = new_shape([n, n if m is None else m])
     check_storage(math.prod(sizes), of, executor)
     rows, columns = (arange(size, dtype=dtypes.int32, device=executor.device) for size in sizes)
-    return _finished(cast(rows[:, None] == columns, of), options)
+    return _with_requires_grad(cast(rows[:, None] == columns, of), options)
 
 
 # From data
@@ -292,7 +292,7 @@ def _from_array(array: host.Array, default: dtype, options: Options, order: Shap
         of = dtypes.complex64 if of.is_complex else dtypes.float32
     layout = contiguous(array.shape) if order is None else layouts.dense_in_order(array.shape, order)
     stored = host.encode(array if order is None else array.transpose(order), of).flatten()
-    return _finished(adopted(holding(stored, layout, of, executor)), options)
+    return _with_requires_grad(adopted(holding(stored, layout, of, executor)), options)
 
 
 def _signed(array: Any) -> Any:
@@ -310,14 +310,16 @@ def tensor(data: Any, **options: Unpack[Options]) -> Tensor:
     if is_tensor(data):
         source: Any = data
         of, executor = resolved(options, source.dtype, source)
-        return _finished(detach(source).to(executor.device, options.get("dtype"), copy=True), options)
+        return _with_requires_grad(
+            detach(source).to(executor.device, options.get("dtype"), copy=True), options
+        )
     if isinstance(data, np.ndarray):
         data = _signed(data)
         order = tuple(sorted(range(data.ndim), key=lambda dim: -abs(data.strides[dim])))
         dense = data.flags.c_contiguous or not data.transpose(order).flags.c_contiguous
         return _from_array(data, dtypes.of_numpy(data.dtype), options, None if dense else order)
     leaves: set[dtype] = set()
-    array = np.array(_plain(data, leaves, depth=0))
+    array = np.array(_nested_lists(data, leaves, depth=0))
     if array.dtype.kind not in "bifc" and not (array.dtype.kind == "u" and array.max() < 1 << 63):
         raise ValueError("an integer in the data does not fit in 64 bits")
     default = dtypes.bool_ if leaves else dtypes.float32
@@ -330,7 +332,7 @@ def tensor(data: Any, **options: Unpack[Options]) -> Tensor:
     return _from_array(array, default, options)
 
 
-def _plain(data: Any, leaves: set[dtype], depth: int) -> Any:
+def _nested_lists(data: Any, leaves: set[dtype], depth: int) -> Any:
     """Nested lists that NumPy can read. Notes the dtype that each leaf would have alone."""
     if type(data) in OF_PYTHON:
         leaves.add(OF_PYTHON[type(data)])
@@ -345,14 +347,14 @@ def _plain(data: Any, leaves: set[dtype], depth: int) -> Any:
     if data is None:
         raise RuntimeError("Could not infer the dtype of None")
     if isinstance(data, str | bytes) or not isinstance(data, Sequence):
-        return _plain(as_number(data), leaves, depth)
+        return _nested_lists(as_number(data), leaves, depth)
     if depth > 64:
         raise ValueError("the data is nested more than 64 deep")
     types = set(map(type, data))
     if types <= OF_PYTHON.keys():
         leaves.update(OF_PYTHON[each] for each in types)
         return data
-    return [_plain(item, leaves, depth + 1) for item in data]
+    return [_nested_lists(item, leaves, depth + 1) for item in data]
 
 
 @export()

@@ -1,6 +1,6 @@
-"""Makes terms that far outnumber their operands a piece at a time, as for the distances between two sets.
+"""Computes in pieces what would broadcast to far more elements than its operands, such as `cdist`.
 
-Unlike `windows.py`, this is ordinary tensor code, which the tape and the transforms follow.
+Unlike `_core/chunks.py`, this is ordinary tensor code, which the tape and the transforms follow.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from .concatenation import CONCAT
 if TYPE_CHECKING:
     from ..._tensor import Tensor
 
-_FEWEST_WORTH_AVOIDING = 1 << 16  # terms
+_FEWEST_WORTH_AVOIDING = 1 << 16  # elements of a broadcast; a smaller one is cheap to store
 _MOST_MAPPED_PIECES = 16
 _SHORTEST_MAPPED_PIECE = 1 << 14
 
@@ -30,7 +30,7 @@ def pairs_up(x: Tensor, y: Tensor) -> bool:
 
 
 def mapped_in_pieces(function: Callable[..., Tensor], *operands: Tensor) -> Tensor:
-    """`function(*operands)`, for an elementwise one that stores many terms for each element.
+    """`function(*operands)`, for an elementwise function that stores many intermediates per element.
 
     The pieces depend on the shape alone, so that every device draws the same random numbers.
     """
@@ -47,7 +47,7 @@ def reduced_in_pieces(
 ) -> Tensor:
     """`reduce(*operands)`, which broadcasts them and reduces the negative `dims` to size 1.
 
-    Fusion stores none of the terms between, as long as one binding could hold them.
+    Each piece fits one binding, so that its intermediates fuse into the reduction and are never stored.
     """
     shape = broadcast_shapes(*(each._layout.shape for each in operands))
     terms, most = math.prod(shape), most_terms(operands[0])

@@ -87,7 +87,7 @@ def promoted(
 
 
 def rounded_numbers(operands: list[Any], of: dtype) -> list[Any]:
-    """Python floats as a half dtype holds them. Or `half(0.1) == 0.1` would be false."""
+    """Rounds Python floats to a half dtype. Otherwise `half(0.1) == 0.1` would be false."""
     if not dtypes.is_half(of):
         return operands
     return [float(host.decode(host.encode(x, of), of)) if type(x) is float else x for x in operands]

@@ -1,4 +1,4 @@
-"""The named tuple that several families return."""
+"""`ValuesAndIndices`, the named tuple that reductions and sorts return."""
 
 from __future__ import annotations
 

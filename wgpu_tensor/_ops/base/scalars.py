@@ -14,7 +14,7 @@ from ..._graph.node import Supplied
 
 
 def as_number(given: Any) -> Any:
-    """A plain Python number, also from a tensor or an array of one element. A supplied one stays so."""
+    """A plain Python number, also from a tensor or an array of one element. A `Supplied` is kept."""
     if type(given) in OF_PYTHON or type(given) is Supplied:
         return given
     if is_tensor(given) or isinstance(given, np.generic | np.ndarray):

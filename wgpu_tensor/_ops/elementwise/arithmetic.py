@@ -261,22 +261,27 @@ def copysign(input: Operand, other: Operand) -> Tensor:
 # Complex numbers. These functions are not holomorphic, so each mode has its own rule.
 
 
-def _of_complex(
+def _complex_primitive(
     name: str, numpy: Callable[..., Any], vjp: Callable[..., Any], jvp: Callable[..., Any]
 ) -> Pointwise:
     result = None if name == "conj" else dtype.to_real
     return pointwise(name, numpy, jvp, cost=Cost.LIGHT, result=result, vjp=[Rule(vjp)])
 
 
-def _over(g: Tensor, x: Tensor) -> Tensor:
+def _divided_or_zero(g: Tensor, x: Tensor) -> Tensor:
     return where(x == 0, 0, g / where(x == 0, 1, x))
 
 
-_ABS = _of_complex("abs", np.abs, lambda g, x: g * sgn(x), lambda g, x: (g * x.sgn().conj()).real)
-_CONJ = _of_complex("conj", np.conj, lambda g: g.conj(), lambda g: g.conj())
-_REAL = _of_complex("real", np.real, lambda g, spec: cast(g, spec.dtype), lambda g: g.real)
-_IMAG = _of_complex("imag", np.imag, lambda g: g * 1j, lambda g: g.imag)
-_ANGLE = _of_complex("angle", np.angle, lambda g, x: _over(g * 1j, x.conj()), lambda g, x: _over(g, x).imag)
+_ABS = _complex_primitive("abs", np.abs, lambda g, x: g * sgn(x), lambda g, x: (g * x.sgn().conj()).real)
+_CONJ = _complex_primitive("conj", np.conj, lambda g: g.conj(), lambda g: g.conj())
+_REAL = _complex_primitive("real", np.real, lambda g, spec: cast(g, spec.dtype), lambda g: g.real)
+_IMAG = _complex_primitive("imag", np.imag, lambda g: g * 1j, lambda g: g.imag)
+_ANGLE = _complex_primitive(
+    "angle",
+    np.angle,
+    lambda g, x: _divided_or_zero(g * 1j, x.conj()),
+    lambda g, x: _divided_or_zero(g, x).imag,
+)
 _COMPLEX = pointwise(
     "complex",
     lambda x, y: np.stack(np.broadcast_arrays(x, y), -1).view(np.result_type(x, np.complex64))[..., 0],
@@ -353,7 +358,7 @@ def polar(abs: Tensor, angle: Tensor) -> Tensor:
 def _numpy_power(base: Any, exponent: Any) -> Any:
     if base.dtype.kind not in "iu":
         return np.power(base, exponent)
-    negative = exponent < 0  # NumPy refuses these; only 1 and -1 survive them
+    negative = exponent < 0  # NumPy refuses these; they give 0 unless the base is 1 or -1
     return np.where(
         negative & (np.abs(base) != 1), 0, np.power(base, np.where(negative, exponent % 2, exponent))
     )
@@ -371,7 +376,7 @@ def _slope_by_exponent(g: Tensor, x: Any, y: Tensor, out: Tensor) -> Tensor:
 
 
 _pow = binary(pointwise("pow", _numpy_power, _slope_by_base, _slope_by_exponent, cost=Cost.HEAVY), NUMBERS)
-# Exact or cheaper forms, as PyTorch has. Half types would round twice in the others.
+# Exact or cheaper forms, as PyTorch has. Half dtypes run them in float32, to round only once.
 _POWERS: dict[float, Callable[[Any], Tensor]] = {
     1: lambda x: x.clone(),
     2: lambda x: x * x,

@@ -27,7 +27,8 @@ def provided(condition: Tensor, result: Tensor, complaint: str) -> Tensor:
     """`result`, if all of `condition` holds. If not, the CPU raises at once, and a GPU at its next read."""
     if condition._executor.is_lazy:
         holds = condition.all()
-        return result.where(apply(_REQUIRE, holds, holds), 0)  # a check that nothing used would never run
+        # In a lazy graph, a check that no result depends on never runs.
+        return result.where(apply(_REQUIRE, holds, holds), 0)
     if not holds_on_cpu(condition):
         raise RuntimeError(complaint)
     return result

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from ..._tensor import Tensor
 
 
-def _test(name: str, numpy: Callable[..., Any]) -> Pointwise:
+def _predicate(name: str, numpy: Callable[..., Any]) -> Pointwise:
     return pointwise(name, numpy, result=lambda of: bool_)
 
 
@@ -46,10 +46,10 @@ def _comparison(name: str, primitive: Pointwise, kinds: Kinds, swapped: bool = F
     return compare
 
 
-_LESS, _AT_MOST = _test("lt", np.less), _test("le", np.less_equal)
+_LESS, _AT_MOST = _predicate("lt", np.less), _predicate("le", np.less_equal)
 
 
-_eq = _comparison("eq", _test("eq", np.equal), ALL)
+_eq = _comparison("eq", _predicate("eq", np.equal), ALL)
 
 
 @export(out=True)
@@ -58,7 +58,7 @@ def eq(input: Operand, other: Operand) -> Tensor:
     return _eq(input, other)
 
 
-_ne = _comparison("ne", _test("ne", np.not_equal), ALL)
+_ne = _comparison("ne", _predicate("ne", np.not_equal), ALL)
 
 
 @export(out=True)
@@ -103,7 +103,7 @@ def ge(input: Operand, other: Operand) -> Tensor:
     return _ge(input, other)
 
 
-_isnan = unary(_test("isnan", np.isnan), INEXACT)
+_isnan = unary(_predicate("isnan", np.isnan), INEXACT)
 
 
 @export()
@@ -112,7 +112,7 @@ def isnan(input: Tensor) -> Tensor:
     return _isnan(input)
 
 
-_isinf = unary(_test("isinf", np.isinf), INEXACT)
+_isinf = unary(_predicate("isinf", np.isinf), INEXACT)
 
 
 @export()
@@ -121,7 +121,7 @@ def isinf(input: Tensor) -> Tensor:
     return _isinf(input)
 
 
-_signbit = unary(_test("signbit", np.signbit), (Category.FLOAT,))
+_signbit = unary(_predicate("signbit", np.signbit), (Category.FLOAT,))
 
 
 @export(out=True)
@@ -270,7 +270,7 @@ def masked_fill(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
     return where(mask, cast(value, input.dtype), input).contiguous()
 
 
-def _share(g: Tensor, loses: Tensor, ties: Tensor) -> Tensor:
+def _split_at_ties(g: Tensor, loses: Tensor, ties: Tensor) -> Tensor:
     return where(loses, 0, where(ties, g / 2, g))
 
 
@@ -278,8 +278,8 @@ _maximum = binary(
     pointwise(
         "maximum",
         np.maximum,
-        lambda g, x, y: _share(g, lt(x, y), eq(x, y)),
-        lambda g, x, y: _share(g, gt(x, y), eq(x, y)),
+        lambda g, x, y: _split_at_ties(g, lt(x, y), eq(x, y)),
+        lambda g, x, y: _split_at_ties(g, gt(x, y), eq(x, y)),
     ),
     ORDERED,
 )
@@ -296,8 +296,8 @@ _minimum = binary(
     pointwise(
         "minimum",
         np.minimum,
-        lambda g, x, y: _share(g, gt(x, y), eq(x, y)),
-        lambda g, x, y: _share(g, lt(x, y), eq(x, y)),
+        lambda g, x, y: _split_at_ties(g, gt(x, y), eq(x, y)),
+        lambda g, x, y: _split_at_ties(g, lt(x, y), eq(x, y)),
     ),
     ORDERED,
 )
@@ -334,13 +334,13 @@ def clamp(input: Tensor, min: Operand | None = None, max: Operand | None = None)
     """Limits values to [min, max]. NaN stays NaN."""
     if min is None and max is None:
         raise RuntimeError("clamp: at least one of 'min' or 'max' must not be None")
-    raised = input if min is None else _clamp_min(input, _reachable(min, input))
+    raised = input if min is None else _clamp_min(input, _checked_bound(min, input))
     if max is None:
         return raised
-    return laid_out_after(_clamp_max(raised, _reachable(max, input)), input, min, max)
+    return laid_out_after(_clamp_max(raised, _checked_bound(max, input)), input, min, max)
 
 
-def _reachable(bound: Operand, input: Tensor) -> Operand:
+def _checked_bound(bound: Operand, input: Tensor) -> Operand:
     if (
         type(bound) is int
         and input.dtype._category is Category.INTEGER

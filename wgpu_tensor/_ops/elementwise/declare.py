@@ -1,4 +1,4 @@
-"""Turns one row into an elementwise primitive with all its rules, and into the function that applies it."""
+"""Declares an elementwise primitive with all its rules, and the function that promotes and applies it."""
 
 from __future__ import annotations
 

@@ -46,7 +46,7 @@ def frexp(input: Tensor) -> MantissaAndExponent:
 
 def _next_bfloat16(start: Any, goal: Any) -> Any:
     near = np.asarray(np.nextafter(start, goal))
-    # A bfloat16 is the high half of a float32. A step outwards sets the lowest bit, and is rounded on up.
+    # A bfloat16 is the high half of a float32. A step away from zero sets the lowest bit: round that up.
     bits = near.view(np.uint32)
     outwards = np.where((bits & 0xFFFF) == 1, bits + np.uint32(0xFFFF), bits)
     return np.asarray(outwards & np.uint32(0xFFFF0000)).view(np.float32)

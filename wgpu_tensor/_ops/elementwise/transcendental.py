@@ -24,14 +24,15 @@ _ERF_SLOPE = 2 / math.sqrt(math.pi)
 
 
 def _row(name: str, numpy: Callable[..., Any], kinds: Kinds, slope: Callable[..., Any]) -> Unary:
+    """One row of this file's table: a unary function, from its NumPy form and its derivative."""
     return unary(pointwise(name, numpy, slope, cost=Cost.HEAVY), kinds)
 
 
-def _pair(name: str, numpy: Callable[..., Any], *slopes: Callable[..., Any]) -> Binary:
+def _binary_row(name: str, numpy: Callable[..., Any], *slopes: Callable[..., Any]) -> Binary:
     return binary(pointwise(name, numpy, *slopes, cost=Cost.HEAVY), FLOATS)
 
 
-def _each(function: Callable[[float], float]) -> Callable[..., Any]:
+def _vectorized(function: Callable[[float], float]) -> Callable[..., Any]:
     return np.vectorize(function, [np.float64])
 
 
@@ -242,7 +243,7 @@ def atanh(input: Tensor) -> Tensor:
     return _atanh(input)
 
 
-_erf = _row("erf", _each(math.erf), FLOATS, lambda g, x: g * _ERF_SLOPE * exp(-x * x))
+_erf = _row("erf", _vectorized(math.erf), FLOATS, lambda g, x: g * _ERF_SLOPE * exp(-x * x))
 
 
 @export("torch", "torch.special", out=True)
@@ -251,7 +252,7 @@ def erf(input: Tensor) -> Tensor:
     return _erf(input)
 
 
-_erfc = _row("erfc", _each(math.erfc), FLOATS, lambda g, x: g * -_ERF_SLOPE * exp(-x * x))
+_erfc = _row("erfc", _vectorized(math.erfc), FLOATS, lambda g, x: g * -_ERF_SLOPE * exp(-x * x))
 
 
 @export("torch", "torch.special", out=True)
@@ -274,7 +275,7 @@ def _over_squared_radius(top: Tensor, x: Operand, y: Operand) -> Tensor:
     return where(radius == 0, 0, top / radius / radius)
 
 
-_hypot = _pair("hypot", np.hypot, lambda g, x, out: g * x / out, lambda g, y, out: g * y / out)
+_hypot = _binary_row("hypot", np.hypot, lambda g, x, out: g * x / out, lambda g, y, out: g * y / out)
 
 
 @export(out=True)
@@ -283,7 +284,7 @@ def hypot(input: Operand, other: Operand) -> Tensor:
     return _hypot(input, other)
 
 
-_atan2 = _pair(
+_atan2 = _binary_row(
     "atan2",
     np.arctan2,
     lambda g, x, y: _over_squared_radius(g * y, x, y),

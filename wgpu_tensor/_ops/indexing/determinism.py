@@ -35,7 +35,7 @@ def without_races(index: Tensor, values: Tensor, dim: int, add: bool) -> tuple[T
     while reach < index.shape[-1]:
         same = index[..., reach:] == index[..., :-reach]
         earlier, later = values[..., :-reach], values[..., reach:]
-        # Each run's total gathers in its first element, or its last value spreads over the whole run.
+        # Within a run of equal indices, the sum collects in the first element, or all take the last value.
         earlier.copy_((earlier + later if add else later).where(same, earlier))
         reach *= 2
     if add:

@@ -1,4 +1,4 @@
-"""The two primitives that go by an index tensor, each of which is the other's gradient."""
+"""The gather and scatter primitives, each of which is the other's gradient."""
 
 from __future__ import annotations
 
@@ -75,7 +75,7 @@ def scatter_into(target: Tensor, index: Tensor, values: Tensor, dim: int, add: b
         and determinism.are_deterministic_algorithms_enabled()
     ):
         index, values = determinism.without_races(alias(index), alias(values), dim, add)
-    if add and target.dtype.itemsize < 4:  # only whole words have an atomic sum
+    if add and target.dtype.itemsize < 4:  # only 32-bit elements have an atomic add
         wide = dtypes.float32 if target.dtype.is_floating_point else dtypes.int32
         sums = cast(target, wide)
         scatter_into(sums, index, cast(alias(values), wide), dim, add)

@@ -47,7 +47,7 @@ def check_indices(index: Tensor, dim: int, size: int, lowest: int = 0) -> None:
                 )
 
 
-def _reached(name: str, input: Tensor, dim: int | None, index: Tensor) -> Tensor:
+def _narrowed_to_index(name: str, input: Tensor, dim: int | None, index: Tensor) -> Tensor:
     """The part of `input` that lines up with `index` in every dim but `dim`."""
     sizes = list(zip(input._layout.shape, index._layout.shape, strict=False))
     if input.ndim != index.ndim or any(own < asked for at, (own, asked) in enumerate(sizes) if at != dim):
@@ -73,7 +73,7 @@ def gather(input: Tensor, dim: int, index: Tensor) -> Tensor:
     if not index._layout.numel:  # then neither its dtype nor its shape matters
         return input.flatten()[:0].clone().view(index.shape)
     check_indices(index, dim, input.shape[dim])
-    return apply(GATHER, _reached("gather", input, dim, index), index, attrs=dim)
+    return apply(GATHER, _narrowed_to_index("gather", input, dim, index), index, attrs=dim)
 
 
 def spread_along(index: Tensor, dim: int, input: Tensor) -> Tensor:
@@ -108,8 +108,8 @@ def _scatter_operands(input: Tensor, dim: int, index: Tensor, src: Any) -> tuple
         )
     elif src.dtype is not input.dtype:
         raise RuntimeError(f"scatter: cannot write {src.dtype} into {input.dtype}")
-    values = moved(_reached("scatter", _at_least_1d(src), None, index), input._executor, None)
-    return _reached("scatter", input, dim, index), moved(index, input._executor, None), values, dim
+    values = moved(_narrowed_to_index("scatter", _at_least_1d(src), None, index), input._executor, None)
+    return _narrowed_to_index("scatter", input, dim, index), moved(index, input._executor, None), values, dim
 
 
 def scatter_in_place(target: Tensor, dim: int, index: Tensor, src: Any, add: bool) -> Tensor:
@@ -132,7 +132,7 @@ def scattered(input: Tensor, dim: int, index: Tensor, src: Any, add: bool) -> Te
     return apply(SCATTER, region, spread, values, attrs=Scatter(dim, add))
 
 
-def _adds(reduce: str | None) -> bool:
+def _accumulates(reduce: str | None) -> bool:
     if reduce not in (None, "add"):
         raise RuntimeError(f"scatter: reduce must be 'add' or 'multiply', not {reduce!r}")
     return reduce == "add"
@@ -148,7 +148,7 @@ def scatter(
         return input.scatter_reduce(
             dim, index, src if is_tensor(src) else input.new_full(index.shape, src), "prod"
         )
-    return scattered(input, dim, index, src, _adds(reduce))
+    return scattered(input, dim, index, src, _accumulates(reduce))
 
 
 def scatter_(
@@ -157,7 +157,7 @@ def scatter_(
     """`scatter` in place: `self[i, index[i, j]] = src[i, j]`, for dim 1 of a matrix."""
     if reduce == "multiply":
         return self.copy_(scatter(self, dim, index, src, value=value, reduce=reduce))
-    return scatter_in_place(self, dim, index, value if src is None else src, _adds(reduce))
+    return scatter_in_place(self, dim, index, value if src is None else src, _accumulates(reduce))
 
 
 @export(out=True)
@@ -222,7 +222,7 @@ def flat_nonzero(input: Tensor) -> Tensor:
 
 
 def _compacted(chosen: Tensor, ranks: Tensor, room: Tensor) -> Tensor:
-    """Writes the chosen positions into `room` in order. The rest land in its last place, a spare."""
+    """Stream compaction: writes the chosen positions into `room`, whose last slot takes the discards."""
     spare = len(room) - 1
     places = (ranks - 1).where(chosen, spare).clamp_max(spare)
     return room.scatter_(0, places, arange(len(chosen), dtype=room.dtype, device=chosen.device))[:spare]

@@ -1,4 +1,4 @@
-"""The permutation that sorts, on which everything to do with order rests."""
+"""The argsort and top-k primitives, on which sorts, medians and `unique` are built."""
 
 from __future__ import annotations
 

@@ -13,6 +13,8 @@ from .sorting import sort
 if TYPE_CHECKING:
     from ..._tensor import Tensor
 
+_FEWEST_WORTH_SORTING = 32  # with fewer test elements, `isin` compares with each instead
+
 
 def count_below(rows: Tensor, values: Tensor, or_equal: bool) -> Tensor:
     """How many elements of its sorted row each value exceeds, as int32. Rows lie along the last dim."""
@@ -67,9 +69,6 @@ def bucketize(input: Operand, boundaries: Tensor, *, out_int32: bool = False, ri
     return searchsorted(boundaries, input, out_int32=out_int32, right=right)
 
 
-_FEW = 32  # below this, comparing with each is cheaper than sorting them
-
-
 @export(out=True)
 def isin(
     elements: Operand, test_elements: Operand, *, assume_unique: bool = False, invert: bool = False
@@ -79,7 +78,7 @@ def isin(
     if of.is_complex or of is dtypes.bool_:
         raise invalid_dtype("isin", of)
     flat, choices = values.detach().reshape(values.numel()), choices.detach().reshape(choices.numel())
-    if len(choices) < _FEW:
+    if len(choices) < _FEWEST_WORTH_SORTING:
         found = (flat.unsqueeze(1) == choices).any(1)
     else:
         choices = sort(choices).values

@@ -49,14 +49,16 @@ def length_along(input: Tensor, dim: int) -> int:
     return input.shape[dim] if input.ndim else 1
 
 
-def _leading(input: Tensor, k: int, dim: int, largest: bool) -> Tensor:
-    """The first `k` of the order. Of a row too long to sort, only the best of each half compete."""
+def _top_k_indices(input: Tensor, k: int, dim: int, largest: bool) -> Tensor:
+    """A row too long for one binding is halved, and the top `k` of each half are then merged."""
     size = input.shape[dim]
     if 8 * size <= input._executor.binding_bytes or size <= 4 * k:
         return leading_order(input, k, dim, largest)
     low, high = input.chunk(2, dim)
-    finalists = cat([_leading(low, k, dim, largest), _leading(high, k, dim, largest) + low.shape[dim]], dim)
-    return finalists.gather(dim, _leading(input.gather(dim, finalists), k, dim, largest))
+    finalists = cat(
+        [_top_k_indices(low, k, dim, largest), _top_k_indices(high, k, dim, largest) + low.shape[dim]], dim
+    )
+    return finalists.gather(dim, _top_k_indices(input.gather(dim, finalists), k, dim, largest))
 
 
 @export(out=True)
@@ -69,7 +71,11 @@ def topk(input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: boo
     if k == 1 and largest and input.dtype is not dtypes.bool_:  # a reduction costs far less than a sort
         order = input.argmax(dim, keepdim=True)
     else:
-        order = _leading(input.detach(), k, dim, largest) if input.ndim else stable_order(input, dim, largest)
+        order = (
+            _top_k_indices(input.detach(), k, dim, largest)
+            if input.ndim
+            else stable_order(input, dim, largest)
+        )
     return ValuesAndIndices(input.gather(dim, order), order)
 
 

@@ -26,11 +26,11 @@ from .gathering import check_indices, index_select, nonzero, scatter_in_place, s
 if TYPE_CHECKING:
     from ..._tensor import Tensor
 
-# By dim of a view, the tensors that index it. A mask stands at the first of its dims.
+# The index tensors, keyed by the dim that each indexes. A mask is keyed by the first of its dims.
 Picks = dict[int, "Tensor"]
 
 
-def _item(given: Any, input: Tensor) -> Any:
+def _normalized_index(given: Any, input: Tensor) -> Any:
     if type(given) is int or type(given) is slice or given is None or given is Ellipsis:
         return given
     if isinstance(given, np.integer):
@@ -63,7 +63,7 @@ def _dims_taken(item: Any) -> int:
 def _basic_part(input: Tensor, key: Any) -> tuple[Tensor, Picks]:
     if type(key) is list and any(isinstance(each, slice | list | tuple) or each is None for each in key):
         key = tuple(key)  # PyTorch's old spelling of a tuple
-    items = [_item(each, input) for each in (key if isinstance(key, tuple) else (key,))]
+    items = [_normalized_index(each, input) for each in (key if isinstance(key, tuple) else (key,))]
     own = input._layout.shape
     spare = len(own) - sum(map(_dims_taken, items))
     if spare < 0:
@@ -121,8 +121,8 @@ class _Lookup(NamedTuple):
     """Advanced indexing as one vector of positions along one dim."""
 
     arranged: Tensor  # a view, with the indexed dims side by side
-    flat_shape: Shape  # its shape with those merged,
-    dim: int  # into this one
+    flat_shape: Shape  # its shape with those merged into one
+    dim: int  # the merged dim
     positions: Tensor
     result_shape: Shape
     indices: Sequence[Tensor]
@@ -151,7 +151,7 @@ def _lookup(view: Tensor, picks: Picks) -> _Lookup:
         index = moved(index, view._executor, None)
         index = index.where(index >= 0, index + own[dim])
         if len(dims) > 1:
-            # A bad index must not be carried into a good position, so it becomes -1 and stays so.
+            # An index out of range could flatten to a valid position, so it becomes -1 and stays so.
             is_good = (index >= 0) & (index < own[dim])
             index = index.int() if positions is None else positions * own[dim] + index.int()
             index = index.where(is_good if positions is None else is_good & (positions >= 0), -1)
@@ -205,7 +205,7 @@ def _as_values(value: Any, target: Tensor) -> Tensor:
     return moved(value, target._executor, target.dtype)
 
 
-def _fitted(values: Tensor, shape: Shape) -> Tensor:
+def _broadcast_values(values: Tensor, shape: Shape) -> Tensor:
     while values.ndim > len(shape) and values.shape[0] == 1:
         values = values[0]
     return values.expand(shape)
@@ -221,7 +221,7 @@ def _put(view: Tensor, picks: Picks, values: Tensor, add: bool) -> None:
     is_view = layouts.reshaped(found.arranged._layout, found.flat_shape) is not None
     flat = found.arranged.reshape(found.flat_shape)
     index = spread_along(found.positions, found.dim, flat)
-    values = _fitted(values, found.result_shape).reshape(index.shape)
+    values = _broadcast_values(values, found.result_shape).reshape(index.shape)
     if is_view:
         scatter_in_place(flat, found.dim, index, values, add)
     else:
@@ -235,7 +235,7 @@ def setitem(self: Tensor, key: Any, value: Any) -> None:
     if picks:
         _put(view, picks, values, add=False)
     else:
-        view.copy_(_fitted(values, view._layout.shape))
+        view.copy_(_broadcast_values(values, view._layout.shape))
 
 
 @export()

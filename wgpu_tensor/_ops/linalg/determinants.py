@@ -41,7 +41,7 @@ def _product(A: Tensor, packed: Tensor, attrs: None) -> Tensor:
     return _signed_pivots(packed).prod(-1, keepdim=True)
 
 
-def _log_size(A: Tensor, packed: Tensor, attrs: None) -> Tensor:
+def _log_abs_det(A: Tensor, packed: Tensor, attrs: None) -> Tensor:
     return cast(_signed_pivots(packed).abs().log().sum(-1, keepdim=True), A.dtype)
 
 
@@ -64,7 +64,7 @@ def _cofactors(A: Tensor, packed: Tensor) -> Tensor:
     return apply(_DET, A, nudged) * _inverse_transpose(A, nudged)
 
 
-def _overlap(slopes: Tensor, tangent: Tensor) -> Tensor:
+def _frobenius_product(slopes: Tensor, tangent: Tensor) -> Tensor:
     return (slopes * tangent).sum((-2, -1), keepdim=True)
 
 
@@ -73,16 +73,16 @@ _DET = Primitive(
     "linalg_det",
     composite=_product,
     vjp=[Rule(lambda g, x, y: g * _cofactors(x, y), holomorphic=True), None],
-    jvp=lambda operands, tangents, out, attrs: _overlap(_cofactors(*operands), tangents[0]),
+    jvp=lambda operands, tangents, out, attrs: _frobenius_product(_cofactors(*operands), tangents[0]),
     batch=BROADCAST,
 )
 
 # log(det(A) / sign), where the sign is held constant
 _LOG_DET = Primitive(
     "linalg_slogdet",
-    composite=_log_size,
+    composite=_log_abs_det,
     vjp=[Rule(lambda g, x, y: g * _inverse_transpose(x, y), holomorphic=True), None],
-    jvp=lambda operands, tangents, out, attrs: _overlap(_inverse_transpose(*operands), tangents[0]),
+    jvp=lambda operands, tangents, out, attrs: _frobenius_product(_inverse_transpose(*operands), tangents[0]),
     batch=BROADCAST,
 )
 

@@ -22,7 +22,7 @@ def through_numpy(name: str, function: Callable[[Array], Array], A: Tensor, of: 
     """`function` of a stack of matrices, as a tensor on their device. This runs below the transforms."""
     run_eagerly(f"calls {name}, which runs on the host")
     matrices = read(A)
-    # LAPACK may never return from these.
+    # LAPACK may loop forever on NaN or infinity.
     raise_first(
         name, np.asarray(~np.isfinite(matrices).all((-2, -1))), "the input contains non-finite values."
     )

@@ -26,7 +26,7 @@ from .parts import column_major, diagonal_of, spread, without_derivative
 if TYPE_CHECKING:
     from ..._tensor import Tensor
 
-_THRESHOLD = (1 + math.sqrt(17)) / 8  # makes the bound on the growth of elements least
+_THRESHOLD = (1 + math.sqrt(17)) / 8  # minimizes the bound on element growth
 
 
 @export("torch.return_types")
@@ -50,7 +50,7 @@ def _mirror(A: Array, hermitian: bool) -> Array:
     return A.T.conj() if hermitian else A.T
 
 
-def _filled(lower: Array, hermitian: bool) -> Array:
+def _from_lower_triangle(lower: Array, hermitian: bool) -> Array:
     diagonal, below = lower.diagonal(), np.tril(lower, -1)
     return below + _mirror(below, hermitian) + np.diag(diagonal.real if hermitian else diagonal)
 
@@ -69,7 +69,7 @@ def _choose_block(A: Array) -> tuple[int, int]:
 
 
 def _factor_one(lower: Array, hermitian: bool) -> Array:
-    A, pivots, start = _filled(lower, hermitian), np.zeros(len(lower)), 0
+    A, pivots, start = _from_lower_triangle(lower, hermitian), np.zeros(len(lower)), 0
     while start < len(A):
         rest = A[start:, start:]
         size, chosen = _choose_block(rest)
@@ -102,7 +102,7 @@ def _solve_one(joined: Array, hermitian: bool) -> Array:
     for block, swap in blocks:
         X[swap] = X[swap[::-1]]
         X[block.stop :] -= LD[block.stop :, block] @ X[block]
-        D = _filled(LD[block, block], hermitian)
+        D = _from_lower_triangle(LD[block, block], hermitian)
         X[block] = X[block] / D if len(D) == 1 else np.linalg.solve(D, X[block])
     for block, swap in reversed(blocks):
         X[block] -= _mirror(LD[block.stop :, block], hermitian) @ X[block.stop :]
@@ -127,7 +127,7 @@ _FACTOR = without_derivative(
     lambda A, attrs: _for_each("linalg.ldl_factor", _factor_one, A.tril(), A.shape[-1] + 1, attrs),
     "Use linalg.solve.",
 )
-# Of the factors with B beside them
+# The operand is the factors, with the columns of B appended.
 _SOLVE = without_derivative(
     "linalg_ldl_solve",
     lambda A, attrs: _for_each("linalg.ldl_solve", _solve_one, A, A.shape[-1] - A.shape[-2] - 1, attrs),

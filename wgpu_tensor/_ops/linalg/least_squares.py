@@ -35,7 +35,7 @@ class Fit(NamedTuple):
     singular_values: Tensor
 
 
-# Both rules turn a wide matrix into a tall one, so that no product is a square of the longer side.
+# Both rules transpose a wide matrix, so that no intermediate is a square matrix of the longer side.
 
 
 def _gradient(g: Tensor, x: Tensor, out: Tensor) -> Tensor:
@@ -63,7 +63,7 @@ _PINV = Primitive(
 )
 
 
-def _counted(name: str, A: Tensor, sizes: Tensor, atol: Tolerance, rtol: Tolerance) -> Tensor:
+def _above_tolerance(name: str, A: Tensor, sizes: Tensor, atol: Tolerance, rtol: Tolerance) -> Tensor:
     """Which of the singular values `sizes` are too large to be rounding error."""
 
     def column(tolerance: float | Tensor) -> Tensor:
@@ -105,7 +105,7 @@ def pinv(
     else:
         U, S, Vh = svd(input.detach(), full_matrices=False)
         V = Vh.mH
-    counted = _counted("linalg.pinv", input, S.abs(), atol, rcond if rtol is None else rtol)
+    counted = _above_tolerance("linalg.pinv", input, S.abs(), atol, rcond if rtol is None else rtol)
     return _pseudoinverse(input, U, S, V, counted)
 
 
@@ -123,7 +123,7 @@ def matrix_rank(
     if tol is not None:
         atol, rtol = tol, 0.0
     sizes = eigvalsh(input.detach()).abs() if hermitian else svdvals(input.detach())
-    return _counted("linalg.matrix_rank", input, sizes, atol, rtol).sum(-1)
+    return _above_tolerance("linalg.matrix_rank", input, sizes, atol, rtol).sum(-1)
 
 
 @export("torch.linalg", out=True, autocast=False)
@@ -146,7 +146,7 @@ def lstsq(input: Tensor, b: Tensor, rcond: float | None = None, *, driver: str |
         rcond = 0.0
     elif rcond is not None and rcond < 0:  # LAPACK's way to ask for the machine's precision
         rcond = dtypes.finfo(S.dtype).eps
-    counted = _counted("linalg.lstsq", A, S, None, rcond)
+    counted = _above_tolerance("linalg.lstsq", A, S, None, rcond)
     if driver == "gels":
         raise_failures(
             "linalg.lstsq", first_of(~counted), "the input does not have full rank, as 'gels' needs."

@@ -150,7 +150,7 @@ ROW_ORDER = Primitive(
     batch=batch_in_front(),
     in_chunks=chunks.WHOLE_ROWS,
 )
-LU_PANEL = panel_primitive("lu_panel", 1)  # the extra column: pivots, from 1. attrs: whether to pivot
+LU_PANEL = panel_primitive("lu_panel", 1)  # appends the 1-based pivots. attrs: whether to pivot
 # Gives the factors in one matrix, with the pivots as one more column. attrs: whether to pivot.
 _LU = Primitive(
     "linalg_lu_factor_ex", composite=_factor, vjp=[Rule(_gradient)], jvp=_tangent, batch=BROADCAST

@@ -1,4 +1,4 @@
-"""Small pieces of matrix algebra that the families share."""
+"""Matrix helpers that the factorizations and solvers share."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from ..shape.join import cat
 if TYPE_CHECKING:
     from ..._tensor import Tensor
 
-LARGEST_TRIANGLE = 64  # that one node solves with
+LARGEST_TRIANGLE = 64  # rows in the largest triangular system that one kernel solves
 PANEL_WIDTHS = (48, 32, 16, 8, 4, 2, 1)
 
 

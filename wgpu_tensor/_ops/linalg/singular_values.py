@@ -55,10 +55,10 @@ def _gradient(g: Tensor, out: Tensor, spec: Spec) -> Tensor:
     (U, S, V), (of_U, of_S, of_V) = _unstacked(out, rows), _unstacked(g, rows)
     left, right = U.mH @ of_U, V.mH @ of_V
     check_phases("linalg.svd", left, right)
-    turns = quotient((left - left.mH) * S + S.mT * (right - right.mH), _gaps(S))
+    off_diagonal = quotient((left - left.mH) * S + S.mT * (right - right.mH), _gaps(S))
     if U.dtype.is_complex:
         of_S = of_S + 0.5j * quotient(diagonal_row(left - right).imag, S)
-    inner = with_diagonal(turns, of_S)
+    inner = with_diagonal(off_diagonal, of_S)
     if columns > rows:
         return U @ (inner @ V.mH + quotient(of_V - V @ right, S).mH)
     return (U @ inner + quotient(of_U - U @ left, S) if rows > columns else U @ inner) @ V.mH

@@ -29,7 +29,7 @@ def _flipped(part: Triangle) -> Triangle:
     return part._replace(upper=not part.upper)
 
 
-def _only(part: Triangle, A: Tensor) -> Tensor:
+def _triangle_of(part: Triangle, A: Tensor) -> Tensor:
     return A.triu(int(part.unit)) if part.upper else A.tril(-int(part.unit))
 
 
@@ -66,13 +66,13 @@ def _gradient_of_right(g: Tensor, x: Tensor, attrs: Triangle, shared: dict[str, 
 def _gradient_of_matrix(
     g: Tensor, x: Tensor, out: Tensor, attrs: Triangle, spec: Spec, shared: dict[str, Tensor]
 ) -> Tensor:
-    return -_only(attrs, product_for(spec, _gradient_of_right(g, x, attrs, shared), out.mH))
+    return -_triangle_of(attrs, product_for(spec, _gradient_of_right(g, x, attrs, shared), out.mH))
 
 
 def _tangent(operands: Sequence[Tensor], tangents: Sequence[Any], out: Tensor, part: Triangle) -> Tensor:
     by_matrix, change = tangents
     if by_matrix is not None:
-        change = (0 if change is None else change) - _only(part, by_matrix) @ out
+        change = (0 if change is None else change) - _triangle_of(part, by_matrix) @ out
     return divide(operands[0], part, change)
 
 

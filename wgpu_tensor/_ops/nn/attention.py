@@ -32,10 +32,11 @@ if TYPE_CHECKING:
     from ..._tensor import Tensor
 
 _LARGEST_HEAD = 256  # a workgroup holds its queries' outputs in registers
-_LONGEST_SWEEP = 32768  # some drivers end a thread's loops early
-# With no more keys than this, the scores take about as much memory as the inputs, and are quicker kept.
+_LONGEST_SWEEP = 32768  # rows per backward kernel: some drivers cut long loops short
+# With no more keys than this, the scores take about as much memory as the inputs, so backward stores them.
 _MOST_KEPT_KEYS = 64
-_MOST_REPEATED_KEYS = 4  # times the size of the operands
+# Keys are broadcast over the batch only while that takes at most this many times the operands' size.
+_MOST_REPEATED_KEYS = 4
 
 
 def _weights(query: Tensor, key: Tensor, scale: float, mask: Tensor | None, causal: bool) -> Tensor:
@@ -53,11 +54,11 @@ def _gradient(
     g: Tensor, operands: Sequence[Any], out: Tensor, index: int, attrs: bool, shared: dict[str, Tensor]
 ) -> Tensor:
     if g._executor.has_kernel("attention_sweep", g.dtype) and index < 3 and not is_tracked(g, out):
-        return cast(_swept_gradient(g, operands, out, index, attrs, shared), g.dtype)
+        return cast(_streaming_gradient(g, operands, out, index, attrs, shared), g.dtype)
     return _composite_gradient(g, operands, index, attrs)
 
 
-def _swept_gradient(
+def _streaming_gradient(
     g: Tensor, operands: Sequence[Any], out: Tensor, index: int, causal: bool, shared: dict[str, Tensor]
 ) -> Tensor:
     query, key, value, *mask = (
@@ -66,7 +67,7 @@ def _swept_gradient(
     scale = operands[3]
 
     def sweeps(makes: Any, owns_keys: bool, summary: Tensor) -> Iterator[Tensor]:
-        """One for each stretch of the side that is streamed."""
+        """A backward kernel for each block of the queries, or keys, that it loops over."""
         for first in range(0, (query if owns_keys else key).shape[-2], _LONGEST_SWEEP):
             rows = ..., slice(first, first + _LONGEST_SWEEP), slice(None)
             if owns_keys:
@@ -109,7 +110,7 @@ def _tangent(operands: Sequence[Any], tangents: Sequence[Any], out: Tensor, caus
 
 
 def _attention_in_chunks(out: Tensor, operands: Sequence[Any], causal: bool) -> None:
-    """Cuts the batch and the heads, and the queries too unless their positions decide what they see."""
+    """Splits the batch and the heads, and the queries too unless the attention is causal."""
     queries = None if causal else "queries"
     tensors = [out, *operands]
     dims = [queries, queries, None, None, None, queries]
@@ -191,7 +192,7 @@ def scaled_dot_product_attention(
 
 
 def _shared_dims(query: Tensor, key: Tensor, value: Tensor) -> list[int]:
-    """The batch dims that only the queries have, if keys for each of those would far outweigh both."""
+    """The batch dims that only the queries have, if broadcasting the keys over them would be too large."""
     if key.shape[:-2] != value.shape[:-2] or key.ndim > query.ndim:
         return []
     sizes = (1,) * (query.ndim - key.ndim) + key.shape
@@ -212,7 +213,7 @@ def _attend(
     operands = [query, key, value] if mask is None else [query, key, value, mask]
     broadcast_shapes(*(each._layout.shape[:-2] for each in operands))
     if mask is None and not causal and is_tracked(key, value) and (shared := _shared_dims(query, key, value)):
-        # As more queries of one head, the batch shares one gradient of the keys and values too.
+        # With those dims folded into the query length, the keys and values also get a single gradient.
         beside = tuple(range(-2 - len(shared), -2))
         rows = query.movedim(shared, beside)
         key, value = (each[(None,) * (query.ndim - each.ndim)].squeeze(shared) for each in (key, value))

@@ -15,15 +15,15 @@ from .linear import linear
 if TYPE_CHECKING:
     from ..._tensor import Tensor
 
-_FEWEST_PAIRS = 1 << 18  # in a piece
+_FEWEST_PAIRS = 1 << 18  # a smaller piece is not worth a product of its own
 
 
-def _pairs(x: Tensor, y: Tensor) -> Tensor:
+def _outer_products(x: Tensor, y: Tensor) -> Tensor:
     return (x.unsqueeze(-1) * y.unsqueeze(-2)).flatten(-2)
 
 
 def _rows_at_a_time(x: Tensor, y: Tensor, outputs: int) -> int:
-    """So many that their pairs are about the size of the operands and the result."""
+    """The rows per piece, chosen so that their outer products are about as large as operands and result."""
     rows, width = x.shape[:-1].numel(), x.shape[-1] * y.shape[-1]
     job = x.numel() + y.numel() + outputs * (rows + width)
     return max(max(job, _FEWEST_PAIRS) // max(width, 1), 1)
@@ -36,13 +36,13 @@ def _pieces(rows: int, *tensors: Tensor) -> Iterator[tuple[Tensor, ...]]:
 def _form(x: Tensor, y: Tensor, weight: Tensor, attrs: None) -> Tensor:
     matrix = weight.flatten(-2).mT
     pieces = _pieces(_rows_at_a_time(x, y, weight.shape[-3]), x, y)
-    results = [_pairs(*piece) @ matrix for piece in pieces]
+    results = [_outer_products(*piece) @ matrix for piece in pieces]
     return apply(CONCAT, *results, attrs=results[0].ndim - 2)
 
 
 def _weight_gradient(g: Tensor, x: Tensor, y: Tensor) -> Tensor:
     pieces = _pieces(_rows_at_a_time(x, y, g.shape[-1]), g, x.conj(), y.conj())
-    total: Any = sum(widened(part.mT @ _pairs(a, b)) for part, a, b in pieces)
+    total: Any = sum(widened(part.mT @ _outer_products(a, b)) for part, a, b in pieces)
     return cast(total, g.dtype).unflatten(-1, (x.shape[-1], y.shape[-1]))
 
 
@@ -79,7 +79,7 @@ def bilinear_form(x: Tensor, y: Tensor, weight: Tensor, bias: Tensor | None) -> 
     """Of (..., i), (..., j) and (k, i, j), whose shapes are checked already."""
     rows = x.shape[:-1].numel()
     if rows <= _rows_at_a_time(x, y, len(weight)):
-        return linear(_pairs(x, y), weight.flatten(1), bias)
+        return linear(_outer_products(x, y), weight.flatten(1), bias)
     x, y, weight, bias = autocasted(*on_one_device((x, y, weight, bias)))
     if any(each is not None and each.dtype is not weight.dtype for each in (x, y, bias)):
         raise RuntimeError(f"bilinear: the inputs and the bias must be {weight.dtype}, as the weight is")

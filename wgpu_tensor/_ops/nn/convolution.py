@@ -25,8 +25,10 @@ from .patch_products import DEPTHWISE, PADDED_PATCH_MATMUL, PATCH_MATMUL
 if TYPE_CHECKING:
     from ..._tensor import Tensor
 
-_LONGEST_DIRECT_SPAN = 20  # which a thread keeps in registers
-_MOST_FILTERS_A_CHANNEL = 3  # more share their loads better as a matrix product
+PerDim = int | Sequence[int]
+
+_LONGEST_DIRECT_SPAN = 20  # input elements that a thread of the depthwise kernel keeps in registers
+_MOST_FILTERS_A_CHANNEL = 3  # for the depthwise kernel; with more, a matrix product shares loads better
 
 
 class _Geometry(NamedTuple):
@@ -145,11 +147,11 @@ def _weight_gradient(x: Tensor, g: Tensor, attrs: _Geometry) -> Tensor:
 
 
 def _input_gradient(g: Tensor, weight: Tensor, attrs: _Geometry) -> Tensor:
-    """A convolution of stride 1, with each phase of the stride as a further channel: no zero is read."""
+    """Polyphase form: stride 1, with a channel for each phase of the stride, so no zeros are inserted."""
     groups, rank, channels = attrs.groups, len(attrs.kernel), weight.shape[1] * attrs.groups
     if not g.numel() or not weight.numel():
         return g.new_zeros(len(g), channels, *attrs.input)
-    # Where there is a stride, the gaps of a dilation are written into the kernel.
+    # In a strided dim, the dilation is written into the kernel as zeros.
     written = [gap if stride > 1 else 1 for gap, stride in zip(attrs.dilation, attrs.stride, strict=True)]
     dilation = tuple(gap // done for gap, done in zip(attrs.dilation, written, strict=True))
     spans = [(taps - 1) * gap + 1 for taps, gap in zip(attrs.kernel, written, strict=True)]
@@ -193,10 +195,10 @@ def _bilinear(name: str, composite: Callable[..., Tensor], weight_at: int, vjp: 
         return first + more[0] if more else first
 
     def batch(size: int, operands: Sequence[Tensor], batched: Sequence[bool], attrs: _Geometry) -> Tensor:
-        if weight_at == 1 and not batched[1]:  # more samples
+        if weight_at == 1 and not batched[1]:  # the vmap dim joins the batch
             result = apply(primitive, operands[0].flatten(0, 1), operands[1], attrs=attrs)
             return result.unflatten(0, operands[0].shape[:2])
-        grouped = []  # or else more groups
+        grouped = []  # otherwise each of its entries becomes further groups
         for place, (each, has) in enumerate(zip(operands, batched, strict=True)):
             each = each if has else each.expand(size, *each.shape)
             grouped.append(each.flatten(0, 1) if place == weight_at else each.transpose(0, 1).flatten(1, 2))
@@ -236,9 +238,6 @@ _BY_WEIGHT: Primitive = _bilinear(
         Rule(lambda g, x, attrs: apply(_FORWARD, x.conj(), g, attrs=attrs)),
     ],
 )
-
-
-PerDim = int | Sequence[int]
 
 
 def _per_dim(name: str, given: PerDim, rank: int, least: int) -> Shape:

@@ -1,4 +1,4 @@
-"""A weight matrix as a linear map, and as a table of rows."""
+"""`linear` and `embedding`."""
 
 from __future__ import annotations
 

@@ -37,7 +37,7 @@ def _depthwise_signature(operands: Operands, sliding: Sliding) -> Signature:
 
 
 def _patch_matmul_in_chunks(out: Tensor, operands: Sequence[Any], k_dims: int) -> None:
-    """Of the inner dims it cuts the first long one, whose halves are runs of the left's rows."""
+    """Splits the first summed dim longer than 1, since its halves are contiguous columns of `left`."""
     left, right = operands
     batch, columns = [*range(left.ndim - 2)], [*range(left.ndim - 1, out.ndim)]
     inner = range(len(batch), len(batch) + k_dims)

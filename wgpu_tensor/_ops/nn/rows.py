@@ -22,7 +22,7 @@ from .activations import floating
 if TYPE_CHECKING:
     from ..._tensor import Tensor
 
-# One workgroup takes a row, and some drivers end a thread's loops early.
+# One workgroup takes a row, and some drivers cut long loops short.
 _LONGEST_ROW = 1 << 20
 
 

@@ -193,7 +193,7 @@ def _scaled_sum(input: Tensor, product: Tensor, beta: Any, alpha: Any) -> Tensor
     if not dtypes.is_differentiable(product.dtype):
         beta, alpha = int(beta), int(alpha)
     scaled = widened(product) if alpha == 1 else widened(product) * alpha
-    if not beta:  # hides `input` whole, NaN included
+    if not beta:  # `input` is then ignored, even its NaNs
         start = start.masked_fill(start.new_ones((), dtype=dtypes.bool_), 0)
     return cast(scaled.add(start, alpha=beta), product.dtype)
 

@@ -1,4 +1,4 @@
-"""Products of what stays packed: int8 codes, or uint8 rows of blocks (see `_graph/block_formats.py`)."""
+"""Quantized matrix products: int8 codes, or uint8 rows of blocks (see `_graph/block_formats.py`)."""
 
 from __future__ import annotations
 
@@ -33,12 +33,12 @@ def int8_product(left: Tensor, right: Tensor) -> Tensor:
     can_bind = max(m * width, n * width, 4 * m * n) <= left._executor.binding_bytes
     has_kernel = left._executor.has_kernel("int8_matmul", left.dtype) and 0 < k <= _LONGEST_INT8_ROW
     if has_kernel and can_bind and MODE.get().level is None:
-        return apply(INT8_MATMUL, _filled_to(left, width), _filled_to(right.mT, width))
+        return apply(INT8_MATMUL, _padded_to(left, width), _padded_to(right.mT, width))
     return left.int() @ right.int()
 
 
-def _filled_to(codes: Tensor, width: int) -> Tensor:
-    """Rows with zeros up to `width`, which are all of their storage."""
+def _padded_to(codes: Tensor, width: int) -> Tensor:
+    """`codes`, padded with zeros to `width` columns, in a storage that holds nothing else."""
     if codes.shape[1] == width and codes.is_contiguous() and codes.numel() == codes._cell.node.size:
         return codes
     rows = (codes.new_empty if codes.shape[1] == width else codes.new_zeros)(len(codes), width)

@@ -66,7 +66,7 @@ def kron(input: Tensor, other: Tensor) -> Tensor:
 
 def _added_to(input: Tensor, product: Tensor, beta: Any, alpha: Any) -> Tensor:
     of, (start, term) = all_tensors(input.expand(product.shape), product)
-    if not beta:  # hides `input` whole, NaN included
+    if not beta:  # `input` is then ignored, even its NaNs
         start = start.masked_fill(start.new_ones((), dtype=dtypes.bool_), 0)
     return cast(start * scalar_for(beta, of) + term * scalar_for(alpha, of), of)
 

@@ -39,7 +39,7 @@ _drawing = threading.Lock()
 
 
 def _threefry(key: Any, counter: Any) -> Any:
-    """The twin of `random_bits_i64` in shaders/lib/random.wgsl."""
+    """The NumPy version of `random_bits_i64` in shaders/lib/random.wgsl."""
     low_key, high_key = np.uint32(int(key) & 0xFFFFFFFF), np.uint32(int(key) >> 32 & 0xFFFFFFFF)
     keys = low_key, high_key, low_key ^ high_key ^ np.uint32(0x1BD11BDA)
     low, high = counter.astype(np.uint32) + keys[0], (counter >> 32).astype(np.uint32) + keys[1]
@@ -146,10 +146,12 @@ def _draw(
     return generated(source, shape, default, options, like, order, different)
 
 
-def _unit(bits: Tensor, of: dtype) -> Tensor:
+def _unit_uniform(bits: Tensor, of: dtype) -> Tensor:
     """Uniform in [0, 1), from as many low bits as the dtype holds exactly."""
     if of.is_complex:
-        return cast(complex_(_unit(bits, dtypes.float32), _unit(bits >> 32, dtypes.float32)), of)
+        return cast(
+            complex_(_unit_uniform(bits, dtypes.float32), _unit_uniform(bits >> 32, dtypes.float32)), of
+        )
     if not of.is_floating_point:
         raise unsupported("a continuous distribution", of)
     digits = 1 - round(math.log2(dtypes.finfo(of).eps))
@@ -161,8 +163,8 @@ def _gaussian(bits: Tensor, of: dtype) -> Tensor:
     """Box and Muller's transform of the two halves of the bits."""
     if not dtypes.is_differentiable(of):
         raise unsupported("the normal distribution", of)
-    radius = (-(1 - _unit(bits, dtypes.float32)).log()).sqrt()
-    angle = (_unit(bits >> 32, dtypes.float32) - 0.5) * math.tau
+    radius = (-(1 - _unit_uniform(bits, dtypes.float32)).log()).sqrt()
+    angle = (_unit_uniform(bits >> 32, dtypes.float32) - 0.5) * math.tau
     if of.is_complex:
         return cast(complex_(radius * angle.cos(), radius * angle.sin()), of)
     return cast(radius * math.sqrt(2) * angle.cos(), of)
@@ -194,7 +196,7 @@ def rand(
     **options: Unpack[Options],
 ) -> Tensor:
     """Uniform in [0, 1)."""
-    return _draw(_unit, new_shape(shape, size), dtypes.float32, generator, options)
+    return _draw(_unit_uniform, new_shape(shape, size), dtypes.float32, generator, options)
 
 
 @export(out=True)
@@ -248,7 +250,7 @@ def rand_like(
     **options: Unpack[Options],
 ) -> Tensor:
     """`rand`, with the shape and by default the dtype, device and stride order of `input`."""
-    return _draw_like(_unit, input, generator, options, memory_format)
+    return _draw_like(_unit_uniform, input, generator, options, memory_format)
 
 
 @export()
@@ -301,7 +303,7 @@ def bernoulli(input: Tensor, p: Any = None, *, generator: Generator | None = Non
     """Ones with probability `p`, which defaults to `input`, and zeros otherwise."""
     if isinstance(p, int | float) and not 0 <= p <= 1:
         raise RuntimeError(f"bernoulli expects p to be in [0, 1], but got p={p}")
-    chance = _draw_like(_unit, input, generator, {"dtype": dtypes.float32})
+    chance = _draw_like(_unit_uniform, input, generator, {"dtype": dtypes.float32})
     return cast(chance < (widened(input) if p is None else p), input.dtype).contiguous()
 
 
@@ -342,7 +344,7 @@ def uniform_(self: Tensor, a: float = 0.0, b: float = 1.0, *, generator: Generat
     """Fills with draws that are uniform in [a, b)."""
     if a > b:
         raise RuntimeError(f"uniform_ expects a range [from, to), but found from={a} > to={b}")
-    values = cast(widened(_draw_like(_unit, self, generator, {})) * (b - a) + a, self.dtype)
+    values = cast(widened(_draw_like(_unit_uniform, self, generator, {})) * (b - a) + a, self.dtype)
     return self.copy_(values if self.dtype.is_complex else values.masked_fill(values == b, a))
 
 
@@ -358,7 +360,7 @@ def exponential_(self: Tensor, lambd: float = 1.0, *, generator: Generator | Non
     if not self.dtype.is_floating_point:
         raise invalid_dtype("exponential_", self.dtype)
     # Never zero, so that samplers may divide by it or take its logarithm.
-    return self.copy_(_wide_like(_unit, self, generator).clamp_min(2.0**-25).log() / -lambd)
+    return self.copy_(_wide_like(_unit_uniform, self, generator).clamp_min(2.0**-25).log() / -lambd)
 
 
 def random_(self: Tensor, *bounds: int, to: int | None = None, generator: Generator | None = None) -> Tensor:

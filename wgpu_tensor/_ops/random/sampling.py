@@ -46,7 +46,7 @@ def multinomial(
         raise RuntimeError(f"multinomial: cannot draw {num_samples} samples from {size} categories")
     weights = widened(input.detach())
     if replacement and num_samples > 1:
-        # Rounding in a parallel scan could give a zero weight some width, so a pick moves to a real one.
+        # Rounding in a parallel scan could let a zero weight be picked, so picks snap to nonzero weights.
         totals = weights.cumsum(-1)
         ranks = (weights > 0).cumsum(-1, dtype=dtypes.int32)
         targets = (
@@ -54,7 +54,7 @@ def multinomial(
         )
         rank = ranks.gather(-1, count_below(totals, targets, True).clamp_max(size - 1)).clamp_min(1)
         picks = count_below(ranks, rank, False).long()
-    else:  # the first to ring, of exponential clocks that run at these rates
+    else:  # exponential race: the largest of weight / Exponential(1) are a weighted sample
         picks = topk(weights / -open_uniform(weights, generator).log(), num_samples).indices
     total = weights.sum(-1)
     valid = (weights.amin(-1) >= 0) & (total > 0) & total.isfinite()
@@ -62,11 +62,12 @@ def multinomial(
 
 
 def _counts_below_forty(like: Tensor) -> Tensor:
-    return arange(40, dtype=like.dtype, device=like.device)  # at a mean of 10, more has a chance of 1e-12
+    # At a mean of 10, a larger count has probability 1e-12.
+    return arange(40, dtype=like.dtype, device=like.device)
 
 
 def _by_inversion(log_chances: Tensor, generator: Generator | None) -> Tensor:
-    """A count, given the chance of each along the last dim."""
+    """A count, given the probability of each along the last dim."""
     below = log_chances.exp().cumsum(-1)
     total = below[..., -1:]
     return (below < open_uniform(total, generator) * total).sum(-1, dtype=below.dtype)
@@ -81,7 +82,7 @@ def _by_rejection(
 ) -> Tensor:
     """Hörmann's transformed rejection. Twelve tries run side by side, and all fail once in 10 ** 6.
 
-    `log_height` gives a count's chance as a share of the hat's scale.
+    `log_height` gives the log of a count's probability, relative to the scale of the envelope.
     """
     tries = centre.expand(*centre.shape[:-1], 12)
     centred, height = open_uniform(tries, generator) - 0.5, open_uniform(tries, generator)
@@ -92,7 +93,7 @@ def _by_rejection(
     return first.where(accepted.any(-1, True), centre.floor()).squeeze(-1)
 
 
-def _log_poisson_chance(k: Tensor, excess: Tensor) -> Tensor:
+def _poisson_log_pmf(k: Tensor, excess: Tensor) -> Tensor:
     """At the rate k + excess. Stirling's form, since the terms of the plain one cancel at high rates."""
     leading = k * (excess / k).log1p() - excess - (math.tau * k).log() / 2
     return where(k == 0, -excess, leading - (1 / 12 - 1 / (360 * k * k)) / k)
@@ -108,7 +109,7 @@ def _poisson_by_rejection(rate: Tensor, generator: Generator | None) -> Tensor:
     log_scale = (1.1239 + 1.1328 / (width - 3.4)).log()
     tail = -0.059 + 0.02483 * width
     return _by_rejection(
-        rate + 0.43, width, tail, lambda k: _log_poisson_chance(k, rate - k) - log_scale, generator
+        rate + 0.43, width, tail, lambda k: _poisson_log_pmf(k, rate - k) - log_scale, generator
     )
 
 
@@ -142,7 +143,7 @@ def _binomial_by_rejection(trials: Tensor, chance: Tensor, generator: Generator 
 
     def log_weight(k: Tensor) -> Tensor:
         """But for a constant, the successes and the failures are two Poisson counts."""
-        return _log_poisson_chance(k, mean - k) + _log_poisson_chance(trials - k, k - mean)
+        return _poisson_log_pmf(k, mean - k) + _poisson_log_pmf(trials - k, k - mean)
 
     log_scale = log_weight((mean + chance).floor()) + ((2.83 + 5.1 / width) * spread).log()
     tail = -0.0873 + 0.0248 * width + 0.01 * chance

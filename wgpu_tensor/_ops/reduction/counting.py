@@ -30,7 +30,7 @@ def _ranks(matrix: Tensor) -> Tensor:
 
 
 def _order_of_rows(rows: Tensor) -> Tensor:
-    """Sorts rows as words are sorted. Each round merges the ranks of neighbouring columns into one key."""
+    """Sorts rows lexicographically. Each round merges the ranks of neighbouring columns into one key."""
     keys = rows.t()
     while len(keys) > 1:
         ranks = resized(_ranks(keys), 0, len(keys) + len(keys) % 2)
@@ -118,7 +118,7 @@ def _values(name: str, input: Tensor) -> Tensor:
     return widened(input.detach()).flatten()
 
 
-def _limits(name: str, values: Tensor, bins: int, given: Sequence[float] | None) -> tuple[Tensor, Tensor]:
+def _bin_range(name: str, values: Tensor, bins: int, given: Sequence[float] | None) -> tuple[Tensor, Tensor]:
     if bins <= 0:
         raise RuntimeError(f"{name}: the number of bins must be above 0, but is {bins}")
     if given is None and len(values):
@@ -143,7 +143,7 @@ def _binned(places: Tensor, inside: Tensor, bins: int, weights: Tensor | None) -
 def histc(input: Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Tensor:
     """Counts in equal bins from `min` to `max`. If those are equal, the bins span the data."""
     values = _values("histc", input)
-    low, high = _limits("histc", values, bins, None if min == max and len(values) else (min, max))
+    low, high = _bin_range("histc", values, bins, None if min == max and len(values) else (min, max))
     places = ((values - low) * bins / (high - low)).int().clamp_max(bins - 1)
     return cast(_binned(places, (values >= low) & (values <= high), bins, None), input.dtype)
 
@@ -158,14 +158,14 @@ class Histogram(NamedTuple):
 
 def _edges(name: str, values: Tensor, bins: Any, limits: Sequence[float] | None) -> Tensor:
     if not is_tensor(bins):
-        low, high = _limits(name, values, bins, limits)
+        low, high = _bin_range(name, values, bins, limits)
         return low.lerp(high, arange(bins + 1, dtype=values.dtype, device=values.device) / bins)
     if bins.ndim != 1 or len(bins) < 2 or limits is not None:
         raise RuntimeError(f"{name}: a tensor of bins must be a vector of edges, with no range beside it")
     return cast(bins.detach(), values.dtype)
 
 
-def _tallied(
+def _histogram_of(
     name: str, columns: Sequence[Tensor], edges: Sequence[Tensor], weight: Tensor | None, density: bool
 ) -> Tensor:
     """The histogram of the points whose coordinates are `columns`."""
@@ -196,7 +196,7 @@ def histogram(
     if weight is not None and weight.shape != input.shape:
         raise RuntimeError(f"histogram: weight has shape {tuple(weight.shape)}, not {tuple(input.shape)}")
     edges = _edges("histogram", values, bins, range)
-    totals = _tallied("histogram", [values], [edges], weight, density)
+    totals = _histogram_of("histogram", [values], [edges], weight, density)
     return Histogram(cast(totals, input.dtype), cast(edges, input.dtype))
 
 
@@ -229,5 +229,5 @@ def histogramdd(
         _edges("histogramdd", values, bins[at], range and range[2 * at : 2 * at + 2])
         for at, values in enumerate(columns)
     ]
-    totals = _tallied("histogramdd", columns, edges, weight, density)
+    totals = _histogram_of("histogramdd", columns, edges, weight, density)
     return HistogramInDims(cast(totals, input.dtype), tuple(cast(each, input.dtype) for each in edges))

@@ -98,7 +98,7 @@ def _count(input: Tensor, dims: Shape) -> int:
     return math.prod(input._layout.shape[dim] for dim in dims)
 
 
-def _dropped(result: Tensor, dims: Shape, keepdim: bool) -> Tensor:
+def _squeezed(result: Tensor, dims: Shape, keepdim: bool) -> Tensor:
     if keepdim or not dims:
         return result
     return result.view([size for dim, size in enumerate(result._layout.shape) if dim not in dims])
@@ -117,7 +117,7 @@ def _fold(
         input = apply(
             CONCAT, input, input.new_full(with_size(input._layout.shape, dim, 1), identity), attrs=dim
         )
-    return _dropped(apply(primitive, input, attrs=dims), dims, keepdim)
+    return _squeezed(apply(primitive, input, attrs=dims), dims, keepdim)
 
 
 def _for_totals(input: Tensor, of: dtypes.dtype | None) -> Tensor:
@@ -133,7 +133,9 @@ def _sum_as(input: Tensor, of: dtypes.dtype, dims: Shape, keepdim: bool) -> Tens
     shape, strides = input._layout.shape, input._layout.strides
     dim = builtins.max(range(input.ndim), key=lambda each: (shape[each] > 1, abs(strides[each])))
     first, second = (_sum_as(half, of, dims, True) for half in input.chunk(2, dim))
-    return _dropped(first + second if dim in dims else apply(CONCAT, first, second, attrs=dim), dims, keepdim)
+    return _squeezed(
+        first + second if dim in dims else apply(CONCAT, first, second, attrs=dim), dims, keepdim
+    )
 
 
 @export(out=True)
@@ -198,7 +200,7 @@ def _variance(
     return sum(squares, dims, keepdim) / builtins.max(_count(input, dims) - correction, 0)
 
 
-def _root(squares: Tensor) -> Tensor:
+def _safe_sqrt(squares: Tensor) -> Tensor:
     """A square root whose slope at zero is zero."""
     if not is_tracked(squares):
         return squares.sqrt()
@@ -228,7 +230,7 @@ def std(
     correction: float | None = None,
 ) -> Tensor:
     """The square root of `var`."""
-    return cast(_root(_variance(input, dim, unbiased, keepdim, correction)), input.dtype.to_real())
+    return cast(_safe_sqrt(_variance(input, dim, unbiased, keepdim, correction)), input.dtype.to_real())
 
 
 @export()
@@ -263,7 +265,7 @@ def p_norm(input: Tensor, p: float | str | None, dim: Dims, keepdim: bool) -> Te
     """The vector norm over dims, of floating point or complex values."""
     wide = widened(input)
     if p in ("fro", None, 2):
-        result = _root(sum((wide * wide.conj()).real, dim, keepdim))
+        result = _safe_sqrt(sum((wide * wide.conj()).real, dim, keepdim))
     elif isinstance(p, str) or p is None:
         raise RuntimeError(f"norm: p must be a number, 'fro' or 'nuc', not {p!r}")
     elif math.isinf(p):
@@ -286,10 +288,10 @@ def logsumexp(input: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
     wide, dims = cast(input, dtypes.accumulator(of)), reduced_dims(input, dim)
     highest = _fold(AMAX, wide.detach().real, dims, True, identity=0)
     shift = where(highest.isinf(), 0, highest)
-    return cast(_dropped(sum((wide - shift).exp(), dims, True).log() + shift, dims, keepdim), of)
+    return cast(_squeezed(sum((wide - shift).exp(), dims, True).log() + shift, dims, keepdim), of)
 
 
-def _truth(primitive: Reduce, input: Tensor, dim: Dims, keepdim: bool, identity: bool) -> Tensor:
+def _logical_reduction(primitive: Reduce, input: Tensor, dim: Dims, keepdim: bool, identity: bool) -> Tensor:
     dims = () if isinstance(dim, Sequence) and not dim else reduced_dims(input, dim)
     result = _fold(primitive, cast(input, dtypes.bool_), dims, keepdim, identity)
     return cast(result, dtypes.uint8) if input.dtype is dtypes.uint8 else result
@@ -298,13 +300,13 @@ def _truth(primitive: Reduce, input: Tensor, dim: Dims, keepdim: bool, identity:
 @export(out=True)
 def any(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """Whether any element over dims is not zero."""
-    return _truth(AMAX, input, dim, keepdim, identity=False)
+    return _logical_reduction(AMAX, input, dim, keepdim, identity=False)
 
 
 @export(out=True)
 def all(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """Whether no element over dims is zero."""
-    return _truth(AMIN, input, dim, keepdim, identity=True)
+    return _logical_reduction(AMIN, input, dim, keepdim, identity=True)
 
 
 @export()
@@ -313,7 +315,7 @@ def count_nonzero(input: Tensor, dim: Dims = None) -> Tensor:
     return sum(input != 0, dim)
 
 
-# Extremes. All of them treat NaN as the winner.
+# Extremes. All of them propagate NaN.
 
 
 def _extreme(primitive: Reduce, input: Tensor, dim: Dims, keepdim: bool) -> Tensor:
@@ -336,8 +338,8 @@ def amin(input: Tensor, dim: Dims = (), keepdim: bool = False) -> Tensor:
     return _extreme(AMIN, input, dim, keepdim)
 
 
-def _find(primitive: Reduce, input: Tensor, dim: int) -> ValuesAndIndices:
-    """The extreme along a dim, which is kept, and the first place that holds it. No gradient flows."""
+def _extreme_with_index(primitive: Reduce, input: Tensor, dim: int) -> ValuesAndIndices:
+    """The extreme along a dim, which is kept, and the first index that holds it. No gradient flows."""
     check_not_complex(primitive.name, input)
     source = input.detach()
     best = _extreme(primitive, source, dim, True)
@@ -351,26 +353,30 @@ def _find(primitive: Reduce, input: Tensor, dim: int) -> ValuesAndIndices:
     return ValuesAndIndices(best, cast(amin(where(is_best, places, size), dim, True), dtypes.int64))
 
 
-def _place(primitive: Reduce, input: Tensor, dim: int | None, keepdim: bool) -> Tensor:
+def _arg_extreme(primitive: Reduce, input: Tensor, dim: int | None, keepdim: bool) -> Tensor:
     if input.dtype is dtypes.bool_:
         raise invalid_dtype("argmax or argmin", input.dtype)
     if dim is None:
-        return _find(primitive, input.reshape(input.numel()), 0).indices.view((1,) * input.ndim * keepdim)
-    return _dropped(
-        _find(primitive, input, wrap_dim(dim, input.ndim)).indices, reduced_dims(input, dim), keepdim
+        return _extreme_with_index(primitive, input.reshape(input.numel()), 0).indices.view(
+            (1,) * input.ndim * keepdim
+        )
+    return _squeezed(
+        _extreme_with_index(primitive, input, wrap_dim(dim, input.ndim)).indices,
+        reduced_dims(input, dim),
+        keepdim,
     )
 
 
 @export(out=True)
 def argmax(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
     """The first index of the greatest value, along a dim or in the flattened tensor."""
-    return _place(AMAX, input, dim, keepdim)
+    return _arg_extreme(AMAX, input, dim, keepdim)
 
 
 @export(out=True)
 def argmin(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
     """The first index of the least value, along a dim or in the flattened tensor."""
-    return _place(AMIN, input, dim, keepdim)
+    return _arg_extreme(AMIN, input, dim, keepdim)
 
 
 def _max_or_min(primitive: Reduce, input: Tensor, dim: Any, keepdim: bool, other: Tensor | None) -> Any:
@@ -378,11 +384,11 @@ def _max_or_min(primitive: Reduce, input: Tensor, dim: Any, keepdim: bool, other
         return (maximum if primitive is AMAX else minimum)(input, dim if other is None else other)
     if dim is None:
         return _extreme(primitive, input, None, False)
-    values, indices = _find(primitive, input, wrap_dim(dim, input.ndim))
+    values, indices = _extreme_with_index(primitive, input, wrap_dim(dim, input.ndim))
     if is_tracked(input):
         values = input.gather(dim, indices)  # the whole gradient goes to that one element
     dims = reduced_dims(input, dim)
-    return ValuesAndIndices(_dropped(values, dims, keepdim), _dropped(indices, dims, keepdim))
+    return ValuesAndIndices(_squeezed(values, dims, keepdim), _squeezed(indices, dims, keepdim))
 
 
 @overload

@@ -22,12 +22,12 @@ _Combine = Callable[["Tensor", "Tensor"], "Tensor"]
 _EXTREMES: dict[str, _Combine] = {"amax": maximum, "amin": minimum}
 
 
-def _folded(combine: _Combine, input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
-    """`input`, with the fold of the values that land in each place. Only sums have an atomic operation."""
+def _scatter_by_scan(combine: _Combine, input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
+    """`input`, with the values for each index combined by a scan. Only sums have an atomic operation."""
     size, count = input.shape[dim], index.shape[dim]
     places, order = sort(index, dim)
     running = scan(combine, src.gather(dim, order), dim, places)
-    # The last of each run holds its fold. The others land in a spare place.
+    # The last of each run of equal indices holds its result. The others go to a spare slot.
     following = cat(
         [places.narrow(dim, 1, count - 1), places.new_full(with_size(places.shape, dim, 1), -1)], dim
     )
@@ -82,9 +82,11 @@ def scatter_reduce(
             total = total.div(arrivals + counted, rounding_mode=None if exact else "floor")
         return cast(total, of).contiguous()
     if reduce == "prod":
-        product = _folded(lambda before, own: before * own, input.new_ones(input.shape), dim, index, src)
+        product = _scatter_by_scan(
+            lambda before, own: before * own, input.new_ones(input.shape), dim, index, src
+        )
         return cast(product * input.masked_fill(~counted, 1), of).contiguous()
-    landed = _folded(_EXTREMES[reduce], input.detach(), dim, index, src.detach())
+    landed = _scatter_by_scan(_EXTREMES[reduce], input.detach(), dim, index, src.detach())
     best = _EXTREMES[reduce](landed, input.detach()).where(counted, landed)
     if of.is_floating_point and is_tracked(input, src):
         best = _shared_by_ties(best, input, counted, dim, index, src)

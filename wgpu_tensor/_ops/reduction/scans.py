@@ -62,11 +62,11 @@ def logcumsumexp(input: Tensor, dim: int) -> Tensor:
     result = cast(scan(logaddexp, widened(input), dim), input.dtype)
     if not input.dtype.is_complex or not input.ndim or input.size(dim) < 2:
         return result
-    return result + 2j * math.pi * _turns_off_branch(input.detach(), result.detach(), dim)
+    return result + 2j * math.pi * _branch_offsets(input.detach(), result.detach(), dim)
 
 
-def _turns_off_branch(terms: Tensor, logs: Tensor, dim: int) -> Tensor:
-    """Adding one term at a time, as PyTorch does, keeps each logarithm on the branch of the larger addend."""
+def _branch_offsets(terms: Tensor, logs: Tensor, dim: int) -> Tensor:
+    """Multiples of 2 pi i that put each complex logarithm on its larger addend's branch, as in PyTorch."""
     before = cat([terms.narrow(dim, 0, 1), logs.narrow(dim, 0, logs.size(dim) - 1)], dim)
     takes_over = terms.real >= before.real
     steps = ((terms.where(takes_over, before) - logs).imag / (2 * math.pi)).round().nan_to_num()

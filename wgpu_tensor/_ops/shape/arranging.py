@@ -1,4 +1,4 @@
-"""NumPy's ways to split, stack and turn tensors, and the methods that change a tensor's shape in place."""
+"""NumPy's ways to split, stack and rotate tensors, and the methods that change a tensor's shape in place."""
 
 from __future__ import annotations
 
@@ -128,7 +128,7 @@ def flipud(input: Tensor) -> Tensor:
 
 @export()
 def rot90(input: Tensor, k: int = 1, dims: Sequence[int] = (0, 1)) -> Tensor:
-    """`k` quarter turns, from the first of two dims towards the second."""
+    """Rotates by 90 degrees `k` times, from the first of two dims towards the second."""
     if len(dims) != 2 or not all(-input.ndim <= dim < input.ndim for dim in dims):
         raise RuntimeError(f"rot90: {tuple(dims)} are not two of the tensor's {input.ndim} dims")
     first, second = wrap_dims(dims, input.ndim)

@@ -32,7 +32,8 @@ def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     of = reduce(dtypes.promote_types, {each.dtype for each in tensors})
     if not all(each._layout.ndim for each in tensors):
         raise RuntimeError("a zero-dimensional tensor cannot be concatenated")
-    shapes = [each._layout.shape for each in tensors if each._layout.shape != (0,)]  # these join anything
+    # An empty vector joins with any shape.
+    shapes = [each._layout.shape for each in tensors if each._layout.shape != (0,)]
     first = shapes[0] if shapes else (0,)
     dim = wrap_dim(dim, len(first)) if shapes else 0
     for shape in set(shapes):

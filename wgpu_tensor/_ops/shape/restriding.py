@@ -1,4 +1,4 @@
-"""Lays a tensor's storage out afresh, from explicit sizes and strides."""
+"""`as_strided`, `resize_` and `set_`: layouts over a storage, from explicit sizes and strides."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ def _layout(size: Sequence[int], stride: Sequence[int]) -> Layout:
     return layouts.layout_of(shape, strides)
 
 
-def _reaches(tensor: Tensor, layout: Layout, offset: int) -> bool:
+def _contains_view(tensor: Tensor, layout: Layout, offset: int) -> bool:
     return tensor._layout.dense and 0 <= offset - tensor._offset <= tensor.numel() - layout.span
 
 
@@ -47,7 +47,7 @@ def as_strided(
             f"within a storage of {input._cell.node.size} elements"
         )
     for whole in (input, input._base):
-        if whole is not None and _reaches(whole, layout, offset):
+        if whole is not None and _contains_view(whole, layout, offset):
             flat = whole.permute(layouts.storage_order(whole._layout)).view(-1)
             return apply(SELECT, flat, attrs=Selection.of_flat(layout, offset - whole._offset))
     if is_tracked(input):
@@ -101,7 +101,7 @@ def as_strided_(
 
 
 def _grow_storage(tensor: Tensor, count: int) -> None:
-    """Within the same cell, so that other views of the storage stay so."""
+    """Keeps the same cell, so that other views still share the storage."""
     old = Storage.of(tensor)
     if old.cell.frozen:
         raise RuntimeError("This tensor is a read-only copy, whose storage cannot grow. clone() it first.")

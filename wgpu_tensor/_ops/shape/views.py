@@ -198,7 +198,7 @@ def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
     return tuple(each if each._layout.shape == shape else expand(each, shape) for each in tensors)
 
 
-def _keeping(shape: Shape, kept: Sequence[int | None], starts: Shape | None = None) -> Selection:
+def _selection_of_dims(shape: Shape, kept: Sequence[int | None], starts: Shape | None = None) -> Selection:
     """Selects the `kept` dims whole. None is a new dim."""
     sizes = tuple(1 if dim is None else shape[dim] for dim in kept)
     return Selection(
@@ -232,14 +232,16 @@ def select(input: Tensor, dim: int, index: int) -> Tensor:
         raise IndexError(f"index {index} is out of bounds for dimension {dim} with size {shape[dim]}")
     starts = with_size((0,) * len(shape), dim, index % shape[dim])
     return apply(
-        SELECT, input, attrs=_keeping(shape, [each for each in range(len(shape)) if each != dim], starts)
+        SELECT,
+        input,
+        attrs=_selection_of_dims(shape, [each for each in range(len(shape)) if each != dim], starts),
     )
 
 
 @lru_cache(CACHED_LAYOUTS)
 def narrowing(shape: Shape, dim: int, start: int, length: int) -> Selection:
     """The selection that `narrow` makes, of arguments that are checked already."""
-    return _keeping(
+    return _selection_of_dims(
         with_size(shape, dim, length), range(len(shape)), with_size((0,) * len(shape), dim, start)
     )
 
@@ -264,7 +266,7 @@ def diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Te
     rows, columns = wrap_dims((dim1, dim2), len(shape))
     starts = with_size(with_size((0,) * len(shape), rows, max(-offset, 0)), columns, max(offset, 0))
     length = max(min(shape[rows] - starts[rows], shape[columns] - starts[columns]), 0)
-    others = _keeping(shape, [dim for dim in range(len(shape)) if dim not in (rows, columns)])
+    others = _selection_of_dims(shape, [dim for dim in range(len(shape)) if dim not in (rows, columns)])
     steps = (*others.steps, ((rows, 1), (columns, 1)))
     return apply(SELECT, input, attrs=Selection((*others.shape, length), starts, steps))
 

@@ -90,7 +90,7 @@ def _to_real(input: Tensor, s: _Sizes, dim: Dims, norm: _Norm, sign: int) -> Ten
     return from_half_spectrum(half, last, length, sign, _scale(norm, length, sign))
 
 
-def _one(n: int | None) -> _Sizes:
+def _as_sizes(n: int | None) -> _Sizes:
     if n is not None and n < 1:
         raise RuntimeError(f"Invalid number of data points ({n}) for a Fourier transform")
     return None if n is None else (n,)
@@ -99,37 +99,37 @@ def _one(n: int | None) -> _Sizes:
 @export("torch.fft", out=True)
 def fft(input: Tensor, n: int | None = None, dim: int = -1, norm: _Norm = None) -> Tensor:
     """out[k] = sum(input[j] * exp(-2 pi i j k / n)), along a dim."""
-    return _of_complex(input, _one(n), dim, norm, _FORWARD)
+    return _of_complex(input, _as_sizes(n), dim, norm, _FORWARD)
 
 
 @export("torch.fft", out=True)
 def ifft(input: Tensor, n: int | None = None, dim: int = -1, norm: _Norm = None) -> Tensor:
     """The inverse of `fft`."""
-    return _of_complex(input, _one(n), dim, norm, _INVERSE)
+    return _of_complex(input, _as_sizes(n), dim, norm, _INVERSE)
 
 
 @export("torch.fft", out=True)
 def rfft(input: Tensor, n: int | None = None, dim: int = -1, norm: _Norm = None) -> Tensor:
     """`fft` of a real signal, without the negative frequencies, which mirror the others."""
-    return _of_real(input, _one(n), dim, norm, _FORWARD)
+    return _of_real(input, _as_sizes(n), dim, norm, _FORWARD)
 
 
 @export("torch.fft", out=True)
 def irfft(input: Tensor, n: int | None = None, dim: int = -1, norm: _Norm = None) -> Tensor:
     """The inverse of `rfft`. Give `n` to get an odd length back."""
-    return _to_real(input, _one(n), dim, norm, _INVERSE)
+    return _to_real(input, _as_sizes(n), dim, norm, _INVERSE)
 
 
 @export("torch.fft", out=True)
 def hfft(input: Tensor, n: int | None = None, dim: int = -1, norm: _Norm = None) -> Tensor:
     """The real `fft` of a signal that is its own conjugate mirror, given its first half."""
-    return _to_real(input, _one(n), dim, norm, _FORWARD)
+    return _to_real(input, _as_sizes(n), dim, norm, _FORWARD)
 
 
 @export("torch.fft", out=True)
 def ihfft(input: Tensor, n: int | None = None, dim: int = -1, norm: _Norm = None) -> Tensor:
     """The inverse of `hfft`."""
-    return _of_real(input, _one(n), dim, norm, _INVERSE)
+    return _of_real(input, _as_sizes(n), dim, norm, _INVERSE)
 
 
 @export("torch.fft", out=True)

@@ -52,7 +52,7 @@ def _radices(length: int) -> tuple[int, ...]:
 
 
 def _roots(numerators: Array, denominator: int, sign: int) -> Array:
-    """exp(sign * 2 pi i * numerators / denominator), exact at each quarter turn."""
+    """exp(sign * 2 pi i * numerators / denominator), exact at multiples of pi / 2."""
     quarters, rest = np.divmod(4 * numerators, denominator)
     roots = np.exp(0.5j * np.pi * rest / denominator) * np.array([1, 1j, -1, -1j])[quarters % 4]
     return roots if sign > 0 else roots.conj()

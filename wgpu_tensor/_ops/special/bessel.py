@@ -38,7 +38,7 @@ def _unscaled(order: int, x: Tensor) -> Tensor:
     return _scaled(order, x) * root * root
 
 
-def _over(top: Tensor, x: Tensor) -> Any:
+def _divided_by_x(top: Tensor, x: Tensor) -> Any:
     """A first-order function over x, which tends to a half at zero."""
     return where(x == 0, 0.5, top / where(x == 0, 1, x))
 
@@ -52,7 +52,9 @@ def i0(input: Tensor) -> Tensor:
     return _i0(input)
 
 
-_i1: Unary = approximated("i1", lambda x: _unscaled(1, x), lambda g, x, out: g * (i0(x) - _over(out, x)))
+_i1: Unary = approximated(
+    "i1", lambda x: _unscaled(1, x), lambda g, x, out: g * (i0(x) - _divided_by_x(out, x))
+)
 
 
 @export("torch.special", out=True)
@@ -71,7 +73,7 @@ def i0e(input: Tensor) -> Tensor:
 
 
 _i1e: Unary = approximated(
-    "i1e", lambda x: _scaled(1, x), lambda g, x, out: g * (i0e(x) - x.sign() * out - _over(out, x))
+    "i1e", lambda x: _scaled(1, x), lambda g, x, out: g * (i0e(x) - x.sign() * out - _divided_by_x(out, x))
 )
 
 

@@ -1,6 +1,6 @@
 """Bessel's functions J, Y and K of orders 0 and 1, the spherical j0, and Airy's Ai.
 
-Each is a power series near zero. Beyond, it is a wave or a decay, times a slowly changing factor that is
+Each is a power series near zero. Beyond, it is a sinusoid or an exponential, times a smooth factor that is
 fitted to Hankel's integral at first use. As in PyTorch, they have no derivatives.
 """
 
@@ -42,8 +42,8 @@ def _decay_factor(order: float, double: bool) -> list[float]:
 
 @cache
 def _wave_factor(order: float, phase: float, double: bool) -> list[float]:
-    turn = cmath.exp(1j * (phase - (2 * order + 1) * math.pi / 4))
-    return fitted(lambda t: (turn * _hankel_factor(order, 1j * (t + 1) / (2 * _WAVE_START))).real, double)
+    rotation = cmath.exp(1j * (phase - (2 * order + 1) * math.pi / 4))
+    return fitted(lambda t: (rotation * _hankel_factor(order, 1j * (t + 1) / (2 * _WAVE_START))).real, double)
 
 
 def _far_scaled_k(order: float, x: Tensor) -> Tensor:

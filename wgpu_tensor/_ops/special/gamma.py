@@ -81,7 +81,7 @@ def _lgamma_of_positive(x: Tensor) -> Tensor:
 
 
 def _angle(x: Tensor) -> Tensor:
-    """pi * x, less the nearest whole number of half turns, which is taken off exactly."""
+    """pi * (x - round(x)): an exact argument reduction."""
     return (x - x.round()) * math.pi
 
 

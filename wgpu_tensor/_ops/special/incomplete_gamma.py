@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from ..._tensor import Tensor
 
 
-def _above_tangent(u: Tensor) -> Tensor:
+def _expm1_minus_linear(u: Tensor) -> Tensor:
     """exp(u) - 1 - u, without cancellation."""
     series = polynomial(u, [1 / math.factorial(k) for k in range(2, 16 if is_double(u) else 9)])
     return where(u.abs() < 0.5, u * u * series, u.expm1() - u)
@@ -36,12 +36,12 @@ def _above_tangent(u: Tensor) -> Tensor:
 def _scaled_density(a: Tensor, x: Tensor) -> Tensor:
     """x ** a * exp(-x) / gamma(a). For a large a their logarithms cancel, so they are regrouped."""
     log_ratio = where(x < a / 2, (x / a).log(), ((x - a) / a).log1p())
-    regrouped = (-a * _above_tangent(log_ratio) - stirling_series(a)).exp() * (a / math.tau).sqrt()
+    regrouped = (-a * _expm1_minus_linear(log_ratio) - stirling_series(a)).exp() * (a / math.tau).sqrt()
     return where(a < (12 if is_double(a) else 6), (a * x.log() - x - lgamma(a + 1)).exp() * a, regrouped)
 
 
 @cache
-def _rule(count: int) -> Any:
+def _gauss_legendre(count: int) -> Any:
     """Gauss and Legendre's points and weights on [0, 1]."""
     points, weights = np.polynomial.legendre.leggauss(count)
     return np.stack([points + 1, weights]) / 2
@@ -50,7 +50,7 @@ def _rule(count: int) -> Any:
 def _tail(a: Tensor, x: Tensor) -> tuple[Tensor, Tensor]:
     """Values of u, and terms that sum to P or Q, whichever lies away from a, over the scaled density."""
     count, depth = (48, 38) if is_double(x) else (24, 18)
-    points, weights = x.new_tensor(_rule(count))
+    points, weights = x.new_tensor(_gauss_legendre(count))
     a, x = a.unsqueeze(-1), x.unsqueeze(-1)
     gap = (x - a).abs()
     # Bounds on the u at which the integrand has fallen to exp(-depth).
@@ -60,7 +60,7 @@ def _tail(a: Tensor, x: Tensor) -> tuple[Tensor, Tensor]:
     downwards = depth / (middle + middle.hypot(a.sqrt() * math.sqrt(depth / 2)))
     length = where(x < a, downwards, upwards)
     u = length * points
-    return u, length * weights * (-gap * u - x * _above_tangent(where(x < a, -u, u))).exp()
+    return u, length * weights * (-gap * u - x * _expm1_minus_linear(where(x < a, -u, u))).exp()
 
 
 def _series(a: Tensor, x: Tensor, by_a: bool = False) -> Tensor:

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 Polynomial: TypeAlias = Callable[[Any, Any], "Tensor"]
 
-# A recurrence takes one turn of a loop for each degree, and some drivers cut long loops short.
+# A recurrence takes one iteration for each degree, and some drivers cut long loops short.
 _HIGHEST_DEGREE = 8000
 
 

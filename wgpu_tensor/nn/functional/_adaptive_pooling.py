@@ -34,7 +34,7 @@ def _output_sizes(name: str, rank: int, input: Tensor, output_size: OutputSize) 
 
 
 def _bins(size: int, count: int) -> tuple[np.ndarray[Any, Any], np.ndarray[Any, Any]]:
-    """The elements of each window and their shares in its mean. Short windows repeat one at no share."""
+    """The elements of each window and their weights in its mean. Padding repeats one at weight 0."""
     edges = np.arange(count + 1, dtype=np.int64)[:, None] * size
     starts, ends = edges[:-1] // count, -(-edges[1:] // count)
     taps = starts + np.arange((ends - starts).max())
@@ -107,7 +107,7 @@ def _fractional_max_pool(
     def chosen(pooled: Tensor) -> Tensor:
         return pooled.flatten(-rank).gather(-1, places.flatten(-rank)).reshape(places.shape)
 
-    # Windows at every place are a view, where those chosen would be a copy.
+    # All windows of stride 1 form a view, whereas gathering only the chosen ones would copy.
     axes = sliding_axes(name, sizes, kernel, 1, 0, 1)
     found = pick_maxima(input, rank, lambda tensor, fill: windows(tensor, axes, fill), return_indices)
     return (chosen(found[0]), chosen(found[1])) if isinstance(found, tuple) else chosen(found)

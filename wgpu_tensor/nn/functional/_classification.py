@@ -47,7 +47,7 @@ def _class_indices(name: str, input: Tensor, target: Tensor) -> Tensor:
     return target.to(int64)
 
 
-def _minus_picked(log_p: Tensor, classes: Tensor) -> Tensor:
+def _negative_log_likelihood(log_p: Tensor, classes: Tensor) -> Tensor:
     return -log_p.gather(-1, classes.unsqueeze(-1)).squeeze(-1)
 
 
@@ -90,7 +90,9 @@ def nll_loss(
     dim = _class_dim("nll_loss", input, weight)
     target = _class_indices("nll_loss", input, target)
     reduction = chosen_reduction(reduction, size_average, reduce)
-    return _by_class_index(_minus_picked, input.movedim(dim, -1), target, weight, ignore_index, reduction)
+    return _by_class_index(
+        _negative_log_likelihood, input.movedim(dim, -1), target, weight, ignore_index, reduction
+    )
 
 
 @export("torch.nn.functional")

@@ -65,7 +65,7 @@ def embedding_bag(
     if padding_idx is not None:
         bags = bags.masked_fill(tokens == padding_idx % len(weight), count)
 
-    # One spare bag takes what belongs in none.
+    # Indices that belong to no bag go to a spare one.
     result = rows.new_zeros((count + 1, rows.shape[1]))
     if mode == "max":
         result = result.index_reduce(0, bags, rows, "amax", include_self=False)

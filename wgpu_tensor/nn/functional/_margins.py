@@ -158,7 +158,7 @@ def multilabel_margin_loss(
 
     losses = over_pairs(-1, lambda hinges: hinges)
     if is_tracked(x):
-        # Each open hinge has a slope of one, so counting them keeps the pairs off the tape.
+        # Each positive hinge term has slope 1, so a count gives the gradient without saving the pairs.
         for dim, values in ((-1, -scores), (-2, x)):
             losses = losses + over_pairs(dim, Tensor.sign) * (values - values.detach()).where(
                 values.isfinite(), 0

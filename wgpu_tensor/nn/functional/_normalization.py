@@ -37,7 +37,7 @@ def _by_running_statistics(
     bias: Tensor | None,
     eps: float,
 ) -> Tensor:
-    """Folded to one scale and one shift, which fit in the kernel of the convolution before."""
+    """Folded to one scale and one shift, which fuse into a preceding convolution."""
     mean, var = running
     if mean is None or var is None:
         raise RuntimeError(

@@ -1,4 +1,4 @@
-"""The sliding windows over padded tensors that pools and `unfold` are made of."""
+"""`unfold` and `fold`, and the sliding windows over padded tensors that they share with the pools."""
 
 from __future__ import annotations
 
@@ -71,7 +71,7 @@ def windows(input: Tensor, axes: Sequence[Axis], fill: float) -> Tensor:
     """Views (..., *sizes) as (..., *steps, *kernel), with `fill` outside the input."""
     padded = pad_with(input, [axis.margins for axis in axes], fill)
     first = input.ndim - len(axes)
-    # One view for all dims, so that the gradient has no stage at the size of some of the windows.
+    # One view for all dims, since one per dim would give the gradient a large intermediate each.
     shape = (*input.shape[:first], *(axis.steps for axis in axes), *(axis.kernel for axis in axes))
     steps = [
         *((dim, 1) for dim in range(first)),

@@ -52,7 +52,7 @@ def interpolate(
     if mode in _NEAREST:
         return _nearest(input, counts, [real(step) for step in steps], 0.5 * (mode == "nearest-exact"))
     x = floating(f"interpolate with mode {mode!r}", input)
-    # Dims that shrink go first, so that no stage is larger than both the input and the result.
+    # Dims that shrink go first, so that no intermediate is larger than both the input and the result.
     for dim in sorted(range(-rank, 0), key=lambda dim: counts[dim] > input.shape[dim]):
         length, count, step = x.shape[dim], counts[dim], steps[dim]
         if align_corners:

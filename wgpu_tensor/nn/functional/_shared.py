@@ -20,7 +20,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Tensor])
 
 
 def rounded_once(function: _Function) -> _Function:
-    """Works a function of a half-precision `input` out in float32."""
+    """Computes a function of a half-precision `input` in float32, and rounds only the result."""
 
     @functools.wraps(function)
     def call(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:

@@ -77,7 +77,7 @@ def _taps(
     """Along one dim, the elements that each point reads, and their weights."""
     x = (coordinate + 1) / 2 * (length - 1) if aligned else ((coordinate + 1) * length - 1) / 2
     if mode != "bicubic":
-        x = _folded_in(x, length, padding, aligned)
+        x = _padded_coordinate(x, length, padding, aligned)
     base = x.detach().round() if mode == "nearest" else x.detach().floor()
     t = x - base
     if mode == "nearest":
@@ -92,7 +92,8 @@ def _taps(
             cubic_far(2 - t, -0.75),
         )
         taps = [
-            (_folded_in(base + at, length, padding, aligned), weight) for at, weight in enumerate(weights, -1)
+            (_padded_coordinate(base + at, length, padding, aligned), weight)
+            for at, weight in enumerate(weights, -1)
         ]
     inside = [(index >= 0) & (index < length) for index, _ in taps]
     return [
@@ -101,7 +102,7 @@ def _taps(
     ]
 
 
-def _folded_in(x: Tensor, length: int, padding: str, aligned: bool) -> Tensor:
+def _padded_coordinate(x: Tensor, length: int, padding: str, aligned: bool) -> Tensor:
     if padding == "reflection" and length > 1:
         edge, span = (0.0, length - 1) if aligned else (-0.5, length)
         phase = (x - edge).remainder(2 * span)
