@@ -10,7 +10,7 @@ from ..._api.export import export
 from ..._core import apply
 from ..._graph import dtypes
 from ..._graph.primitives import Pointwise
-from ..base.promotion import promoted, unsupported
+from ..base.promotion import invalid_dtype, promoted, unsupported
 from .arithmetic import flat, neg
 from .composites import ldexp
 from .declare import pointwise
@@ -40,13 +40,13 @@ _MANTISSA = pointwise(
 def frexp(input: Tensor) -> MantissaAndExponent:
     """Elementwise: m and e such that input = m * 2 ** e, with |m| in [0.5, 1) unless input is zero."""
     if not input.dtype.is_floating_point:
-        raise unsupported("frexp", input.dtype)
+        raise invalid_dtype("frexp", input.dtype)
     return MantissaAndExponent(apply(_MANTISSA, input), apply(_EXPONENT, input))
 
 
 def _next_bfloat16(start: Any, goal: Any) -> Any:
     near = np.asarray(np.nextafter(start, goal))
-    # A bfloat16 is the high half of a float32. A step outwards sets the lowest bit, and is rounded on up.
+    # A bfloat16 is the high half of a float32. A step away from zero sets the lowest bit: round that up.
     bits = near.view(np.uint32)
     outwards = np.where((bits & 0xFFFF) == 1, bits + np.uint32(0xFFFF), bits)
     return np.asarray(outwards & np.uint32(0xFFFF0000)).view(np.float32)

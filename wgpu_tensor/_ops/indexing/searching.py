@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING, Literal
 from ..._api.export import export
 from ..._core import cast
 from ..._graph import dtypes
-from ..base.promotion import Operand, all_tensors, unsupported
+from ..base.promotion import Operand, all_tensors, invalid_dtype, unsupported
 from .sorting import sort
 
 if TYPE_CHECKING:
     from ..._tensor import Tensor
+
+_FEWEST_WORTH_SORTING = 32  # with fewer test elements, `isin` compares with each instead
 
 
 def count_below(rows: Tensor, values: Tensor, or_equal: bool) -> Tensor:
@@ -67,9 +69,6 @@ def bucketize(input: Operand, boundaries: Tensor, *, out_int32: bool = False, ri
     return searchsorted(boundaries, input, out_int32=out_int32, right=right)
 
 
-_FEW = 32  # below this, comparing with each is cheaper than sorting them
-
-
 @export(out=True)
 def isin(
     elements: Operand, test_elements: Operand, *, assume_unique: bool = False, invert: bool = False
@@ -77,9 +76,9 @@ def isin(
     """Elementwise: whether a value is among `test_elements`."""
     of, (values, choices) = all_tensors(elements, test_elements)
     if of.is_complex or of is dtypes.bool_:
-        raise unsupported("isin", of)
+        raise invalid_dtype("isin", of)
     flat, choices = values.detach().reshape(values.numel()), choices.detach().reshape(choices.numel())
-    if len(choices) < _FEW:
+    if len(choices) < _FEWEST_WORTH_SORTING:
         found = (flat.unsqueeze(1) == choices).any(1)
     else:
         choices = sort(choices).values

@@ -10,7 +10,7 @@ from ..._api.keywords import Options
 from ..._graph import dtypes
 from ..base.arguments import Dims, integers, new_shape, wrap_dims
 from ..base.creation import arange, resolved
-from ..base.promotion import all_tensors, in_full_precision, unsupported
+from ..base.promotion import all_tensors, in_full_precision, invalid_dtype
 from .fourier import from_half_spectrum, to_spectrum
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ _FORWARD, _INVERSE = -1, 1  # the sign of the exponent
 
 def _signal(input: Tensor) -> Tensor:
     if dtypes.is_half(in_full_precision(input).dtype):
-        raise unsupported("the Fourier transform", input.dtype)
+        raise invalid_dtype("the Fourier transform", input.dtype)
     return all_tensors(input, to_float=True)[1][0]
 
 
@@ -90,7 +90,7 @@ def _to_real(input: Tensor, s: _Sizes, dim: Dims, norm: _Norm, sign: int) -> Ten
     return from_half_spectrum(half, last, length, sign, _scale(norm, length, sign))
 
 
-def _one(n: int | None) -> _Sizes:
+def _as_sizes(n: int | None) -> _Sizes:
     if n is not None and n < 1:
         raise RuntimeError(f"Invalid number of data points ({n}) for a Fourier transform")
     return None if n is None else (n,)
@@ -99,37 +99,37 @@ def _one(n: int | None) -> _Sizes:
 @export("torch.fft", out=True)
 def fft(input: Tensor, n: int | None = None, dim: int = -1, norm: _Norm = None) -> Tensor:
     """out[k] = sum(input[j] * exp(-2 pi i j k / n)), along a dim."""
-    return _of_complex(input, _one(n), dim, norm, _FORWARD)
+    return _of_complex(input, _as_sizes(n), dim, norm, _FORWARD)
 
 
 @export("torch.fft", out=True)
 def ifft(input: Tensor, n: int | None = None, dim: int = -1, norm: _Norm = None) -> Tensor:
     """The inverse of `fft`."""
-    return _of_complex(input, _one(n), dim, norm, _INVERSE)
+    return _of_complex(input, _as_sizes(n), dim, norm, _INVERSE)
 
 
 @export("torch.fft", out=True)
 def rfft(input: Tensor, n: int | None = None, dim: int = -1, norm: _Norm = None) -> Tensor:
     """`fft` of a real signal, without the negative frequencies, which mirror the others."""
-    return _of_real(input, _one(n), dim, norm, _FORWARD)
+    return _of_real(input, _as_sizes(n), dim, norm, _FORWARD)
 
 
 @export("torch.fft", out=True)
 def irfft(input: Tensor, n: int | None = None, dim: int = -1, norm: _Norm = None) -> Tensor:
     """The inverse of `rfft`. Give `n` to get an odd length back."""
-    return _to_real(input, _one(n), dim, norm, _INVERSE)
+    return _to_real(input, _as_sizes(n), dim, norm, _INVERSE)
 
 
 @export("torch.fft", out=True)
 def hfft(input: Tensor, n: int | None = None, dim: int = -1, norm: _Norm = None) -> Tensor:
     """The real `fft` of a signal that is its own conjugate mirror, given its first half."""
-    return _to_real(input, _one(n), dim, norm, _FORWARD)
+    return _to_real(input, _as_sizes(n), dim, norm, _FORWARD)
 
 
 @export("torch.fft", out=True)
 def ihfft(input: Tensor, n: int | None = None, dim: int = -1, norm: _Norm = None) -> Tensor:
     """The inverse of `hfft`."""
-    return _of_real(input, _one(n), dim, norm, _INVERSE)
+    return _of_real(input, _as_sizes(n), dim, norm, _INVERSE)
 
 
 @export("torch.fft", out=True)
@@ -207,7 +207,7 @@ def ihfftn(input: Tensor, s: _Sizes = None, dim: Dims = None, norm: _Norm = None
 def _frequencies(count: int, n: int, d: float, negative_from: int, options: Options) -> Tensor:
     of, executor = resolved(options, dtypes.float32)
     if not dtypes.is_differentiable(of):
-        raise unsupported("a frequency", of)
+        raise invalid_dtype("a frequency", of)
     bins = arange(new_shape([count])[0], dtype=dtypes.int32, device=executor.device)
     signed = bins.where(bins < negative_from, bins - n).to(dtypes.accumulator(of))
     return (signed / (n * d)).to(of).requires_grad_(options.get("requires_grad", False))
