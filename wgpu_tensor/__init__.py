@@ -13,8 +13,8 @@ from ._core.autograd.tape import detach
 from ._executors.registry import get_default_device, set_default_device
 from ._graph.device import device
 from ._graph.dtypes import (
-    bfloat16, can_cast, complex64, complex128, dtype, finfo, float16, float32, float64, iinfo, int8, int16,
-    int32, int64, promote_types, uint8,
+    bfloat16, can_cast, complex64, complex128, dtype, finfo, float8_e4m3fn, float8_e5m2, float16, float32,
+    float64, iinfo, int8, int16, int32, int64, promote_types, uint8, uint16, uint32, uint64,
 )  # fmt: skip
 from ._graph.dtypes import bool_ as bool
 from ._graph.layout import Size, contiguous_format, layout, memory_format, preserve_format
@@ -33,6 +33,7 @@ from ._tensor import einops as _einops
 from ._tensor.attributes import rebuild_tensor_v1 as _rebuild_tensor_v1
 from ._tensor.interchange import from_dlpack
 from ._tensor.printing import set_printoptions
+from ._tensor.storages import TypedStorage, UntypedStorage, is_storage
 from .amp import GradScaler, autocast, get_autocast_dtype, is_autocast_enabled
 from .autograd.anomaly_mode import is_anomaly_check_nan_enabled, is_anomaly_enabled, set_anomaly_enabled
 
@@ -40,8 +41,8 @@ from .autograd.anomaly_mode import is_anomaly_check_nan_enabled, is_anomaly_enab
 # fmt: off
 from ._ops.base.conversion import clone, fill, fill_, zero_
 from ._ops.base.creation import (
-    arange, as_tensor, asarray, empty, empty_like, eye, from_numpy, frombuffer, full, full_like, linspace,
-    logspace, ones, ones_like, scalar_tensor, tensor, zeros, zeros_like,
+    arange, empty, empty_like, eye, full, full_like, linspace, logspace, ones, ones_like, scalar_tensor,
+    tensor, zeros, zeros_like,
 )
 from ._ops.base.inspection import (
     get_device, is_complex, is_conj, is_floating_point, is_inference, is_neg, is_nonzero, is_same_size,
@@ -52,10 +53,11 @@ from ._ops.base.settings import (
     get_default_dtype, get_float32_matmul_precision, get_num_threads, set_default_dtype,
     set_float32_matmul_precision, set_flush_denormal, set_num_threads,
 )
+from ._ops.base.sharing import as_tensor, asarray, from_numpy, frombuffer
 from ._ops.elementwise.arithmetic import (
-    abs, add, addcdiv, addcmul, angle, ceil, complex_ as complex, conj, copysign, div, floor, floor_divide,
-    fmod, frac, imag, lerp, mul, neg, polar, pow, real, reciprocal, remainder, round, rsub, sgn, sign, square,
-    sub, true_divide, trunc,
+    abs, add, addcdiv, addcmul, angle, ceil, complex_ as complex, conj, conj_physical, copysign, div, floor,
+    floor_divide, fmod, frac, imag, lerp, mul, neg, polar, pow, real, reciprocal, remainder, round, rsub, sgn,
+    sign, square, sub, true_divide, trunc,
 )
 from ._ops.elementwise.comparison import (
     allclose, bitwise_and, bitwise_left_shift, bitwise_not, bitwise_or, bitwise_right_shift, bitwise_xor,
@@ -153,13 +155,13 @@ from .nn.functional._vectors import bilinear, cosine_similarity, pairwise_distan
 __all__ = [
     "BFloat16Tensor", "BoolTensor", "ByteTensor", "CharTensor", "DoubleTensor", "FloatTensor", "Generator",
     "GradScaler", "HalfTensor", "IntTensor", "LongTensor", "OutOfMemoryError", "ShortTensor", "Size",
-    "Tensor", "abs", "abs_", "absolute", "accelerator", "acos", "acos_", "acosh", "acosh_",
-    "adaptive_avg_pool1d", "add", "addbmm", "addcdiv", "addcmul", "addmm", "addmv", "addr", "adjoint", "all",
-    "allclose", "amax", "amin", "aminmax", "amp", "angle", "any", "arange", "arccos", "arccos_", "arccosh",
-    "arccosh_", "arcsin", "arcsin_", "arcsinh", "arcsinh_", "arctan", "arctan2", "arctan_", "arctanh",
-    "arctanh_", "are_deterministic_algorithms_enabled", "argmax", "argmin", "argsort", "argwhere",
-    "as_strided", "as_strided_", "as_strided_scatter", "as_tensor", "asarray", "asin", "asin_", "asinh",
-    "asinh_", "atan", "atan2", "atan_", "atanh", "atanh_", "atleast_1d", "atleast_2d", "atleast_3d",
+    "Tensor", "TypedStorage", "UntypedStorage", "abs", "abs_", "absolute", "accelerator", "acos", "acos_",
+    "acosh", "acosh_", "adaptive_avg_pool1d", "add", "addbmm", "addcdiv", "addcmul", "addmm", "addmv", "addr",
+    "adjoint", "all", "allclose", "amax", "amin", "aminmax", "amp", "angle", "any", "arange", "arccos",
+    "arccos_", "arccosh", "arccosh_", "arcsin", "arcsin_", "arcsinh", "arcsinh_", "arctan", "arctan2",
+    "arctan_", "arctanh", "arctanh_", "are_deterministic_algorithms_enabled", "argmax", "argmin", "argsort",
+    "argwhere", "as_strided", "as_strided_", "as_strided_scatter", "as_tensor", "asarray", "asin", "asin_",
+    "asinh", "asinh_", "atan", "atan2", "atan_", "atanh", "atanh_", "atleast_1d", "atleast_2d", "atleast_3d",
     "autocast", "autograd", "avg_pool1d", "backends", "baddbmm", "bartlett_window", "batch_norm", "bernoulli",
     "bfloat16", "bilinear", "bincount", "binomial", "bitwise_and", "bitwise_left_shift", "bitwise_not",
     "bitwise_or", "bitwise_right_shift", "bitwise_xor", "blackman_window", "block_diag", "bmm", "bool",
@@ -177,10 +179,10 @@ __all__ = [
     "double", "dropout", "dsplit", "dstack", "dtype", "e", "einsum", "embedding", "empty", "empty_like",
     "empty_strided", "enable_grad", "eq", "equal", "erf", "erf_", "erfc", "erfc_", "erfinv", "exp", "exp2",
     "exp2_", "exp_", "expm1", "expm1_", "eye", "fft", "fill", "fill_", "finfo", "fix", "fix_", "flatten",
-    "flip", "fliplr", "flipud", "float", "float16", "float32", "float64", "float_power", "floor", "floor_",
-    "floor_divide", "fmax", "fmin", "fmod", "frac", "frac_", "frexp", "from_dlpack", "from_numpy",
-    "frombuffer", "full", "full_like", "func", "gather", "gcd", "gcd_", "ge", "geqrf", "ger",
-    "get_autocast_dtype", "get_default_device", "get_default_dtype", "get_device",
+    "flip", "fliplr", "flipud", "float", "float16", "float32", "float64", "float8_e4m3fn", "float8_e5m2",
+    "float_power", "floor", "floor_", "floor_divide", "fmax", "fmin", "fmod", "frac", "frac_", "frexp",
+    "from_dlpack", "from_numpy", "frombuffer", "full", "full_like", "func", "gather", "gcd", "gcd_", "ge",
+    "geqrf", "ger", "get_autocast_dtype", "get_default_device", "get_default_dtype", "get_device",
     "get_float32_matmul_precision", "get_num_threads", "get_rng_state", "gradient", "greater",
     "greater_equal", "grid_sampler", "grid_sampler_2d", "grid_sampler_3d", "group_norm", "gt", "half",
     "hamming_window", "hann_window", "hardshrink", "heaviside", "histc", "histogram", "histogramdd", "hsplit",
@@ -189,21 +191,21 @@ __all__ = [
     "initial_seed", "inner", "int", "int16", "int32", "int64", "int8", "inverse",
     "is_anomaly_check_nan_enabled", "is_anomaly_enabled", "is_autocast_enabled", "is_complex", "is_conj",
     "is_floating_point", "is_grad_enabled", "is_inference", "is_neg", "is_nonzero", "is_same_size",
-    "is_signed", "is_tensor", "isclose", "isfinite", "isin", "isinf", "isnan", "isneginf", "isposinf",
-    "isreal", "istft", "jit", "kaiser_window", "kron", "kthvalue", "layer_norm", "layout", "lcm", "lcm_",
-    "ldexp", "ldexp_", "le", "lerp", "less", "less_equal", "lgamma", "linalg", "linspace", "load", "log",
-    "log10", "log10_", "log1p", "log1p_", "log2", "log2_", "log_", "log_softmax", "logaddexp", "logaddexp2",
-    "logcumsumexp", "logdet", "logical_and", "logical_not", "logical_or", "logical_xor", "logit", "logit_",
-    "logspace", "logsumexp", "long", "lt", "lu", "lu_solve", "lu_unpack", "manual_seed", "masked_fill",
-    "masked_scatter", "masked_select", "matmul", "matrix_exp", "matrix_power", "max", "max_pool1d",
-    "max_pool1d_with_indices", "max_pool2d", "max_pool3d", "maximum", "mean", "median", "memory_format",
-    "meshgrid", "min", "minimum", "mm", "mode", "moveaxis", "movedim", "mps", "msort", "mul", "multinomial",
-    "multiply", "multiprocessing", "mv", "mvlgamma", "nan", "nan_to_num", "nan_to_num_", "nanmean",
-    "nanmedian", "nanquantile", "nansum", "narrow", "native_batch_norm", "native_group_norm",
+    "is_signed", "is_storage", "is_tensor", "isclose", "isfinite", "isin", "isinf", "isnan", "isneginf",
+    "isposinf", "isreal", "istft", "jit", "kaiser_window", "kron", "kthvalue", "layer_norm", "layout", "lcm",
+    "lcm_", "ldexp", "ldexp_", "le", "lerp", "less", "less_equal", "lgamma", "linalg", "linspace", "load",
+    "log", "log10", "log10_", "log1p", "log1p_", "log2", "log2_", "log_", "log_softmax", "logaddexp",
+    "logaddexp2", "logcumsumexp", "logdet", "logical_and", "logical_not", "logical_or", "logical_xor",
+    "logit", "logit_", "logspace", "logsumexp", "long", "lt", "lu", "lu_solve", "lu_unpack", "manual_seed",
+    "masked_fill", "masked_scatter", "masked_select", "matmul", "matrix_exp", "matrix_power", "max",
+    "max_pool1d", "max_pool1d_with_indices", "max_pool2d", "max_pool3d", "maximum", "mean", "median",
+    "memory_format", "meshgrid", "min", "minimum", "mm", "mode", "moveaxis", "movedim", "mps", "msort", "mul",
+    "multinomial", "multiply", "multiprocessing", "mv", "mvlgamma", "nan", "nan_to_num", "nan_to_num_",
+    "nanmean", "nanmedian", "nanquantile", "nansum", "narrow", "native_batch_norm", "native_group_norm",
     "native_layer_norm", "ne", "neg", "neg_", "negative", "negative_", "newaxis", "nextafter", "nn",
     "no_grad", "nonzero", "nonzero_static", "norm", "normal", "not_equal", "numel", "ones", "ones_like",
-    "optim", "orgqr", "ormqr", "outer", "pairwise_distance", "pca_lowrank", "pdist", "permute", "pi",
-    "pinverse", "pixel_shuffle", "pixel_unshuffle", "poisson", "polar", "polygamma", "positive", "pow",
+    "optim", "orgqr", "ormqr", "outer", "overrides", "pairwise_distance", "pca_lowrank", "pdist", "permute",
+    "pi", "pinverse", "pixel_shuffle", "pixel_unshuffle", "poisson", "polar", "polygamma", "positive", "pow",
     "prelu", "preserve_format", "prod", "profiler", "promote_types", "put", "qr", "quantile", "quantized",
     "rad2deg", "rad2deg_", "rand", "rand_like", "randint", "randint_like", "randn", "randn_like", "random",
     "randperm", "ravel", "real", "reciprocal", "reciprocal_", "relu", "relu_", "remainder", "renorm",
@@ -219,9 +221,9 @@ __all__ = [
     "svd_lowrank", "swapaxes", "swapdims", "t", "take", "take_along_dim", "tan", "tan_", "tanh", "tanh_",
     "tensor", "tensor_split", "tensordot", "testing", "threshold", "threshold_", "tile", "topk", "trace",
     "transpose", "trapezoid", "trapz", "triangular_solve", "tril", "tril_indices", "triu", "triu_indices",
-    "true_divide", "trunc", "trunc_", "uint8", "unbind", "unflatten", "unique", "unique_consecutive",
-    "unravel_index", "unsafe_chunk", "unsafe_split", "unsafe_split_with_sizes", "unsqueeze",
-    "use_deterministic_algorithms", "utils", "vander", "var", "var_mean", "vdot", "version",
+    "true_divide", "trunc", "trunc_", "uint16", "uint32", "uint64", "uint8", "unbind", "unflatten", "unique",
+    "unique_consecutive", "unravel_index", "unsafe_chunk", "unsafe_split", "unsafe_split_with_sizes",
+    "unsqueeze", "use_deterministic_algorithms", "utils", "vander", "var", "var_mean", "vdot", "version",
     "view_as_complex", "view_as_real", "vmap", "vsplit", "vstack", "webgpu", "where", "xlogy", "xlogy_",
     "zero_", "zeros", "zeros_like",
 ]
@@ -230,7 +232,8 @@ __all__ = [
 if TYPE_CHECKING:  # `_api/namespaces.py` imports these on first use
     from . import (
         accelerator, backends, compiler, distributions, fft, func, jit, linalg, mps, multiprocessing,
-        profiler, quantized, random, return_types, serialization, signal, special, testing, utils, version,
+        overrides, profiler, quantized, random, return_types, serialization, signal, special, testing, utils,
+        version,
     )  # fmt: skip
     from . import onnx as onnx  # not in `__all__`, where it would hide the package of that name
     from .compiler import compile
@@ -265,7 +268,6 @@ less = lt
 less_equal = le
 not_equal = ne
 ger = outer
-conj_physical = conj
 trapz = trapezoid
 resolve_neg = resolve_conj
 unsafe_chunk = chunk

@@ -7,7 +7,8 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from .._core import is_tensor, widened
-from .._core.mode import MODE, changed_mode
+from .._core.mode import MODE, autocast_dtype, changed_mode
+from . import overrides
 from .keywords import spell_out_options, with_keywords
 
 _Declared = TypeVar("_Declared", bound=Callable[..., Any])
@@ -37,6 +38,8 @@ def export(
         home = namespaces[0] if namespaces else "torch"
         stamp(public, PACKAGE + home.removeprefix("torch"), name or declared.__name__)
         PUBLIC_FORMS[declared] = public
+        if not isinstance(public, type):
+            overrides.make_overridable(public)
         return declared
 
     return declare
@@ -58,13 +61,14 @@ def defining_module(cls: type) -> str:
 
 def _outside_autocast(function: Callable[..., Any]) -> Callable[..., Any]:
     def wide(argument: Any) -> Any:
-        return widened(argument) if is_tensor(argument) else argument
+        return widened(argument) if is_tensor(argument) and autocast_dtype(argument) else argument
 
     @functools.wraps(function)
     def guarded(*args: Any, **kwargs: Any) -> Any:
         if MODE.get().autocast is None:
             return function(*args, **kwargs)
+        args, kwargs = tuple(map(wide, args)), {name: wide(each) for name, each in kwargs.items()}
         with changed_mode(autocast=None):
-            return function(*map(wide, args), **{name: wide(each) for name, each in kwargs.items()})
+            return function(*args, **kwargs)
 
     return guarded

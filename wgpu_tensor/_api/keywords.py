@@ -13,6 +13,7 @@ from .._core.mode import MODE
 from .._executors.registry import DeviceLike
 from .._graph import layout as layouts
 from .._graph.dtypes import can_cast, dtype
+from . import overrides
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _NUMPY_NAMES = {"axis": "dim", "keepdims": "keepdim"}
@@ -68,7 +69,12 @@ def with_keywords(function: Callable[..., Any], takes_out: bool) -> Callable[...
     @functools.wraps(function)
     def public(*args: Any, **kwargs: Any) -> Any:
         if not kwargs or _KEYWORDS.isdisjoint(kwargs):
-            return function(*args, **kwargs)
+            try:
+                return function(*args, **kwargs)
+            except (TypeError, AttributeError):  # as for a class that overrides, but is no subclass
+                if not (overrides.overriding((*args, *kwargs.values())) and overrides.activate()):
+                    raise
+            return public(*args, **kwargs)
         out = kwargs.pop("out", None) if takes_out else None
         for numpy_name, own in _NUMPY_NAMES.items():
             if numpy_name in kwargs and own not in kwargs:

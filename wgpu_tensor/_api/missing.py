@@ -13,7 +13,7 @@ _REASONS = {
         to_sparse to_sparse_bsc to_sparse_bsr to_sparse_coo to_sparse_csc to_sparse_csr
     """,
     "This dtype is not implemented.": """
-        chalf complex32 float8_e4m3fn float8_e5m2 qint8 qint32 quint8 uint16 uint32 uint64
+        chalf complex32 qint8 qint32 quint8
     """,
     "PyTorch's quantization is not implemented. wgpu_tensor.quantized packs a model's weights.": """
         ao dequantize int_repr q_per_channel_axis q_per_channel_scales q_per_channel_zero_points q_scale
@@ -31,8 +31,8 @@ ABSENT_FROM_TENSOR = """
     is_shared is_vulkan lstsq map2_ map_ module_load mtia name narrow_copy output_nr prelu q_per_channel_axis
     q_per_channel_scales q_per_channel_zero_points q_scale q_zero_point qscheme reinforce resize
     resize_as resize_as_sparse_ row_indices share_memory_ slice_inverse smm solve sparse_dim sparse_mask
-    sparse_resize_ sparse_resize_and_clear_ sspaddmm storage storage_type symeig to_mkldnn to_padded_tensor
-    to_sparse to_sparse_bsc to_sparse_bsr to_sparse_coo to_sparse_csc to_sparse_csr untyped_storage values
+    sparse_resize_ sparse_resize_and_clear_ sspaddmm storage_type symeig to_mkldnn to_padded_tensor
+    to_sparse to_sparse_bsc to_sparse_bsr to_sparse_coo to_sparse_csc to_sparse_csr values
     volatile xpu
 """.split()  # noqa: SIM905
 

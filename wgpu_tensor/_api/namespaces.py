@@ -2,27 +2,30 @@
 
 from __future__ import annotations
 
-import functools
 import importlib
 import sys
 from collections.abc import Iterable
 from types import FunctionType
 from typing import Any
 
-from . import missing
+from . import missing, overrides
 from .export import PACKAGE, PUBLIC_FORMS, stamp
 from .keywords import spell_out_options, with_keywords
 
 # The package's names that most programs do without, and the module that each one is or comes from.
 _NAMESPACES_ON_USE = """
-    accelerator backends compiler distributions fft func jit linalg mps multiprocessing onnx profiler
-    quantized random return_types serialization signal special testing utils version
+    accelerator backends compiler distributions fft func jit linalg mps multiprocessing onnx overrides
+    profiler quantized random return_types serialization signal special testing utils version
 """.split()  # noqa: SIM905
 IMPORTED_ON_USE = {name: name for name in _NAMESPACES_ON_USE} | {
     "compile": "compiler",
     "load": "serialization",
     "save": "serialization",
 }
+
+
+_NEVER_OVERRIDDEN = {"as_subclass", "__deepcopy__", "__hash__", "__iter__", "__reduce_ex__"}
+_GOING_BY = {f"__{name}__": name for name in ("add", "sub", "mul", "matmul")} | {"__truediv__": "div"}
 
 
 def is_public(path: str) -> bool:
@@ -84,17 +87,13 @@ def publish_methods(tensor_class: type) -> None:
         for name, function in list(vars(owner).items()):
             if type(function) is FunctionType:
                 if function not in made:
-                    method = made[function] = with_keywords(_copy_of(function), takes_out=False)
+                    method = made[function] = with_keywords(overrides.copy_of(function), takes_out=False)
+                    vars(method).setdefault("__wrapped__", function)
                     spell_out_options(method)
                     stamp(method, PACKAGE, f"{tensor_class.__name__}.{name}")
                 setattr(owner, name, made[function])
+    for method in made.values():
+        name = method.__name__
+        if name not in _NEVER_OVERRIDDEN and (name.startswith("__") or not name.startswith("_")):
+            overrides.make_overridable(method, getattr(tensor_class, _GOING_BY.get(name, name)))
     missing.explain_on(tensor_class)
-
-
-def _copy_of(function: FunctionType) -> FunctionType:
-    """The same code under another name, with none of a wrapper's cost."""
-    copy = FunctionType(
-        function.__code__, function.__globals__, None, function.__defaults__, function.__closure__
-    )
-    copy.__kwdefaults__ = function.__kwdefaults__
-    return functools.update_wrapper(copy, function)  # type: ignore[return-value]

@@ -11,6 +11,7 @@ from .._api.export import defining_module
 from .._core.autograd.tape import history
 from .._core.mode import MODE
 from .._executors import registry
+from .._graph import dtypes
 from .._graph.device import ENTERED
 from .._ops.indexing.determinism import are_deterministic_algorithms_enabled
 from .._support import pytree
@@ -20,12 +21,14 @@ from .mentions import Origin, origin_of
 from .outlines import tensor_metadata
 from .reasons import NotReplayable
 
+_AUTOGRAD_ATTRIBUTES = {"_after_accumulate", "_base_seen", "_detached_edges", "_frozen_edge", "_grad"}
+
 
 def settings() -> Hashable:
     """The library's own state that decides what an op does."""
     mode = MODE.get()
     devices = registry.executor_for(None), registry._current, ENTERED.get()
-    return mode.grad_enabled, mode.autocast, devices, are_deterministic_algorithms_enabled()
+    return mode.grad_enabled, mode.autocast, devices, dtypes.default(), are_deterministic_algorithms_enabled()
 
 
 def _autograd_flags(tensor: Tensor) -> tuple[Any, ...]:
@@ -123,7 +126,7 @@ class Call:
 
 def _has_attributes(tensor: Tensor) -> bool:
     is_users = origin_of(defining_module(type(tensor))) is Origin.USER
-    return is_users or not vars(tensor).keys() <= {"_grad", "_base_seen", "_after_accumulate", "_frozen_edge"}
+    return is_users or not vars(tensor).keys() <= _AUTOGRAD_ATTRIBUTES
 
 
 def _contents(container: Any) -> list[Any]:

@@ -194,6 +194,8 @@ class Recording:
             cells[place].point_at(
                 self._constants[number].fresh() if kind == _CONSTANT else nodes[kind][number]
             )
+            if cells[place].copies is not None:
+                cells[place].expire_copies()
         for tensor, gradient in zip(graded, self._gradients, strict=True):
             if not gradient.is_untouched:
                 tensor._grad = gradient.after and gradient.after.over(cells, executor)

@@ -107,6 +107,8 @@ class Results:
             for each, edge in zip(new.values(), edges, strict=True)
         ]
         for each in new.values():
+            if each._cell.frozen:
+                raise NotReplayable("returns a read-only copy, such as the `real` of a complex tensor")
             has_more = vars(each).keys() - {"_base_seen"}
             if type(each) is not Tensor or has_more or each._executor is not trace.executor or each._level:
                 raise NotReplayable("returns a tensor with attributes of its own, or from another device")

@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from .._api import overrides
 from .._core.varying import DOORS, Varying, VaryingNumbers
 from .._graph.node import Supplied
 from .._support import pytree
@@ -114,7 +115,7 @@ class Watch:
         if origin is Origin.LIBRARY and id(code) not in mentions.codes:
             mentions.add_library(code, namespace)
         if self._numbers and caller != _LIBRARY:
-            if code.co_qualname.startswith(_WRAPPER_NAMES):
+            if code.co_qualname.startswith(_WRAPPER_NAMES) or code.co_filename == overrides.__file__:
                 return _WRAPPER
             if code not in DOORS and namespace["__name__"] != Varying.__module__:
                 _pin_all_in(list(frame.f_locals.values()))

@@ -31,6 +31,7 @@ def install() -> None:
     sys.meta_path.insert(0, _Aliases())
     if _SEARCH_PATH not in sys.path:
         sys.path.insert(1, _SEARCH_PATH)
+    package.device._gpu_type = "cuda"
     package.__version__ = _Version(_PYTORCH_VERSION)
     for name in _COMPILER_PACKAGES:
         setattr(package, name, package.compiler)

@@ -12,7 +12,7 @@ from .._graph.layout import Layout, Shape
 from .._graph.node import Cell, Node, Scalar, Source
 from .._graph.primitives import EMPTY, Primitive
 from .._runtime.call_sites import current_site
-from .limits import check_storage, no_double_precision
+from .limits import check_storage, lacks_dtype
 from .mode import MODE
 from .state import wrap
 from .trace import record_traced, run_eagerly
@@ -34,7 +34,7 @@ def make_tensor(
     if primitive.has_checks and executor.is_lazy:
         sources += (current_site(primitive.label),)
     if of not in executor.dtypes:
-        raise no_double_precision(of)
+        raise lacks_dtype(of)
     cell = Cell()
     node = Node(primitive, sources, attrs, of, shape, layout.numel)
     if trace is None:

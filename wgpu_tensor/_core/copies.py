@@ -46,8 +46,12 @@ def copied(tensor: Tensor, row_major: bool = False) -> Tensor:
 
 
 def cast(tensor: Tensor, of: dtype) -> Tensor:
-    """`tensor` in a dtype; itself, if it has that one."""
-    return tensor if tensor.dtype is of else apply(COPY, tensor, attrs=_conversion(of))
+    """`tensor` in a dtype; itself, if it has that one. It leaves a GPU that lacks the dtype."""
+    if tensor.dtype is of:
+        return tensor
+    if of not in tensor._executor.dtypes:
+        return tensor._moved_to(tensor._executor, of)
+    return apply(COPY, tensor, attrs=_conversion(of))
 
 
 def widened(tensor: Tensor) -> Tensor:

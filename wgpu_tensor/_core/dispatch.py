@@ -12,6 +12,7 @@ from .._graph.primitives import EMPTY, Primitive, Signature, View
 from .allocation import allocate, make_tensor
 from .limits import all_fit, too_large_to_bind
 from .mode import MODE, changed_mode
+from .placement import on_one_device
 from .state import TensorState, is_tensor, live, wrap
 
 if TYPE_CHECKING:
@@ -49,7 +50,10 @@ def apply(primitive: Primitive, *operands: Any, attrs: Any = None) -> Tensor:
             continue
         if first is None:
             first = operand
-        if operand._level is not None or operand._executor is not first._executor:
+        if operand._level is not None or (
+            operand._executor is not first._executor
+            and not (operand._executor.is_host and first._executor.is_host)
+        ):
             return apply(primitive, *_reconciled(operands), attrs=attrs)
         last = operand
         given.append(operand._layout)
@@ -91,22 +95,6 @@ def _reconciled(operands: tuple[Any, ...]) -> tuple[Any, ...]:
             "A tensor from inside a function transform was used outside it, or on another thread."
         )
     return on_one_device(operands)
-
-
-def on_one_device(operands: tuple[Any, ...]) -> tuple[Any, ...]:
-    """Uploads the CPU tensors that stand beside GPU ones."""
-    executors = {each._executor for each in operands if isinstance(each, TensorState)}
-    if len(executors) < 2:
-        return operands
-    target, *others = (each for each in executors if not each.is_host)
-    if others:
-        raise RuntimeError(
-            f"Expected all tensors on the same device, but found {target.device} and {others[0].device}."
-        )
-    return tuple(
-        each.to(target.device) if getattr(each, "_executor", target) is not target else each
-        for each in operands
-    )
 
 
 def _apply_in_chunks(

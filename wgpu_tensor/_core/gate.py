@@ -40,10 +40,12 @@ class GatedStep(Transaction):
         super().__init__()
         self._gates: dict[GpuExecutor, _Gate] = {}
         self._chosen: Tensor | None = None
-        self.cells.update([each._cell for each in tensors])
+        self.cells.update([each._cell for each in tensors if isinstance(each._executor, GpuExecutor)])
 
     def includes(self, cell: Cell, write: Node) -> bool:
-        if cell.node.primitive is FILL and write.primitive is COPY:  # state that this step has just made
+        if (
+            cell.node.primitive is FILL and cell.node.sources and write.primitive is COPY
+        ):  # state that this step has just made
             self.cells.add(cell)
         return cell in self.cells
 

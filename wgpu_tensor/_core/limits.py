@@ -19,7 +19,7 @@ _MOST_FUSED_TERMS = 1 << 25
 _MOST_STORED_TERMS = 1 << 22  # where every step is stored
 
 
-def no_double_precision(of: dtype) -> TypeError:
+def lacks_dtype(of: dtype) -> TypeError:
     return TypeError(f"WebGPU has no {of}. Use torch.float32, or move the tensor with .cpu() first.")
 
 
@@ -46,7 +46,7 @@ def too_large_to_bind(primitive: Primitive, executor: Executor) -> RuntimeError:
 
 def check_storage(count: int, of: dtype, executor: Executor) -> None:
     if of not in executor.dtypes:
-        raise no_double_precision(of)
+        raise lacks_dtype(of)
     if count * of.itemsize > executor.buffer_bytes:
         raise OutOfMemoryError(
             f"A tensor of {count * of.itemsize:,} bytes is larger than the buffer limit of "

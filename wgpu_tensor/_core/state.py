@@ -45,6 +45,7 @@ class TensorState:
     _inner: Tensor  # under a transform: the tensor one level down
     _tangent: Tensor | None = None
     _base_seen: object = None  # the base's history or tangent, when this view's own was derived from it
+    _detached_edges: tuple[Edge, ...] = ()  # histories that it shed with no write, which its views keep
     _grad: Tensor | None = None
     _after_accumulate: dict[object, Callable[[Tensor], None]] | None = None
 
@@ -57,6 +58,11 @@ def register_class(tensor_class: type[Tensor]) -> None:
     """The class lies above the ops that make its instances."""
     global _tensor_class
     _tensor_class = tensor_class
+
+
+def is_tensor_class(kind: type) -> bool:
+    """Whether it is Tensor itself, and no subclass."""
+    return kind is _tensor_class
 
 
 def is_tensor(obj: object) -> TypeGuard[Tensor]:

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, NamedTuple
+from weakref import WeakKeyDictionary, WeakSet
 
 import numpy as np
 
 from .._executors.interface import Executor
 from .._graph.dtypes import dtype
-from .._graph.host import Array
+from .._graph.host import Array, strided
 from .._graph.layout import Layout, contiguous
-from .._graph.node import Cell, Node
+from .._graph.node import Cell
 from .copies import copied
 from .mode import MODE, changed_mode
 from .state import alias, wrap
@@ -47,11 +48,17 @@ class Storage(NamedTuple):
         """A run of its elements, by default all."""
         return self.view(contiguous((self.size - start if count is None else count,)), start)
 
+    @property
+    def address(self) -> int:
+        """In main memory. On a GPU it is made up, and far from that of any other storage."""
+        if not self.size or self.executor.device.type == "meta":
+            return 0
+        return self.cell.node.host_data().ctypes.data if self.executor.is_host else id(self.cell) << 32
+
     def add_on_host(self, index: int, amount: float) -> float:
         """Changes one element of host memory with no op, and gives its new value."""
-        stored = self.cell.node.data.copy()
+        stored = self.cell.node.data
         value = stored[index] = stored.item(index) + amount
-        self.cell.point_at(Node.holding(stored, self.dtype, stored.size))
         return value
 
 
@@ -77,3 +84,29 @@ def _readable(tensor: Tensor) -> Tensor:
         with changed_mode(level=None):
             return copied(alias(tensor))
     return tensor
+
+
+_SOURCES = WeakKeyDictionary[Cell, Cell]()  # of the copies that stand in for views
+
+
+def in_place_of_view(copy: Tensor, source: Tensor) -> Tensor:
+    """For a copy where PyTorch gives a view. It refuses writes, and a write to its source expires it."""
+    origin = _SOURCES[copy._cell] = _SOURCES.get(source._cell, source._cell)
+    if origin.copies is None:
+        origin.copies = WeakSet()
+    origin.copies.add(copy._cell)
+    copy._cell.frozen = True
+    return copy
+
+
+def shared_array(tensor: Tensor) -> Array:
+    """A tensor's stored bits: its own memory if that is the host's, and otherwise a read-only copy."""
+    if not tensor._executor.is_host or tensor._level is not None:
+        return read_only(read(tensor))
+    array = strided(_readable(tensor)._cell.node.host_data(), tensor._layout, tensor._offset)
+    return read_only(array) if tensor._cell.frozen else array
+
+
+def read_only(array: Array) -> Array:
+    array.flags.writeable = False
+    return array

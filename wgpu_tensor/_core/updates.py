@@ -91,6 +91,8 @@ def _repoint(target: Tensor, node: Node) -> None:
         record_traced(trace, executor, node, cell)
     if executor.is_lazy and transaction is not None:
         transaction.writes += 1
+    if cell.copies is not None:
+        cell.expire_copies()
 
 
 def _as_fill(write: Node) -> Node | None:

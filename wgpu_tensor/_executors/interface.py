@@ -24,6 +24,7 @@ class Executor(ABC):
     is_lazy: bool  # whether work runs after its call, so that reading waits, and bad data is found late
     scatters_in_order: bool  # whether of two updates of one place, the later index always lands later
     dtypes: frozenset[dtype]
+    instead_of: Executor | None = None  # the one that its tensors were meant for, which lacks their dtype
     binding_bytes: int  # how much of one tensor a kernel can reach
     binding_slack = 0  # the bytes by which alignment may widen the binding of a view
     most_elements: int  # of one operand

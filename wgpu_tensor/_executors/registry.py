@@ -7,18 +7,26 @@ import warnings
 from typing import TypeAlias
 
 from .._graph.device import ENTERED, device
+from .._graph.dtypes import dtype
 from .._runtime import adapters
+from .._runtime.call_sites import callers_depth
 from .._runtime.gpu import Gpu
 from .interface import Executor
+from .meta import MetaExecutor
 from .numpy.executor import CpuExecutor
 from .webgpu.executor import GpuExecutor
 
 DeviceLike: TypeAlias = device | str | int | None
 
 CPU = CpuExecutor()
+META = MetaExecutor()
+_WITHOUT_ADAPTER: dict[str, Executor] = {"cpu": CPU, "meta": META}
 _opened: dict[int, GpuExecutor] = {}
 _opening = threading.RLock()
+_stand_ins: dict[Executor, CpuExecutor] = {}
+_has_warned_of_stand_in = False
 _default: Executor | None = None
+_is_default_set = False  # by the program, as opposed to chosen here
 _current: int | None = None  # the GPU that "webgpu" with no index means, if not the best one
 
 
@@ -27,7 +35,27 @@ def executor_for(where: DeviceLike) -> Executor:
         entered = ENTERED.get()
         return executor_for(entered[-1]) if entered else _default or _choose_default()
     named = where if isinstance(where, device) else device(where)
-    return CPU if named.type == "cpu" else gpu_executor(named.index)
+    return gpu_executor(named.index) if named._is_gpu else _WITHOUT_ADAPTER[named.type]
+
+
+def able_to_hold(of: dtype, wanted: Executor, warn: bool) -> Executor:
+    """`wanted`, or for a dtype that it lacks, a NumPy executor that remembers it."""
+    global _has_warned_of_stand_in
+    if of in wanted.dtypes:
+        return wanted
+    if warn and not _has_warned_of_stand_in:
+        _has_warned_of_stand_in = True
+        message = (
+            f"WebGPU has no {of}, so such tensors, and work that mixes with them, are on the CPU. "
+            "To compute on the GPU, convert them first, as with .float()."
+        )
+        warnings.warn(message, RuntimeWarning, stacklevel=callers_depth())
+    return _stand_ins.get(wanted) or _stand_ins.setdefault(wanted, CpuExecutor(instead_of=wanted))
+
+
+def is_default_set() -> bool:
+    """Whether the program has said where new tensors go."""
+    return _is_default_set or bool(ENTERED.get())
 
 
 def gpu_executor(index: int | None = None) -> GpuExecutor:
@@ -66,9 +94,10 @@ def _choose_default() -> Executor:
 
 def set_default_device(device: DeviceLike) -> None:
     """Sets where new tensors go. None goes back to the best adapter."""
-    global _current, _default
+    global _current, _default, _is_default_set
     _default = None if device is None else executor_for(device)
-    if _default is not CPU:
+    _is_default_set = device is not None
+    if _default not in (CPU, META):
         _current = None if _default is None else _default.device.index
 
 
@@ -77,7 +106,7 @@ def set_current_gpu(index: int | None) -> None:
     global _current, _default
     executor = gpu_executor(index)
     _current = executor.device.index
-    if _default is not CPU:
+    if _default not in (CPU, META):
         _default = executor
 
 

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import re
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, ClassVar
 
-_SPELLING = re.compile(r"(cpu|webgpu|cuda|mps)(?::(\d+))?")
+_SPELLING = re.compile(r"(cpu|meta|webgpu|cuda|mps)(?::(\d+))?")
 
 
 class device:
-    """`"cpu"`, `"webgpu"` or `"webgpu:1"`. `"cuda"` and `"mps"` are other spellings of `"webgpu"`.
+    """`"cpu"`, `"meta"`, `"webgpu"` or `"webgpu:1"`. `"cuda"` and `"mps"` are other spellings of `"webgpu"`.
 
     In a `with` block, it is where new tensors go.
     """
 
-    __slots__ = ("index", "type")
-    type: str
+    __slots__ = ("_is_gpu", "_type", "index")
+    _gpu_type: ClassVar[str] = "webgpu"  # "cuda" for scripts that take this package for PyTorch
     index: int | None
 
     def __init__(self, type: str | int | device, index: int | None = None) -> None:
@@ -26,10 +26,16 @@ class device:
         match = _SPELLING.fullmatch(text)
         if match is None:
             raise RuntimeError(
-                f"Invalid device {text!r}: expected cpu, webgpu, cuda or mps, as in 'webgpu:0'"
+                f"Invalid device {text!r}: expected cpu, meta, webgpu, cuda or mps, as in 'webgpu:0'"
             )
-        self.type = "cpu" if match[1] == "cpu" else "webgpu"
+        self._type = match[1] if match[1] in ("cpu", "meta") else "webgpu"
+        self._is_gpu = self._type == "webgpu"
         self.index = None if match[2] is None else int(match[2])
+
+    @property
+    def type(self) -> str:
+        """Any GPU's is "webgpu", or "cuda" under `wgpu-tensor run`."""
+        return self._gpu_type if self._is_gpu else self._type
 
     def __enter__(self) -> device:
         ENTERED.set((*ENTERED.get(), self))
@@ -49,7 +55,7 @@ class device:
         return isinstance(other, device) and (self.type, self.index) == (other.type, other.index)
 
     def __hash__(self) -> int:
-        return hash((self.type, self.index))
+        return hash((self._type, self.index))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return device, (str(self),)

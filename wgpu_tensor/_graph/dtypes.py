@@ -42,7 +42,7 @@ class dtype:
         self.itemsize = self._storage.itemsize
         self.is_floating_point = category is Category.FLOAT
         self.is_complex = category is Category.COMPLEX
-        self.is_signed = name not in ("bool", "uint8")
+        self.is_signed = name != "bool" and not name.startswith("uint")
         BY_NAME[name] = self
 
     def __repr__(self) -> str:
@@ -75,10 +75,39 @@ float32 = dtype("float32", Category.FLOAT, "float32", "f32")
 float64 = dtype("float64", Category.FLOAT, "float64", "")
 complex64 = dtype("complex64", Category.COMPLEX, "complex64", "c64")
 complex128 = dtype("complex128", Category.COMPLEX, "complex128", "")
+# As in PyTorch, these are for storing and converting.
+uint16 = dtype("uint16", Category.INTEGER, "uint16", "")
+uint32 = dtype("uint32", Category.INTEGER, "uint32", "")
+uint64 = dtype("uint64", Category.INTEGER, "uint64", "")
+float8_e4m3fn = dtype("float8_e4m3fn", Category.FLOAT, "uint8", "")
+float8_e5m2 = dtype("float8_e5m2", Category.FLOAT, "uint8", "")
+FLOAT8 = (float8_e4m3fn, float8_e5m2)
 
 # What a Python number of each type, or a tensor promoted to each category, becomes.
 OF_PYTHON: dict[type, dtype] = {bool: bool_, int: int64, float: float32, complex: complex64}
-_OF_NUMPY = {each._storage: each for each in BY_NAME.values() if each is not bfloat16}
+_OF_NUMPY = {each._storage: each for each in BY_NAME.values() if each not in (bfloat16, *FLOAT8)}
+
+
+def default() -> dtype:
+    """The dtype of a Python float, and of a new tensor that names none."""
+    return OF_PYTHON[float]
+
+
+def set_default(of: dtype) -> None:
+    OF_PYTHON.update({float: of, complex: of.to_complex()})
+
+
+def is_in_numpy(of: dtype) -> bool:
+    return _OF_NUMPY.get(of._storage) is of
+
+
+def is_double(of: dtype) -> bool:
+    return of is float64 or of is complex128
+
+
+def single_precision(of: dtype) -> dtype:
+    """float32 or complex64 for a double, and any other dtype itself."""
+    return float32 if of is float64 else complex64 if of is complex128 else of
 
 
 def of_numpy(numpy_dtype: np.dtype[Any]) -> dtype:
@@ -106,6 +135,9 @@ def is_differentiable(of: dtype) -> bool:
 def promote_types(type1: dtype, type2: dtype) -> dtype:
     """The smallest dtype that holds both."""
     low, high = sorted((type1, type2), key=lambda each: (each._category, each.itemsize))
+    has_wide_unsigned = high._category is Category.INTEGER and {low, high} & {uint16, uint32, uint64}
+    if low is not high and (has_wide_unsigned or low in FLOAT8 or high in FLOAT8):
+        raise RuntimeError(f"Promotion of {type1} and {type2} is not supported. Convert one of them first.")
     if low is float64 and high.is_complex:
         return complex128
     if low is not high and (low._category, low.itemsize) == (high._category, high.itemsize):
@@ -127,21 +159,31 @@ def can_cast(from_: dtype, to: dtype) -> bool:
     return from_._category <= to._category
 
 
+# eps, max, the smallest normal number, and the resolution
+_LIMITS_BEYOND_NUMPY = {
+    bfloat16: (2.0**-7, (2 - 2.0**-7) * 2.0**127, 2.0**-126, 0.01),
+    float8_e4m3fn: (2.0**-3, 448.0, 2.0**-6, 1.0),
+    float8_e5m2: (2.0**-2, 57344.0, 2.0**-14, 1.0),
+}
+
+
 class finfo:
     """The limits of a floating point dtype."""
 
-    def __init__(self, type: dtype = float32) -> None:
+    def __init__(self, type: dtype | None = None) -> None:
+        type = type or default()
         if not is_differentiable(type):
             raise TypeError(f"finfo needs a floating point dtype. Use iinfo for {type}.")
         real = type.to_real()
-        limits = np.finfo(np.float32 if real is bfloat16 else real._storage)
         self.dtype = real._name
         self.bits = 8 * real.itemsize
-        self.eps = 2.0**-7 if real is bfloat16 else float(limits.eps)
-        self.max = (2 - self.eps) * 2.0 ** (limits.maxexp - 1)
-        self.min = -self.max
-        self.tiny = self.smallest_normal = float(limits.smallest_normal)
-        self.resolution = 0.01 if real is bfloat16 else 10.0**-limits.precision
+        if real in _LIMITS_BEYOND_NUMPY:
+            limits = _LIMITS_BEYOND_NUMPY[real]
+        else:
+            own = np.finfo(real._storage)
+            limits = float(own.eps), float(own.max), float(own.smallest_normal), 10.0**-own.precision
+        self.eps, self.max, self.smallest_normal, self.resolution = limits
+        self.min, self.tiny = -self.max, self.smallest_normal
 
 
 class iinfo:

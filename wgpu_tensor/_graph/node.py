@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from .dtypes import Number, dtype
+from .host import Array
 from .layout import Layout, Shape
 
 if TYPE_CHECKING:
@@ -80,6 +81,12 @@ class Node:
         """Its primitive's name."""
         return None if self.primitive is None else self.primitive.name
 
+    def host_data(self) -> Array:
+        """Of a node of the NumPy executor, which may be one that has expired."""
+        if isinstance(self.data, Exception):
+            raise self.data
+        return self.data
+
     def source_nodes(self) -> list[Node]:
         return [source[0] for source in self.sources if type(source) is tuple]
 
@@ -101,12 +108,24 @@ class Node:
 class Cell:
     """The storage that a tensor and its views share. A write points it at a new node."""
 
-    __slots__ = ("__weakref__", "frozen", "node")
+    __slots__ = ("__weakref__", "copies", "frozen", "node")
     node: Node
 
     def __init__(self) -> None:
-        self.frozen = False
+        self.frozen = False  # whether it refuses writes
+        # The read-only copies that stand in for views of it, and that a write to it makes stale.
+        self.copies: weakref.WeakSet[Cell] | None = None
 
     def point_at(self, node: Node) -> None:
         node.owner = weakref.ref(self)
         self.node = node
+
+    def expire_copies(self) -> None:
+        """After a write. A view would show the new values, so a copy must not go on showing the old ones."""
+        copies, self.copies = self.copies, None
+        for copy in copies or ():
+            error = RuntimeError(
+                "This tensor is a copy that stands in for a view, as `real`, `conj()` and `view(dtype)` are, "
+                "and its source has been written since. Take it again after the write, or clone() it before."
+            )
+            copy.point_at(Node.holding(error, copy.node.dtype, copy.node.size))

@@ -47,3 +47,11 @@ def _add(op: str, file: str, line: int) -> int:
 
 def describe_site(number: int) -> str:
     return _descriptions[number]
+
+
+def callers_depth() -> int:
+    """The `stacklevel` at which a warning names the user's line."""
+    depth, frame = 1, sys._getframe(1)
+    while frame.f_back is not None and (frame.f_globals.get("__name__") or "").startswith(_PLUMBING):
+        depth, frame = depth + 1, frame.f_back
+    return depth

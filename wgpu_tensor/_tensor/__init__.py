@@ -8,6 +8,7 @@ from __future__ import annotations
 import builtins
 from typing import Any
 
+from .._api import overrides
 from .._api.namespaces import publish_methods
 from .._core.autograd import entry_points
 from .._core.state import register_class
@@ -39,6 +40,7 @@ from .._ops.shape import arranging, join, reinterpreting, restriding, views
 from .._ops.signal import spectrogram
 from . import interchange, printing
 from .elementwise import ElementwiseMethods
+from .storages import TypedStorage, UntypedStorage
 
 
 class Tensor(ElementwiseMethods):
@@ -48,6 +50,19 @@ class Tensor(ElementwiseMethods):
 
     def __new__(cls, *data: Any, device: DeviceLike = None) -> Any:
         return cls._make_subclass(cls, legacy.FloatTensor(*data, device=device))
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if overrides.overrides(cls):
+            overrides.activate()
+
+    @classmethod
+    def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        """Runs `func`, and gives the tensors in its result this class. A subclass may do otherwise."""
+        if not all(issubclass(cls, each) for each in types):
+            return NotImplemented
+        with overrides.suspended():
+            return _as_class(func(*args, **kwargs or {}), cls)
 
     def __repr__(self) -> str:
         return printing.format_tensor(self)
@@ -128,6 +143,14 @@ class Tensor(ElementwiseMethods):
     ) -> tuple[Tensor, ...]:
         """Views of consecutive pieces: of one size, with the last smaller, or of the sizes listed."""
         return views.split(self, split_size_or_sections if split_size is None else split_size, dim)
+
+    def untyped_storage(self) -> UntypedStorage:
+        """The bytes that this tensor shares with its views."""
+        return UntypedStorage._of(self)
+
+    def storage(self) -> TypedStorage:
+        """The elements that this tensor shares with its views."""
+        return TypedStorage._of(self)
 
     def __pos__(self) -> Tensor:
         return self
@@ -364,6 +387,7 @@ class Tensor(ElementwiseMethods):
     numpy = conversion.numpy
     numpy_async = conversion.numpy_async
     to = conversion.to
+    _moved_to = conversion.moved
     tolist = conversion.tolist
     zero_ = conversion.zero_
 
@@ -439,6 +463,16 @@ class Tensor(ElementwiseMethods):
     def short(self, memory_format: memory_format = preserve_format) -> Tensor:
         """This tensor as int16: itself if it is that already, and otherwise a copy."""
         return conversion.converted(self, dtypes.int16, memory_format)
+
+
+def _as_class(result: Any, cls: type[Tensor]) -> Any:
+    if isinstance(result, Tensor):
+        return result if isinstance(result, cls) else result.as_subclass(cls)
+    if isinstance(result, tuple | list) and any(
+        isinstance(each, Tensor | tuple | list) for each in result[:1]
+    ):
+        return getattr(result, "_make", type(result))([_as_class(each, cls) for each in result])
+    return result
 
 
 publish_methods(Tensor)

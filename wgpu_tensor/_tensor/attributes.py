@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any, Self, cast, overload
 import numpy as np
 
 from .. import _core
+from .._api import overrides
 from .._core.autograd import tape
 from .._core.autograd.engine import note_grad_access
 from .._core.trace import note_addressing
-from .._executors.registry import executor_for
+from .._executors.registry import META, able_to_hold, executor_for
 from .._graph import dtypes, host
 from .._graph import layout as layouts
 from .._graph.device import device as Device
@@ -29,7 +30,7 @@ class Attributes(_core.TensorState):
     __slots__ = ()
 
     layout = layouts.layout.strided
-    is_meta = is_mkldnn = is_nested = is_quantized = is_sparse = is_sparse_csr = False
+    is_mkldnn = is_nested = is_quantized = is_sparse = is_sparse_csr = False
     is_mps = is_xla = is_xpu = False
     _frozen_edge: tape.Edge | None = None  # its edge as a leaf, while `requires_grad` is switched off
 
@@ -40,18 +41,13 @@ class Attributes(_core.TensorState):
     @staticmethod
     def _make_subclass(cls: type[Any], data: Tensor, requires_grad: bool = False) -> Any:
         """A leaf of class `cls` over the storage of `data`."""
-        made, source = object.__new__(cls), tape.detach(data)
-        for name in _STATE:
-            setattr(made, name, getattr(source, name))
-        made.__dict__.update(source.__dict__)
+        made = _recast(tape.detach(data), cls)
         return made.requires_grad_() if requires_grad else made
 
     def as_subclass(self, cls: type[Any]) -> Any:
-        """A view of another class. Results of operations on it are plain tensors."""
-        view = self._tensor.view(self.shape)
-        made = self._make_subclass(cls, view)
-        made._history, made._base, made._base_seen = view._history, view._base, view._base_seen
-        return made
+        """A view of another class, which gradients flow through."""
+        with overrides.suspended():
+            return _recast(self._tensor.view(self.shape), cls)
 
     # Attributes
 
@@ -73,12 +69,17 @@ class Attributes(_core.TensorState):
     @property
     def is_cuda(self) -> bool:
         """Whether the tensor is on a GPU, of any make."""
-        return self._executor.device.type == "webgpu"
+        return self._executor.device._is_gpu
 
     @property
     def is_cpu(self) -> bool:
         """Whether the tensor is on the NumPy device."""
         return self._executor.is_host
+
+    @property
+    def is_meta(self) -> bool:
+        """Whether the tensor has a shape and a dtype, but no values."""
+        return self._executor is META
 
     @property
     def itemsize(self) -> int:
@@ -136,8 +137,10 @@ class Attributes(_core.TensorState):
         return self.dtype.is_complex
 
     def data_ptr(self) -> int:
-        """No address, but a number that is equal for tensors that start at the same stored element."""
-        return (id(self._cell) << 32) + self._offset * self.dtype.itemsize
+        """The address of the first element, or 0 if there is none. A GPU's can be compared, but not read."""
+        _core.run_eagerly("asks for a tensor's address")
+        start = _core.Storage.of(self._tensor).address if self._layout.numel else 0
+        return start and start + self._offset * self.dtype.itemsize
 
     def pin_memory(self) -> Self:
         """This tensor itself: WebGPU has no pinned memory."""
@@ -223,7 +226,7 @@ class Attributes(_core.TensorState):
     @property
     def data(self) -> Tensor:
         """`detach()`. Assigning to it gives this tensor another's storage, shape, dtype and device."""
-        return tape.detach(self._tensor)
+        return self.detach()
 
     @data.setter
     def data(self, source: Tensor) -> None:
@@ -246,12 +249,12 @@ class Attributes(_core.TensorState):
         return tape.detach(self._tensor)
 
     def detach_(self) -> Self:
-        """Cuts this tensor, which must not be a view, off from every derivative."""
+        """Cuts this tensor, which must not be a view, off from every derivative. Its views keep theirs."""
         if self._base is not None or self._level is not None:
             raise RuntimeError(
                 "Can't detach views, or a transform's tensors, in place. Use detach() instead."
             )
-        tape.set_history(self._tensor, None)
+        tape.detach_in_place(self._tensor)
         return self
 
     # Python's protocols
@@ -305,9 +308,9 @@ class Attributes(_core.TensorState):
     __array_priority__ = 1000  # so that `array * tensor` is ours to answer
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> host.Array:
-        if copy is False:
-            raise ValueError("a tensor never shares its memory with an array")
-        return np.asarray(self._tensor.numpy(), dtype)
+        if copy is False and not self._executor.is_host:
+            raise ValueError("a tensor on a GPU cannot share its memory with an array")
+        return np.asarray(self._tensor.numpy(), dtype, copy=copy)
 
     def _attributes(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name not in _PRIVATE_ATTRIBUTES}
@@ -333,13 +336,31 @@ class Attributes(_core.TensorState):
         return made
 
 
-_PRIVATE_ATTRIBUTES = {"_after_accumulate", "_frozen_edge", "_grad", "_inner", "_tangent", "_base_seen"}
+def _recast(source: Tensor, cls: type[Any]) -> Any:
+    made = object.__new__(cls)
+    for name in _STATE:
+        setattr(made, name, getattr(source, name))
+    vars(made).update(vars(source))
+    return made
+
+
+_PRIVATE_ATTRIBUTES = {
+    "_detached_edges",
+    "_after_accumulate",
+    "_frozen_edge",
+    "_grad",
+    "_inner",
+    "_tangent",
+    "_base_seen",
+}
 
 
 def rebuild_tensor_v1(
     cls: type[Any], stored: host.Array, dtype: str, device: str, requires_grad: bool
 ) -> Any:
     """What a pickled tensor calls. A new format gets a function of its own."""
-    executor = executor_for("cpu" if device == "cpu" else None)
+    executor = able_to_hold(
+        dtypes.BY_NAME[dtype], executor_for("cpu" if device == "cpu" else None), warn=False
+    )
     data = _core.holding(stored.flatten(), layouts.contiguous(stored.shape), dtypes.BY_NAME[dtype], executor)
     return Attributes._make_subclass(cls, data, requires_grad)

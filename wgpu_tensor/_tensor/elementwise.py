@@ -288,8 +288,8 @@ class ElementwiseMethods(Attributes):
     arctanh_ = atanh_
     clip = clamp
     clip_ = clamp_
-    conj_physical = conj
-    conj_physical_ = in_place(arithmetic.conj)
+    conj_physical = arithmetic.conj_physical
+    conj_physical_ = in_place(arithmetic.conj_physical)
     divide = div
     divide_ = div_
     fix = trunc

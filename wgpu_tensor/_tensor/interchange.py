@@ -1,4 +1,4 @@
-"""DLPack, by way of the host. NumPy makes and reads the capsules, so no memory is shared with a tensor."""
+"""DLPack, for main memory. NumPy makes and reads the capsules."""
 
 from __future__ import annotations
 
@@ -6,40 +6,50 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._core import is_tensor, read
+from .._core import is_tensor, read, shared_array
 from .._core.autograd.tape import requires_grad
 from .._executors.registry import DeviceLike
 from .._graph import dtypes
-from .._ops.base.creation import tensor
+from .._ops.base.sharing import from_numpy
 
 if TYPE_CHECKING:
     from . import Tensor
 
 _HOST = 1, 0  # DLPack's code for main memory, and its index
+_WITH_READ_ONLY_FLAG = 1, 0  # the version of DLPack
 
 
 def dlpack_device(self: Tensor) -> tuple[int, int]:
-    """Where the exported copy lies: in main memory, whatever the tensor's device."""
+    """Where the exported elements lie: in main memory, whatever the tensor's device."""
     return _HOST
 
 
 def dlpack(self: Tensor, *, stream: Any = None, copy: bool | None = None, **protocol: Any) -> Any:
-    """A capsule that holds a copy of the tensor."""
+    """A capsule that shares a CPU tensor's memory, or holds a read-only copy of a GPU tensor."""
     if requires_grad(self):
         raise BufferError("A tensor that requires grad cannot be exported. Export tensor.detach().")
-    if copy is False:
-        raise BufferError("A tensor is exported as a copy, so copy=False cannot be honoured.")
-    if self.dtype is dtypes.bfloat16:
-        raise BufferError("A tensor is exported through NumPy, which has no bfloat16. Call .float() first.")
-    array = read(self)
-    if any(stride < 0 for stride in array.strides):  # PyTorch cannot take these
-        array = array.copy()
+    if copy is False and not self.is_cpu:
+        raise BufferError("A tensor on a GPU is exported as a copy, so copy=False cannot be honoured.")
+    if not dtypes.is_in_numpy(self.dtype):
+        raise BufferError(
+            f"A tensor is exported through NumPy, which has no {self.dtype}. Call .float() first."
+        )
+    array = read(self) if copy else shared_array(self)
+    if not array.flags.writeable and tuple(protocol.get("max_version") or ()) < _WITH_READ_ONLY_FLAG:
+        raise BufferError(
+            "This library cannot be told that the exported copy is read-only, so its writes would be lost. "
+            "Export tensor.cpu(), or a clone() of that."
+        )
     return array.__dlpack__(stream=None if stream == -1 else stream, **protocol)
 
 
 def to_dlpack(tensor: Tensor) -> Any:
     """A capsule for a library that does not call `__dlpack__` itself. It can be read once."""
-    return dlpack(tensor.detach())
+    return (
+        dlpack(tensor.detach())
+        if tensor.is_cpu
+        else dlpack(tensor.detach(), max_version=_WITH_READ_ONLY_FLAG)
+    )
 
 
 class _Capsule:
@@ -56,11 +66,9 @@ class _Capsule:
 
 
 def from_dlpack(ext_tensor: Any, *, device: DeviceLike = None, copy: bool | None = None) -> Tensor:
-    """Copies another library's array in main memory, or a capsule, to `device`."""
+    """Another library's array in main memory, or a capsule, as a "cpu" tensor that shares its memory."""
     if is_tensor(ext_tensor):
         return ext_tensor.detach().to(device=device, copy=bool(copy))
-    if copy is False:
-        raise BufferError("from_dlpack copies another library's array, so copy=False cannot be honoured.")
     source: Any = _Capsule(ext_tensor) if type(ext_tensor).__name__ == "PyCapsule" else ext_tensor
     if not hasattr(source, "__dlpack__"):
         raise TypeError(
@@ -72,4 +80,10 @@ def from_dlpack(ext_tensor: Any, *, device: DeviceLike = None, copy: bool | None
         raise BufferError(
             f"from_dlpack reads through NumPy, so the array must be in main memory, and not bfloat16: {error}"
         ) from error
-    return tensor(array, device=device)
+    shared = from_numpy(array)
+    result = shared.to(device=device, copy=bool(copy))
+    if copy is False and result is not shared:
+        raise BufferError(
+            f"from_dlpack cannot share main memory with {device}, so copy=False cannot be honoured."
+        )
+    return result

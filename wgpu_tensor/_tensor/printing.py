@@ -14,7 +14,6 @@ if TYPE_CHECKING:
     from . import Tensor
 
 _OPENING = "tensor("
-_IMPLIED_DTYPES = (dtypes.float32, dtypes.complex64, dtypes.int64, dtypes.bool_)
 
 
 @dataclass(frozen=True)
@@ -134,6 +133,8 @@ def _nested(cells: list[str], sizes: Sequence[int], cut: Sequence[bool], width: 
 
 
 def _values(tensor: Tensor) -> str:
+    if tensor.is_meta:
+        return "..."
     if not tensor.numel():
         return "[]"
     options = _options
@@ -148,10 +149,11 @@ def _suffixes(tensor: Tensor) -> list[str]:
     suffixes = []
     if tensor.device.type != "cpu":
         suffixes.append(f"device='{tensor.device}'")
-    if not tensor.numel() and tensor.ndim != 1:
+    if tensor.is_meta or (not tensor.numel() and tensor.ndim != 1):
         suffixes.append(f"size={tuple(tensor.shape)}")
-    # An empty tensor has no values to tell its kind by.
-    if tensor.dtype not in (_IMPLIED_DTYPES if tensor.numel() else (dtypes.float32,)):
+    # With no values to show, the kind cannot be told from them.
+    has_values = tensor.numel() and not tensor.is_meta
+    if tensor.dtype not in (dtypes.OF_PYTHON.values() if has_values else [dtypes.default()]):
         suffixes.append(f"dtype={tensor.dtype}")
     if tensor.grad_fn is not None:
         suffixes.append(f"grad_fn=<{tensor.grad_fn.name()}>")

@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar
 from .._core import on_one_device
 from .._core.autograd.grad_mode import enable_grad
 from .._graph.dtypes import finfo
-from .._ops.base.creation import as_tensor
+from .._ops.base.sharing import as_tensor
 from .._ops.shape.views import broadcast_tensors
 from .._tensor import Tensor
 

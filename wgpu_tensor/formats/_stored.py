@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .._core import adopted, check_storage, holding
-from .._executors.registry import DeviceLike, executor_for
+from .._executors.registry import DeviceLike, able_to_hold, executor_for
 from .._graph import dtypes
 from .._graph.block_formats import BlockFormat
 from .._graph.dtypes import dtype
@@ -65,20 +65,17 @@ class StoredTensor:
         return replace(self, source=MemorySource(ordered.tobytes(), self.source.name), offset=0)
 
     def load(self, device: DeviceLike) -> Tensor:
-        target = executor_for(device)
-        if self.dtype is dtypes.float64 and self.dtype not in target.dtypes:
-            return self.load("cpu").float().to(target.device)
-        return from_source(self.source, self.offset, self.shape, self.dtype, target.device)
+        return from_source(self.source, self.offset, self.shape, self.dtype, device)
 
 
 def from_source(
     source: ByteSource, offset: int, shape: Sequence[int], dtype: dtype, device: DeviceLike = None
 ) -> Tensor:
     """Streams row-major little-endian elements from a file, with no whole copy on the way to the GPU."""
-    layout, wanted = contiguous(tuple(shape)), executor_for(device)
+    layout = contiguous(tuple(shape))
+    executor = able_to_hold(dtype, executor_for(device), warn=device is not None)
     length = layout.numel * dtype.itemsize
     check_range(source, offset, length)
-    executor = wanted if length and dtype in wanted.dtypes else executor_for("cpu")
     check_storage(layout.numel, dtype, executor)
-    data = executor.load(source, offset, length, dtype)
-    return adopted(holding(data, layout, dtype, executor)).to(wanted.device)
+    data = executor.load(source, offset, length, dtype) if length else np.empty(0, dtype._storage)
+    return adopted(holding(data, layout, dtype, executor))

@@ -21,7 +21,7 @@ _CODES = {dtype: code for code, dtype in DTYPES.items()}
 
 
 def load_file(filename: str | os.PathLike[str], device: DeviceLike = None) -> dict[str, Tensor]:
-    """Streams a file's tensors to `device`, or to the default device. On a GPU, float64 becomes float32.
+    """Streams a file's tensors to `device`, or to the default device. float64 stays on the CPU.
 
     A `*.index.json` loads the shards that it lists. In the browser, `filename` may also be a URL, or a
     JavaScript File or Blob. A damaged file raises ValueError before anything is loaded.

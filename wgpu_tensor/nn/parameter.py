@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Self, cast
+from typing import Any, Self, cast
 
+from .._api import overrides
 from .._executors.registry import DeviceLike
 from .._graph.dtypes import dtype
 from .._ops.base.creation import empty
@@ -14,6 +15,8 @@ __all__ = ["Buffer", "Parameter", "UninitializedBuffer", "UninitializedParameter
 
 
 class _Registered(Tensor):
+    __torch_function__ = staticmethod(overrides.not_overriding)
+
     @classmethod
     def _over(cls, data: Tensor | None, requires_grad: bool) -> Self:
         if data is None:
@@ -23,10 +26,25 @@ class _Registered(Tensor):
         return cast(Self, Tensor._make_subclass(cls, data, requires_grad))
 
 
-class Parameter(_Registered):
-    """A leaf tensor that a module trains. It shares its storage with `data`."""
+class _AlsoSubclassesThatAreMarked(type):
+    def __instancecheck__(cls, instance: object) -> bool:
+        is_marked = (
+            cls is Parameter and isinstance(instance, Tensor) and getattr(instance, "_is_param", False)
+        )
+        return is_marked or super().__instancecheck__(instance)
+
+
+class Parameter(_Registered, metaclass=_AlsoSubclassesThatAreMarked):
+    """A leaf tensor that a module trains. It shares its storage with `data`.
+
+    Made from a subclass with a `__torch_function__`, it keeps that class, and `isinstance` takes it for both.
+    """
 
     def __new__(cls, data: Tensor | None = None, requires_grad: bool = True) -> Self:
+        if cls is Parameter and isinstance(data, Tensor) and overrides.overrides(type(data)):
+            marked: Any = data.detach().requires_grad_(requires_grad)
+            marked._is_param = True
+            return marked
         return cls._over(data, requires_grad)
 
     def __repr__(self) -> str:
@@ -54,7 +72,7 @@ class _Uninitialized(Tensor):
     ) -> None:
         """Allocates the elements, without setting them."""
         self.data = empty(shape, device=self.device if device is None else device, dtype=dtype or self.dtype)
-        self.__class__ = self._becomes  # type: ignore[assignment]
+        self.__class__ = self._becomes
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}>"

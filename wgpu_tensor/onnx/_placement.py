@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
 
-from .._core import adopted, holding, is_tensor, no_double_precision, read
+from .._core import adopted, holding, is_tensor, lacks_dtype, read
 from .._core.mode import changed_mode
 from .._executors.interface import Executor
 from .._graph.dtypes import dtype
@@ -97,7 +97,7 @@ def uploaded(value: Tensor, executor: Executor) -> Tensor:
     if value._executor is executor:
         return value
     if not value.dtype._kind:
-        raise no_double_precision(value.dtype)
+        raise lacks_dtype(value.dtype)
     with unobserved():
         distinct = value[tuple(slice(None if stride else 1) for stride in value.stride())]
         bits = read(distinct).ravel()

@@ -30,7 +30,6 @@ from ._unpickling import Refused, unpickle
 
 MapLocation: TypeAlias = Callable[[Tensor, str], Tensor | None] | device | str | dict[str, str] | None
 
-_SINGLE_PRECISION = {dtypes.float64: dtypes.float32, dtypes.complex128: dtypes.complex64}
 # Smaller storages wait on the host, where counters are free to read. Larger ones would add up to a second
 # copy of the model.
 _UPLOAD_FROM_BYTES = 1 << 20
@@ -185,9 +184,8 @@ def _to_saved_device(storage: Tensor, location: str) -> Tensor:
 
 
 def _moved(storage: Tensor, executor: Executor) -> Tensor:
-    if not isinstance(executor, GpuExecutor):
-        return storage
-    storage = storage.to(_SINGLE_PRECISION.get(storage.dtype, storage.dtype))
+    if not isinstance(executor, GpuExecutor) or storage.dtype not in executor.dtypes:
+        return storage.to(executor.device)
     stored = storage._cell.node.data
     moved = _core.holding(stored, storage._layout, storage.dtype, executor)
     if stored.nbytes >= _UPLOAD_FROM_BYTES and MODE.get().trace is None:

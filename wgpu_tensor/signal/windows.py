@@ -65,7 +65,7 @@ def exponential(
         raise ValueError(f"exponential needs tau > 0, but got {tau}")
     if sym and center is not None:
         raise ValueError("a symmetric window takes no center. Pass sym=False.")
-    of, executor = resolved(options, dtypes.float32)
+    of, executor = resolved(options, dtypes.default())
     offsets = arange(M, dtype=of, device=executor.device) - (_half_span(M, sym) if center is None else center)
     return (offsets.abs() / -tau).exp().requires_grad_(options.get("requires_grad", False))
 

@@ -83,6 +83,12 @@ def freeze(leaf: Tensor) -> None:
     set_history(leaf, None)
 
 
+def detach_in_place(base: Tensor) -> None:
+    if base._history is not None:
+        base._detached_edges += (base._history,)
+    set_history(base, None)
+
+
 def retain(tensor: Tensor) -> None:
     assert tensor._history is not None
     entry, result = tensor._history
@@ -202,6 +208,7 @@ def history(tensor: Tensor) -> Edge | None:
         and base._history is not tensor._base_seen
         and (base._level is None or base._level.tapes)
         and (base._history or base._frozen_edge) is not tensor._base_seen
+        and tensor._base_seen not in base._detached_edges
     ):
         tensor._base_seen = edge = base._history
         region = Region(tensor, base)

@@ -36,7 +36,8 @@ def check_writable(target: Tensor) -> None:
         )
     if target._cell.frozen:
         raise NotImplementedError(
-            "This tensor is a read-only copy, so a write would be lost. clone() it first."
+            "This tensor is read-only: a copy that stands in for a view, or the memory of a read-only array. "
+            "clone() it first."
         )
 
 
@@ -44,6 +45,8 @@ def record_write(target: Tensor, values: Tensor) -> None:
     """Gives the written tensor's base a new history. Its views notice when they are next used."""
     base = target if target._base is None else target._base
     edges = history(base), edge_at(target._level, values)
+    if base._detached_edges:
+        base._detached_edges = ()
     if not any(edges):
         return
     if edges[0] is not None and is_leaf(base):

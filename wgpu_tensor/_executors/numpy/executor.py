@@ -26,6 +26,10 @@ class CpuExecutor(Executor):
     dtypes = frozenset(BY_NAME.values())
     binding_bytes = buffer_bytes = most_elements = sys.maxsize
 
+    def __init__(self, instead_of: Executor | None = None) -> None:
+        super().__init__()
+        self.instead_of = instead_of
+
     def has_kernel(self, name: str, of: dtype) -> bool:
         return name in functions.FUNCTIONS
 
@@ -36,6 +40,7 @@ class CpuExecutor(Executor):
         return np.frombuffer(source.read(offset, length), of._storage).copy()
 
     def record(self, node: Node, cell: Cell) -> None:
+        replaced = getattr(cell, "node", None)
         with np.errstate(all="ignore"):
             if node.primitive is EMPTY:
                 node.data = np.zeros(node.size, node.dtype._storage)
@@ -44,7 +49,11 @@ class CpuExecutor(Executor):
             else:
                 values = functions.compute(node, [_operand(source) for source in node.sources])
                 stored = np.broadcast_to(host.encode(values, node.dtype), node.shape)
-                node.data = stored.flatten()
+                if replaced is None:
+                    node.data = stored.flatten()
+                else:
+                    node.data = _taken_over(replaced)
+                    node.data.reshape(node.shape)[...] = stored
         node.sources = ()
         cell.point_at(node)
 
@@ -52,14 +61,22 @@ class CpuExecutor(Executor):
         pass
 
     def read(self, cell: Cell, layout: Layout, offset: int) -> Array:
-        return host.strided(cell.node.data, layout, offset).copy(order="K")
+        return host.strided(cell.node.host_data(), layout, offset).copy(order="K")
 
 
 def _operand(source: Source | Scalar) -> Array | Scalar:
     if isinstance(source, tuple):
         node, layout, offset = source
-        return host.decode(host.strided(node.data, layout, offset), node.dtype)
+        return host.decode(host.strided(node.host_data(), layout, offset), node.dtype)
     return source.value if isinstance(source, Supplied) else source
+
+
+def _taken_over(replaced: Node) -> Array:
+    """A write stays in its memory, which arrays may share. A tape that needs the old values gets a copy."""
+    memory = replaced.host_data()
+    if replaced.pin() is not None:
+        replaced.data = memory.copy()
+    return memory
 
 
 def _updated(node: Node) -> Array:
@@ -67,8 +84,7 @@ def _updated(node: Node) -> Array:
     assert isinstance(target, tuple)
     base, layout, offset = target
     operands = [_operand(source) for source in others]
-    # The cell being written is about to let go of `base`, so only the tape can still need it.
-    storage = base.data if base.pin() is None else base.data.copy()
+    storage = _taken_over(base)
     region = host.strided(storage, layout, offset)
     if node.op == "write":
         region[...] = host.encode(operands[0], node.dtype)

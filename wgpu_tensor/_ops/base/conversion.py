@@ -7,14 +7,25 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..._api.export import export
-from ..._core import apply, cast, copied, holding, is_tensor, no_double_precision, read, read_async
+from ..._core import (
+    allocate,
+    apply,
+    cast,
+    copied,
+    holding,
+    is_tensor,
+    read,
+    read_async,
+    shared_array,
+)
 from ..._core.autograd.tape import requires_grad
 from ..._core.autograd.writes import assign
 from ..._core.copies import COPY
 from ..._core.mode import MODE
 from ..._core.rules import LINEAR, Rule, batch_in_front
+from ..._core.storage import read_only
 from ..._executors.interface import Executor
-from ..._executors.registry import DeviceLike, executor_for
+from ..._executors.registry import META, DeviceLike, able_to_hold, executor_for
 from ..._graph import dtypes, host
 from ..._graph import layout as layouts
 from ..._graph.attributes import Conversion
@@ -32,12 +43,10 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 def _transfer(source: Tensor, attrs: Executor) -> Tensor:
-    stored, of = read(source), source.dtype
-    if of not in attrs.dtypes:
-        of = dtypes.complex64 if of.is_complex else dtypes.float32
-    layout = COPY.signature((source._layout,), Conversion(of)).result
-    flat = host.encode(stored, of) if of is not source.dtype else stored
-    return holding(flat.transpose(layouts.storage_order(layout)).ravel(), layout, of, attrs)
+    layout = COPY.signature((source._layout,), Conversion(source.dtype)).result
+    if attrs is META:
+        return allocate(layout, source.dtype, attrs)
+    return holding(read(source).transpose(layouts.storage_order(layout)).ravel(), layout, source.dtype, attrs)
 
 
 # attrs: the executor to move to
@@ -97,16 +106,35 @@ def contiguous(self: Tensor, memory_format: memory_format = contiguous_format) -
 
 
 def moved(tensor: Tensor, executor: Executor, of: dtypes.dtype | None) -> Tensor:
-    """`tensor` on a device, and in a dtype if one is given. The GPU converts only what it can hold."""
-    if tensor._executor is executor:
-        return tensor if of is None else cast(tensor, of)
-    if of is None:
-        return apply(TRANSFER, tensor, attrs=executor)
+    """`tensor` on an executor, or on the CPU if that lacks the dtype, which by default stays the same."""
+    of, source = of or tensor.dtype, tensor._executor
+    if of not in executor.dtypes:
+        executor = able_to_hold(of, executor, warn=True)
+    if source is executor or (source.is_host and executor.is_host):
+        return cast(tensor, of)
     if executor.is_host:
         return cast(apply(TRANSFER, tensor, attrs=executor), of)
-    if of not in executor.dtypes:
-        raise no_double_precision(of)
     return apply(TRANSFER, cast(tensor, of), attrs=executor)
+
+
+def _converted(tensor: Tensor, device: DeviceLike, of: dtypes.dtype) -> Tensor:
+    """A tensor that is on the CPU only for its dtype goes to the GPU that it was meant for, once it can."""
+    source = tensor._executor
+    if device is None:
+        returns = source.instead_of is not None and _can_return(tensor.dtype, of, source.instead_of)
+        return moved(tensor, source.instead_of or source, of) if returns else cast(tensor, of)
+    executor = able_to_hold(of, executor_for(device), warn=True)
+    result = moved(tensor, executor, of)
+    if result is tensor and executor.instead_of not in (None, source.instead_of):
+        return apply(TRANSFER, tensor, attrs=executor)  # a copy, as it would be on the GPU
+    result._executor = executor  # the NumPy executors differ only in what they remember
+    return result
+
+
+def _can_return(old: dtypes.dtype, new: dtypes.dtype, gpu: Executor) -> bool:
+    """Indices and masks that are made from doubles stay beside them."""
+    is_same_kind = dtypes.is_differentiable(new) or not dtypes.is_differentiable(old)
+    return old not in gpu.dtypes and new in gpu.dtypes and is_same_kind
 
 
 def to(
@@ -127,9 +155,7 @@ def to(
             dtype = as_dtype(target)
         elif target is not None:
             device = target
-    result = moved(
-        self, self._executor if device is None else executor_for(device), dtype and as_dtype(dtype)
-    )
+    result = _converted(self, device, self.dtype if dtype is None else as_dtype(dtype))
     if result is self and (copy or any(flags[1:])):
         return clone(self, memory_format=memory_format)
     return result if memory_format is preserve_format else contiguous(result, memory_format)
@@ -137,7 +163,7 @@ def to(
 
 def converted(self: Tensor, of: dtypes.dtype, memory_format: memory_format) -> Tensor:
     """For the methods that convert to one dtype, such as `float` and `long`."""
-    result = cast(self, of)
+    result = cast(self, of) if self._executor.instead_of is None else _converted(self, None, of)
     return result if memory_format is preserve_format else contiguous(result, memory_format)
 
 
@@ -214,8 +240,8 @@ def in_place(function: _Function) -> _Function:
 
 
 def _check_for_numpy(tensor: Tensor, force: bool) -> None:
-    if tensor.dtype is dtypes.bfloat16:
-        raise TypeError("NumPy has no bfloat16. Call .float() first.")
+    if not dtypes.is_in_numpy(tensor.dtype):
+        raise TypeError(f"NumPy has no {tensor.dtype._name}. Call .float() first.")
     if not force and requires_grad(tensor) and MODE.get().grad_enabled:
         raise RuntimeError(
             "Can't call numpy() on Tensor that requires grad. Use tensor.detach().numpy() instead."
@@ -223,15 +249,15 @@ def _check_for_numpy(tensor: Tensor, force: bool) -> None:
 
 
 def numpy(self: Tensor, *, force: bool = False) -> host.Array:
-    """A copy as an array, from any device. Unlike PyTorch's, the two do not share memory."""
+    """An array that shares a CPU tensor's memory. Of a GPU tensor, a read-only copy."""
     _check_for_numpy(self, force)
-    return read(self)
+    return shared_array(self)
 
 
 async def numpy_async(self: Tensor, *, force: bool = False) -> host.Array:
     """`numpy`, without blocking: for asyncio, and for browsers that cannot block."""
     _check_for_numpy(self, force)
-    return await read_async(self)
+    return shared_array(self) if self.is_cpu else read_only(await read_async(self))
 
 
 def tolist(self: Tensor) -> Any:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from array import array as PackedNumbers
 from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -25,7 +24,7 @@ from ..._core.autograd.tape import detach
 from ..._core.mode import MODE, changed_mode
 from ..._core.updates import Filler, counting, filled
 from ..._executors.interface import Executor
-from ..._executors.registry import DeviceLike, executor_for
+from ..._executors.registry import able_to_hold, executor_for
 from ..._graph import dtypes, host
 from ..._graph import layout as layouts
 from ..._graph.dtypes import OF_PYTHON, Category, Number, dtype
@@ -50,12 +49,15 @@ def as_dtype(given: Any) -> dtype:
 
 
 def resolved(options: Options, default: dtype, like: Tensor | None = None) -> tuple[dtype, Executor]:
-    """The dtype and device that `options` ask for. The device defaults to that of `like`."""
+    """The dtype and executor that `options` ask for. The device defaults to that of `like`."""
     if unknown := options.keys() - Options.__annotations__.keys():
         raise TypeError(f"got an unexpected keyword argument {unknown.pop()!r}")
     of, device = options.get("dtype"), options.get("device")
+    of = default if of is None else as_dtype(of)
     executor = like._executor if like is not None and device is None else executor_for(device)
-    return default if of is None else as_dtype(of), executor
+    if of not in executor.dtypes:
+        executor = able_to_hold(of, executor, warn=device is not None or like is not None)
+    return of, executor
 
 
 def _with_requires_grad(fresh: Tensor, options: Options) -> Tensor:
@@ -119,20 +121,20 @@ def empty(
     """A tensor whose values are not set."""
     sizes = new_shape(shape, size)
     return generated(
-        None, sizes, dtypes.float32, options, order=memory_format and memory_format.order(len(sizes))
+        None, sizes, dtypes.default(), options, order=memory_format and memory_format.order(len(sizes))
     )
 
 
 @export(out=True)
 def zeros(*shape: Any, size: Sequence[int] | None = None, **options: Unpack[Options]) -> Tensor:
     """A tensor of zeros, by default float32. The sizes come one by one or as a sequence."""
-    return generated(_constant(0), new_shape(shape, size), dtypes.float32, options)
+    return generated(_constant(0), new_shape(shape, size), dtypes.default(), options)
 
 
 @export(out=True)
 def ones(*shape: Any, size: Sequence[int] | None = None, **options: Unpack[Options]) -> Tensor:
     """A tensor of ones, by default float32. The sizes come one by one or as a sequence."""
-    return generated(_constant(1), new_shape(shape, size), dtypes.float32, options)
+    return generated(_constant(1), new_shape(shape, size), dtypes.default(), options)
 
 
 @export(out=True)
@@ -144,7 +146,7 @@ def full(size: Sequence[int], fill_value: Number | Tensor, **options: Unpack[Opt
 @export()
 def scalar_tensor(s: Number, **options: Unpack[Options]) -> Tensor:
     """A zero-dimensional tensor, of float32 whatever the number is unless given a dtype."""
-    return generated(_constant(s), (), dtypes.float32, options)
+    return generated(_constant(s), (), dtypes.default(), options)
 
 
 def like(source: Filler | None, input: Tensor, format: memory_format, options: Options) -> Tensor:
@@ -221,7 +223,7 @@ def new_tensor(self: Tensor, data: Any, **options: Unpack[Options]) -> Tensor:
 
 
 def _asks_for_integers(options: Options) -> bool:
-    return as_dtype(options.get("dtype") or dtypes.float32)._category is Category.INTEGER
+    return as_dtype(options.get("dtype") or dtypes.default())._category is Category.INTEGER
 
 
 @export(out=True)
@@ -247,7 +249,7 @@ def arange(start: Any = 0, end: Any = None, step: Any = 1, **options: Unpack[Opt
             return counting(first, count, of, executor)
         return cast(counting(first, count, dtypes.int64, executor) * int(step) + int(start), of)
 
-    return generated(source, (count,), dtypes.int64 if whole else dtypes.float32, options)
+    return generated(source, (count,), dtypes.int64 if whole else dtypes.default(), options)
 
 
 def _evenly_spaced(start: Any, end: Any, steps: int, options: Options) -> host.Array:
@@ -255,7 +257,7 @@ def _evenly_spaced(start: Any, end: Any, steps: int, options: Options) -> host.A
     if _asks_for_integers(options):
         start, end = int(start), int(end)
     (steps,) = new_shape([steps])
-    check_storage(steps, *resolved(options, dtypes.float32))
+    check_storage(steps, *resolved(options, dtypes.default()))
     return np.linspace(start, end, steps)
 
 
@@ -263,20 +265,20 @@ def _evenly_spaced(start: Any, end: Any, steps: int, options: Options) -> host.A
 def linspace(start: Any, end: Any, steps: int, **options: Unpack[Options]) -> Tensor:
     """`steps` evenly spaced values from `start` to `end`, both included."""
     values = _evenly_spaced(start, end, steps, options)
-    return _from_array(values, dtypes.complex64 if values.dtype.kind == "c" else dtypes.float32, options)
+    return _from_array(values, OF_PYTHON[complex if values.dtype.kind == "c" else float], options)
 
 
 @export(out=True)
 def logspace(start: Any, end: Any, steps: int, base: float = 10.0, **options: Unpack[Options]) -> Tensor:
     """`base ** linspace(start, end, steps)`."""
     values = base ** _evenly_spaced(start, end, steps, options)
-    return _from_array(values, dtypes.complex64 if values.dtype.kind == "c" else dtypes.float32, options)
+    return _from_array(values, OF_PYTHON[complex if values.dtype.kind == "c" else float], options)
 
 
 @export(out=True)
 def eye(n: int, m: int | None = None, **options: Unpack[Options]) -> Tensor:
     """An n by m matrix with ones on its diagonal."""
-    of, executor = resolved(options, dtypes.float32)
+    of, executor = resolved(options, dtypes.default())
     sizes = new_shape([n, n if m is None else m])
     check_storage(math.prod(sizes), of, executor)
     rows, columns = (arange(size, dtype=dtypes.int32, device=executor.device) for size in sizes)
@@ -288,8 +290,6 @@ def eye(n: int, m: int | None = None, **options: Unpack[Options]) -> Tensor:
 
 def _from_array(array: host.Array, default: dtype, options: Options, order: Shape | None = None) -> Tensor:
     of, executor = resolved(options, default)
-    if of not in executor.dtypes and options.get("dtype") is None:
-        of = dtypes.complex64 if of.is_complex else dtypes.float32
     layout = contiguous(array.shape) if order is None else layouts.dense_in_order(array.shape, order)
     stored = host.encode(array if order is None else array.transpose(order), of).flatten()
     return _with_requires_grad(adopted(holding(stored, layout, of, executor)), options)
@@ -306,13 +306,11 @@ def _signed(array: Any) -> Any:
 
 @export()
 def tensor(data: Any, **options: Unpack[Options]) -> Tensor:
-    """A copy of a number, a nested list, an array or a tensor. On the GPU, float64 data becomes float32."""
+    """A copy of a number, a nested list, an array or a tensor. float64 data stays so, on the CPU."""
     if is_tensor(data):
         source: Any = data
-        of, executor = resolved(options, source.dtype, source)
-        return _with_requires_grad(
-            detach(source).to(executor.device, options.get("dtype"), copy=True), options
-        )
+        of, _ = resolved(options, source.dtype, source)
+        return _with_requires_grad(detach(source).to(options.get("device"), of, copy=True), options)
     if isinstance(data, np.ndarray):
         data = _signed(data)
         order = tuple(sorted(range(data.ndim), key=lambda dim: -abs(data.strides[dim])))
@@ -322,7 +320,7 @@ def tensor(data: Any, **options: Unpack[Options]) -> Tensor:
     array = np.array(_nested_lists(data, leaves, depth=0))
     if array.dtype.kind not in "bifc" and not (array.dtype.kind == "u" and array.max() < 1 << 63):
         raise ValueError("an integer in the data does not fit in 64 bits")
-    default = dtypes.bool_ if leaves else dtypes.float32
+    default = dtypes.bool_ if leaves else dtypes.default()
     for each in leaves:
         default = dtypes.promote_types(default, each)
     of = as_dtype(options.get("dtype") or default)
@@ -355,51 +353,3 @@ def _nested_lists(data: Any, leaves: set[dtype], depth: int) -> Any:
         leaves.update(OF_PYTHON[each] for each in types)
         return data
     return [_nested_lists(item, leaves, depth + 1) for item in data]
-
-
-@export()
-def as_tensor(data: Any, dtype: dtype | None = None, device: DeviceLike = None) -> Tensor:
-    """`data` itself if it is a tensor of that dtype and device, and otherwise a converted copy."""
-    if is_tensor(data):
-        return data.to(device, dtype)
-    return tensor(data, dtype=dtype, device=device)
-
-
-@export()
-def asarray(
-    obj: Any,
-    *,
-    dtype: dtype | None = None,
-    device: DeviceLike = None,
-    copy: bool | None = None,
-    requires_grad: bool | None = None,
-) -> Tensor:
-    """`as_tensor`, which also reads raw buffers, and can be told always or never to copy."""
-    is_raw = isinstance(obj, bytes | bytearray | memoryview | PackedNumbers)
-    result = as_tensor(frombuffer(obj, dtype=dtype or dtypes.float32) if is_raw else obj, dtype, device)
-    if copy is False and result is not obj:
-        raise ValueError("asarray: copy=False needs a tensor of that dtype and device, as all else is copied")
-    result = result.clone() if copy and result is obj else result
-    if requires_grad in (None, result.requires_grad):
-        return result
-    return result.requires_grad_() if requires_grad else result.detach()
-
-
-@export()
-def frombuffer(
-    buffer: Any, *, dtype: dtype, count: int = -1, offset: int = 0, requires_grad: bool = False
-) -> Tensor:
-    """Copies `count` elements from `offset` bytes on. Unlike PyTorch's, the two do not share memory."""
-    stored = np.frombuffer(buffer, dtype._storage, count, offset).copy()
-    if not stored.size:
-        raise ValueError("frombuffer: the buffer, or the part of it that is asked for, is empty")
-    fresh = holding(stored, contiguous(stored.shape), dtype, executor_for(None))
-    return adopted(fresh).requires_grad_(requires_grad)
-
-
-@export()
-def from_numpy(ndarray: host.Array) -> Tensor:
-    """Copies an array to the default device. Unlike PyTorch's, the two do not share memory."""
-    if not isinstance(ndarray, np.ndarray):
-        raise TypeError(f"expected np.ndarray (got {type(ndarray).__name__})")
-    return tensor(ndarray)

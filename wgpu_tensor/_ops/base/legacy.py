@@ -9,7 +9,8 @@ from ..._core import TensorState
 from ..._executors.registry import DeviceLike
 from ..._graph import dtypes
 from ..._graph.layout import Size
-from .creation import as_tensor, empty
+from .creation import empty
+from .sharing import as_tensor
 
 if TYPE_CHECKING:
     from ..._tensor import Tensor

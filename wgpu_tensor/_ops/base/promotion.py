@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from ..._api.export import export
-from ..._core import adopted, cast, generate, is_tensor, on_one_device, widened
-from ..._core.mode import MODE
+from ..._core import adopted, cast, generate, is_tensor, narrowed, on_one_device, widened
+from ..._core.mode import MODE, autocast_dtype
 from ..._executors.interface import Executor
-from ..._executors.registry import executor_for
+from ..._executors.registry import able_to_hold, executor_for
 from ..._graph import dtypes, host
 from ..._graph.dtypes import OF_PYTHON, Number, dtype, float32
 from ..._graph.layout import contiguous
@@ -28,15 +28,20 @@ Operand: TypeAlias = "Tensor | Number | Supplied"
 
 def in_full_precision(tensor: Tensor) -> Tensor:
     """For the functions that `autocast` keeps in float32."""
-    return tensor if MODE.get().autocast is None else widened(tensor)
+    return tensor if autocast_dtype(tensor) is None else widened(tensor)
 
 
 def autocasted(*tensors: Any) -> Sequence[Any]:
-    """For the functions that `autocast` runs in half precision. Operands may be None."""
-    of = MODE.get().autocast
-    if of is None:
+    """The operands of a product, on one device, and in half precision under `autocast`. Some may be None."""
+    tensors = on_one_device(narrowed(*tensors))
+    if MODE.get().autocast is None:
         return tensors
-    return [cast(each, of) if each is not None and each.dtype._kind == "f32" else each for each in tensors]
+    return [
+        cast(each, autocast_dtype(each) or each.dtype)
+        if each is not None and each.dtype._kind == "f32"
+        else each
+        for each in tensors
+    ]
 
 
 def scalar_tensor(value: Any, of: dtype, executor: Executor) -> Tensor:
@@ -79,10 +84,12 @@ def promoted(
     operands = on_one_device(tuple(map(as_operand, given)))
     of = common_dtype(operands)
     if to_float and not dtypes.is_differentiable(of):
-        of = float32
+        of = dtypes.default()
     converted: list[Any] = [cast(each, of) if is_tensor(each) else scalar_for(each, of) for each in operands]
     if not any(is_tensor(each) for each in converted):
-        converted[-1] = scalar_tensor(converted[-1], of, executor or executor_for(None))
+        converted[-1] = scalar_tensor(
+            converted[-1], of, able_to_hold(of, executor or executor_for(None), warn=False)
+        )
     return of, converted
 
 

@@ -1,8 +1,9 @@
-"""PyTorch's settings for speed, which scripts make before they start. None changes what runs here."""
+"""The settings that scripts make before they start. Those for speed change nothing here."""
 
 from __future__ import annotations
 
 from ..._api.export import export
+from ..._core import run_eagerly
 from ..._graph import dtypes
 
 _matmul_precision = "highest"
@@ -47,14 +48,14 @@ def set_flush_denormal(mode: bool, /) -> bool:
 
 @export()
 def set_default_dtype(d: dtypes.dtype) -> None:
-    """Accepts float32, which is the only default."""
-    if not isinstance(d, dtypes.dtype) or not d.is_floating_point:
-        raise TypeError(f"the default dtype must be a floating point dtype, not {d!r}")
-    if d is not dtypes.float32:
-        raise NotImplementedError(f"The default dtype is always float32. Pass dtype={d} where it is wanted.")
+    """Sets the dtype of Python floats, and of new tensors that name none. float64 puts those on the CPU."""
+    if not isinstance(d, dtypes.dtype) or not d.is_floating_point or d in dtypes.FLOAT8:
+        raise TypeError(f"the default dtype must be a floating point dtype of 16 bits or more, not {d!r}")
+    run_eagerly("sets the default dtype")
+    dtypes.set_default(d)
 
 
 @export()
 def get_default_dtype() -> dtypes.dtype:
-    """Always float32."""
-    return dtypes.float32
+    """The last one given to `set_default_dtype`; at first float32."""
+    return dtypes.default()

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from ..._api.export import export
-from ..._core import apply, cast, is_tensor, widened
+from ..._core import apply, cast, in_place_of_view, is_tensor, widened
 from ..._core.rules import Rule
 from ..._graph.dtypes import Category, bool_, complex64, dtype, float32, float64, is_half
 from ..._graph.node import Supplied
@@ -32,7 +32,7 @@ _add = binary(pointwise("add", np.add, lambda g: g, lambda g: g), ALL)
 _sub = binary(pointwise("sub", np.subtract, lambda g: g, lambda g: -g), NUMBERS)
 
 
-_mul = binary(pointwise("mul", np.multiply, lambda g, y: g * y, lambda g, x: g * x), ALL)
+_mul = binary(pointwise("mul", np.multiply, lambda g, y: g * y, lambda g, x: g * x), ALL, scales=True)
 
 
 @export(out=True)
@@ -57,6 +57,7 @@ _true_divide: Binary = binary(
         "div", np.divide, lambda g, y: g / y, lambda g, x, y: -g * (_true_divide(x, y) / y), cost=Cost.LIGHT
     ),
     INEXACT,
+    scales=True,
 )
 
 
@@ -116,7 +117,7 @@ def _division(name: str, numpy: Callable[..., Any], *slopes: Callable[..., Any])
     return pointwise(name, numpy, *slopes, cost=Cost.HEAVY, check=Check.DIVISOR)
 
 
-_floor_divide = binary(_division("floor_divide", np.floor_divide, flat, flat), REALS)
+_floor_divide = binary(_division("floor_divide", np.floor_divide, flat, flat), REALS, scales=True)
 
 
 @export(out=True)
@@ -301,22 +302,22 @@ def abs(input: Tensor) -> Tensor:
     return _abs(input)
 
 
-@export(out=True)
+@export()
 def conj(input: Tensor) -> Tensor:
-    """The complex conjugate. Unlike PyTorch's it is a copy, not a view."""
+    """The complex conjugate. PyTorch's is a view, and this is a read-only copy."""
+    return in_place_of_view(apply(_CONJ, input), input) if input.dtype.is_complex else input
+
+
+@export(out=True)
+def conj_physical(input: Tensor) -> Tensor:
+    """The complex conjugate, in memory of its own. A real tensor is given as it is."""
     return apply(_CONJ, input) if input.dtype.is_complex else input
-
-
-def read_only(copy: Tensor) -> Tensor:
-    """For a copy where PyTorch gives a view: a write to it would be lost, so it raises instead."""
-    copy._cell.frozen = True
-    return copy
 
 
 @export()
 def real(input: Tensor) -> Tensor:
     """The real part. Of a complex tensor, that is a read-only copy."""
-    return read_only(apply(_REAL, input)) if input.dtype.is_complex else input
+    return in_place_of_view(apply(_REAL, input), input) if input.dtype.is_complex else input
 
 
 @export()
@@ -324,7 +325,7 @@ def imag(input: Tensor) -> Tensor:
     """The imaginary part, as a read-only copy."""
     if not input.dtype.is_complex:
         raise RuntimeError("imag is not implemented for tensors with non-complex dtypes.")
-    return read_only(apply(_IMAG, input))
+    return in_place_of_view(apply(_IMAG, input), input)
 
 
 @export(out=True)

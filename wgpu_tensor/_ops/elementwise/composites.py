@@ -70,8 +70,8 @@ def positive(input: Tensor) -> Tensor:
 
 @export()
 def resolve_conj(input: Tensor) -> Tensor:
-    """`input` itself: a conjugate or a negation is never left pending in a view."""
-    return input
+    """`input` itself, or a copy that can be written if it is a read-only complex one, as `conj` gives."""
+    return input.clone() if input._cell.frozen and input.dtype.is_complex else input
 
 
 @export(out=True)

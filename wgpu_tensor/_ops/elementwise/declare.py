@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias, Unpack
 
-from ..._core import TensorState, apply, cast, chunks
+from ..._core import TensorState, apply, cast, chunks, is_tensor, widened
 from ..._core.rules import (
     BROADCAST,
     OPERAND_NAMES,
     Rule,
 )
+from ..._graph import dtypes
 from ..._graph.dtypes import Category, dtype, float32
 from ..._graph.node import Supplied
 from ..._graph.primitives import (
@@ -77,13 +78,25 @@ def unary(primitive: Pointwise, kinds: Kinds) -> Unary:
         if of._category not in kinds:
             if Category.INTEGER in kinds or of._category not in BITS:
                 raise unsupported(primitive.label, of)
-            input = cast(input, float32)
+            input = cast(input, dtypes.default())
         return apply(primitive, input)
 
     return function
 
 
-def binary(primitive: Pointwise, kinds: Kinds, rounds_numbers: bool = False) -> Binary:
+def _is_wider_scalar(other: Any, input: Any) -> bool:
+    """PyTorch scales a half tensor by such a one before it rounds, so that a loss scale does not overflow."""
+    return (
+        is_tensor(input)
+        and dtypes.is_half(input.dtype)
+        and is_tensor(other)
+        and other._layout.ndim == 0 < input._layout.ndim
+        and other.dtype is not input.dtype
+        and not other.dtype.is_complex
+    )
+
+
+def binary(primitive: Pointwise, kinds: Kinds, rounds_numbers: bool = False, scales: bool = False) -> Binary:
     """Integers become floats unless `kinds` takes them as they are. See `rounded_numbers` for the flag."""
     to_float = Category.INTEGER not in kinds
     takes_floats = Category.FLOAT in kinds
@@ -96,6 +109,8 @@ def binary(primitive: Pointwise, kinds: Kinds, rounds_numbers: bool = False) -> 
                 return apply(primitive, input, other)
             if type(other) is int:
                 return apply(primitive, input, float(other))
+        if scales and _is_wider_scalar(other, input):
+            return cast(function(widened(input), other.float()), input.dtype)
         of, operands = promoted(input, other, to_float=to_float)
         if of._category not in kinds:
             raise unsupported(primitive.label, of)

@@ -9,7 +9,7 @@ from functools import partial, reduce
 from typing import TYPE_CHECKING, Any
 
 from ..._api.export import export
-from ..._core import apply, cast, chunks, fits, on_one_device, widened
+from ..._core import apply, cast, chunks, fits, widened
 from ..._core.autograd.tape import is_tracked
 from ..._core.mode import MODE, changed_mode
 from ..._core.rules import BROADCAST, Rule
@@ -172,7 +172,7 @@ def scaled_dot_product_attention(
 
     A bool mask is true where a key may be seen. With `enable_gqa`, groups of query heads share a key head.
     """
-    query, key, value, mask = autocasted(*on_one_device((query, key, value, attn_mask)))
+    query, key, value, mask = autocasted(query, key, value, attn_mask)
     _check(query, key, value, mask, is_causal)
     scale = 1 / math.sqrt(query.shape[-1] or 1) if scale is None else float(scale)
     if mask is not None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from ..._core import apply, cast, on_one_device, widened
+from ..._core import apply, cast, widened
 from ..._core.rules import Rule, aligned
 from ..._graph.primitives import Primitive
 from ..base.concatenation import CONCAT
@@ -80,7 +80,7 @@ def bilinear_form(x: Tensor, y: Tensor, weight: Tensor, bias: Tensor | None) -> 
     rows = x.shape[:-1].numel()
     if rows <= _rows_at_a_time(x, y, len(weight)):
         return linear(_outer_products(x, y), weight.flatten(1), bias)
-    x, y, weight, bias = autocasted(*on_one_device((x, y, weight, bias)))
+    x, y, weight, bias = autocasted(x, y, weight, bias)
     if any(each is not None and each.dtype is not weight.dtype for each in (x, y, bias)):
         raise RuntimeError(f"bilinear: the inputs and the bias must be {weight.dtype}, as the weight is")
     result = apply(_FORM, x.reshape(rows, x.shape[-1]), y.reshape(rows, y.shape[-1]), weight)

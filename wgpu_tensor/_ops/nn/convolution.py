@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..._api.export import export
-from ..._core import apply, cast, fits, on_one_device, widened
+from ..._core import apply, cast, fits, widened
 from ..._core.rules import Rule
 from ..._core.updates import SELECT
 from ..._graph import dtypes
@@ -250,7 +250,7 @@ def _per_dim(name: str, given: PerDim, rank: int, least: int) -> Shape:
 
 
 def _operands(rank: int, input: Tensor, weight: Tensor, groups: int, transposed: bool) -> Sequence[Tensor]:
-    input, weight = autocasted(*on_one_device((input, weight)))
+    input, weight = autocasted(input, weight)
     shapes = f"an input of shape {tuple(input.shape)} and a weight of shape {tuple(weight.shape)}"
     if input.ndim not in (rank + 1, rank + 2) or weight.ndim != rank + 2 or 0 in weight.shape[2:]:
         raise RuntimeError(f"a convolution in {rank} dims cannot take {shapes}")
@@ -274,7 +274,7 @@ def _convolve(
         )
     is_batch = input.ndim == weight.ndim
     result = apply(primitive, input if is_batch else input.unsqueeze(0), weight, attrs=geometry)
-    (bias,) = autocasted(bias)
+    result, bias = autocasted(result, bias)
     if bias is not None:
         if bias.shape != result.shape[1:2] or bias.dtype is not result.dtype:
             raise RuntimeError(f"convolution: the bias must be {result.shape[1]} values of {result.dtype}")

@@ -23,7 +23,7 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     product = matmul(input, weight.t())
     if bias is None:
         return product
-    if bias.dtype is not product.dtype and bias._executor is product._executor:
+    if bias.dtype is not product.dtype:
         raise RuntimeError(f"linear: the bias is {bias.dtype}, but the weight is {product.dtype}")
     return product + bias
 

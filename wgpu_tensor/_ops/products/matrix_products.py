@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from ..._api.export import export
-from ..._core import apply, cast, chunks, on_one_device, widened
+from ..._core import apply, cast, chunks, widened
 from ..._core.rules import Rule, Spec, aligned
 from ..._graph import dtypes
 from ..._graph.layout import Shape, broadcast_shapes
@@ -115,7 +115,7 @@ def _product(left: Tensor, right: Tensor) -> Tensor:
 @export("torch", "torch.linalg", out=True)
 def matmul(input: Tensor, other: Tensor) -> Tensor:
     """The matrix product over the last two dims, broadcasting the rest. A vector is a row or a column."""
-    left, right = autocasted(*on_one_device((input, other)))
+    left, right = autocasted(input, other)
     rows, columns = left._layout.shape, right._layout.shape
     if not rows or not columns:
         raise RuntimeError(
@@ -189,7 +189,7 @@ def outer(input: Tensor, vec2: Tensor) -> Tensor:
 
 
 def _scaled_sum(input: Tensor, product: Tensor, beta: Any, alpha: Any) -> Tensor:
-    (start,) = autocasted(input.expand(product.shape))
+    start, product = autocasted(input.expand(product.shape), product)
     if not dtypes.is_differentiable(product.dtype):
         beta, alpha = int(beta), int(alpha)
     scaled = widened(product) if alpha == 1 else widened(product) * alpha

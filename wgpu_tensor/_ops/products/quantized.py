@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from ..._core import apply, chunks, on_one_device, widened
+from ..._core import apply, chunks, widened
 from ..._core.mode import MODE
 from ..._core.rules import Rule, no_tangent
 from ..._graph import dtypes
@@ -67,7 +67,7 @@ def dequantize(blocks: Tensor, format: BlockFormat) -> Tensor:
 
 def quantized_linear(input: Tensor, blocks: Tensor, format: BlockFormat) -> Tensor:
     """`input @ dequantize(blocks).T`, with the weights never expanded in memory."""
-    input, blocks = autocasted(*on_one_device((input, blocks)))
+    input, blocks = autocasted(input, blocks)
     rows = _rows_of(blocks, format)
     columns = format.columns(rows.shape[1])
     if blocks.ndim != 2 or input.shape[-1:] != (columns,):

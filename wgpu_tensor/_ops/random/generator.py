@@ -196,7 +196,7 @@ def rand(
     **options: Unpack[Options],
 ) -> Tensor:
     """Uniform in [0, 1)."""
-    return _draw(_unit_uniform, new_shape(shape, size), dtypes.float32, generator, options)
+    return _draw(_unit_uniform, new_shape(shape, size), dtypes.default(), generator, options)
 
 
 @export(out=True)
@@ -207,7 +207,7 @@ def randn(
     **options: Unpack[Options],
 ) -> Tensor:
     """Normal, with mean 0 and variance 1."""
-    return _draw(_gaussian, new_shape(shape, size), dtypes.float32, generator, options)
+    return _draw(_gaussian, new_shape(shape, size), dtypes.default(), generator, options)
 
 
 def _bounds(given: Sequence[int], low: int, high: int | None) -> tuple[int, int]:

@@ -284,7 +284,7 @@ def p_norm(input: Tensor, p: float | str | None, dim: Dims, keepdim: bool) -> Te
 @export("torch", "torch.special", out=True)
 def logsumexp(input: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
     """log(sum(exp(input))) over dims, without overflow."""
-    of = input.dtype if dtypes.is_differentiable(input.dtype) else dtypes.float32
+    of = input.dtype if dtypes.is_differentiable(input.dtype) else dtypes.default()
     wide, dims = cast(input, dtypes.accumulator(of)), reduced_dims(input, dim)
     highest = _fold(AMAX, wide.detach().real, dims, True, identity=0)
     shift = where(highest.isinf(), 0, highest)

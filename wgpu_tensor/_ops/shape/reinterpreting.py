@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..._api.export import export
-from ..._core import Storage, adopted, apply, holding, read
+from ..._core import Storage, adopted, apply, holding, in_place_of_view, read, shared_array
 from ..._core.autograd.tape import detach
 from ..._core.mode import MODE, changed_mode
+from ..._executors.registry import able_to_hold
 from ..._graph import dtypes
 from ..._graph.attributes import Result
 from ..._graph.dtypes import dtype
@@ -22,7 +23,8 @@ from ..._graph.primitives import (
     given_dtype,
     given_shape,
 )
-from ..elementwise.arithmetic import complex_, read_only
+from ..base.sharing import over_memory
+from ..elementwise.arithmetic import complex_
 from .join import cat, stack
 
 if TYPE_CHECKING:
@@ -47,20 +49,27 @@ def _below_transforms(tensor: Tensor, of: dtype, is_outermost: bool = False) -> 
     if tensor._level is not None:
         return tensor._level.wrap(_below_transforms(tensor._inner, of))
     with changed_mode(level=None):
-        result = read_only(_converted(tensor, of))
+        result = _shared(tensor, of) if tensor.is_cpu else in_place_of_view(_converted(tensor, of), tensor)
     return adopted(result) if is_outermost else result
+
+
+def _shared(tensor: Tensor, of: dtype) -> Tensor:
+    layout = _rescaled(tensor, of)
+    span = Storage.of(tensor).flat(tensor._offset, tensor._layout.span if layout.numel else 0)
+    return over_memory(shared_array(span).view(of._storage), layout, of)
 
 
 def _converted(tensor: Tensor, of: dtype) -> Tensor:
     layout = _rescaled(tensor, of)
-    if not layout.numel:
+    if of not in tensor._executor.dtypes:
+        return _shared(tensor._moved_to(able_to_hold(of, tensor._executor, warn=True), None), of)
+    if not layout.numel or tensor.is_meta:
         return tensor.new_empty(layout.shape, dtype=of)
     if tensor.dtype is dtypes.bool_:
         return _converted(tensor.byte(), of)
     if of is dtypes.bool_:
         return _converted(tensor, dtypes.uint8).bool()
-    is_on_host = MODE.get().trace is None and isinstance(tensor._cell.node.data, np.ndarray)
-    if is_on_host or not tensor._executor.has_kernel("reinterpret", of):
+    if MODE.get().trace is None and isinstance(tensor._cell.node.data, np.ndarray):  # not yet uploaded
         span = read(Storage.of(tensor).flat(tensor._offset, tensor._layout.span)).view(of._storage)
         return Storage.of(holding(span, contiguous(span.shape), of, tensor._executor)).view(layout)
     if 8 not in (tensor.itemsize, of.itemsize):
@@ -115,7 +124,7 @@ def _copied_words(tensor: Tensor, layout: Layout, of: dtype) -> Tensor:
 @export()
 def view_as_real(input: Tensor) -> Tensor:
     """Real and imaginary parts along a new last dim. Unlike PyTorch's, it is a read-only copy."""
-    return read_only(stack([input.real, input.imag], -1))
+    return in_place_of_view(stack([input.real, input.imag], -1), input)
 
 
 @export()
@@ -123,4 +132,4 @@ def view_as_complex(input: Tensor) -> Tensor:
     """The reverse of `view_as_real`, and a read-only copy too."""
     if input.shape[-1:] != (2,):
         raise RuntimeError(f"view_as_complex needs a last dimension of size 2, but got {tuple(input.shape)}")
-    return read_only(complex_(*input.unbind(-1)))
+    return in_place_of_view(complex_(*input.unbind(-1)), input)

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 from ..._api.export import export
 from ..._api.keywords import Options
-from ..._core import Storage, allocate, apply, overwrite, run_eagerly, wrap
+from ..._core import Storage, allocate, apply, is_tensor, overwrite, run_eagerly, wrap
 from ..._core.autograd.tape import is_tracked
 from ..._core.trace import note_addressing
 from ..._core.updates import SELECT
@@ -134,12 +134,24 @@ def resize_as_(
     return resize_(self, the_template.shape, memory_format=memory_format)
 
 
-def set_(self: Tensor, source: Tensor | None = None) -> Tensor:
-    """Shares the storage, sizes and strides of another tensor. With none, becomes empty."""
+def set_(
+    self: Tensor,
+    source: Any = None,
+    storage_offset: int = 0,
+    size: Sequence[int] | None = None,
+    stride: Sequence[int] | None = None,
+) -> Tensor:
+    """Shares the memory of a tensor or a storage, whole or at a size and strides. With none, it empties."""
     _check_rebindable("set_", self)
-    source = self.new_empty(0) if source is None else source
+    if source is None:
+        source = self.new_empty(0)
+    elif not is_tensor(source):
+        source = source._flat if source._flat.dtype is self.dtype else source._flat.view(self.dtype)
     if (source.dtype, source.device) != (self.dtype, self.device):
         raise RuntimeError(f"set_: got {source.dtype} on {source.device} for {self.dtype} on {self.device}")
+    if size is not None:
+        strides = layouts.contiguous(new_shape([size])).strides if stride is None else stride
+        source = as_strided(source.detach(), size, strides, source._offset + storage_offset)
     self.data = source
     return self
 

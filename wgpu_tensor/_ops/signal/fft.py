@@ -205,7 +205,7 @@ def ihfftn(input: Tensor, s: _Sizes = None, dim: Dims = None, norm: _Norm = None
 
 
 def _frequencies(count: int, n: int, d: float, negative_from: int, options: Options) -> Tensor:
-    of, executor = resolved(options, dtypes.float32)
+    of, executor = resolved(options, dtypes.default())
     if not dtypes.is_differentiable(of):
         raise invalid_dtype("a frequency", of)
     bins = arange(new_shape([count])[0], dtype=dtypes.int32, device=executor.device)

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 def tapered(profile: Callable[[Tensor], Tensor], length: int, periodic: bool, options: Options) -> Tensor:
     """`profile` is a function of the distance from the middle, which is 1 at the ends."""
-    of, executor = resolved(options, dtypes.float32)
+    of, executor = resolved(options, dtypes.default())
     if length < 0:
         raise RuntimeError(f"a window's length cannot be negative, but is {length}")
     if not of.is_floating_point:

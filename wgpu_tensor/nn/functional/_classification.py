@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from ..._api.export import export
-from ..._core.mode import MODE
+from ..._core.mode import autocast_dtype
 from ..._graph.dtypes import bool_, dtype, int64, uint8
 from ..._ops.base.promotion import unsupported
 from ..._ops.nn.linear import linear
@@ -25,7 +25,7 @@ def _class_dim(name: str, input: Tensor, weight: Tensor | None) -> int:
         raise RuntimeError(
             f"{name}: a weight of shape {tuple(weight.shape)} does not suit {input.shape[dim]} classes"
         )
-    if weight is not None and weight.dtype is not input.dtype and MODE.get().autocast is None:
+    if weight is not None and weight.dtype is not input.dtype and autocast_dtype(input) is None:
         raise RuntimeError(f"{name}: the weight is {weight.dtype}, but the input is {input.dtype}")
     return dim
 

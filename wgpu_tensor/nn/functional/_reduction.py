@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 from ..._core import widened
-from ..._core.mode import MODE
+from ..._core.mode import autocast_dtype
 from ..._graph.dtypes import promote_types
 from ..._tensor import Tensor
 
@@ -26,7 +26,7 @@ def loss(function: _Function) -> _Function:
         result = function(*map(widen, args), **{name: widen(value) for name, value in kwargs.items()})
         given = (value.dtype for value in (*args, *kwargs.values()) if isinstance(value, Tensor))
         floats = [of for of in given if of.is_floating_point]
-        if MODE.get().autocast is not None or not floats:
+        if autocast_dtype(result) is not None or not floats:
             return result
         return result.to(functools.reduce(promote_types, floats))
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections import OrderedDict
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -139,6 +140,10 @@ def _load_tensor(module: Module, name: str, value: object, assign: bool) -> str 
     if value.shape != own.shape:
         return f"size mismatch for {{key}}: {tuple(value.shape)} was saved, {tuple(own.shape)} is needed"
     if not assign:
+        if own.is_meta and not value.is_meta:
+            warnings.warn(
+                f"Copying into the meta tensor {name!r} has no effect. Pass assign=True.", stacklevel=2
+            )
         with no_grad():
             own.copy_(value)
     elif not isinstance(own, Parameter):

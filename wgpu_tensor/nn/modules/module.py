@@ -352,7 +352,7 @@ class Module:
         return self._to_floats(dtypes.float32)
 
     def double(self) -> Self:
-        """Casts the floating-point parameters and buffers to float64, which only the CPU has."""
+        """Casts the floating-point parameters and buffers to float64, in place. They are then on the CPU."""
         return self._to_floats(dtypes.float64)
 
     def half(self) -> Self:

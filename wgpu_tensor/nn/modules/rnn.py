@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
-from ..._core.mode import MODE
+from ..._core.mode import autocast_dtype
 from ..._executors.registry import DeviceLike
 from ..._graph.dtypes import dtype
 from ..._ops.shape.join import cat, stack
@@ -128,7 +128,7 @@ class RNNBase(Module):
 
     def _initial_state(self, input: Tensor, hx: Any, batch: Sequence[int]) -> State:
         check_features(self, input)
-        if input.dtype is not self.weight_ih_l0.dtype and MODE.get().autocast is None:
+        if input.dtype is not self.weight_ih_l0.dtype and autocast_dtype(self.weight_ih_l0) is None:
             raise ValueError(f"The input is {input.dtype}, but the weights are {self.weight_ih_l0.dtype}")
         leading = (self.num_layers * (1 + self.bidirectional), *batch)
         sizes = (

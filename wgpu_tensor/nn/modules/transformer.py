@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any, ClassVar, TypeAlias
 
 from ..._executors.registry import DeviceLike
-from ..._graph.dtypes import dtype, float32
+from ..._graph.dtypes import dtype
 from ..._ops.base.creation import full
 from ..._tensor import Tensor
 from .. import functional as F
@@ -290,4 +290,4 @@ class Transformer(Module):
         sz: int, device: DeviceLike = None, dtype: dtype | None = None
     ) -> Tensor:
         """The causal mask: -inf above the diagonal, and 0 elsewhere."""
-        return full((sz, sz), -math.inf, device=device, dtype=dtype or float32).triu(1)
+        return full((sz, sz), -math.inf, device=device, dtype=dtype).triu(1)

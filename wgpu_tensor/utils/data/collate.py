@@ -17,7 +17,7 @@ def default_collate(batch: Sequence[Any]) -> Any:
     """Stacks tensors, arrays and numbers along a new first dimension, inside any dicts, lists and tuples.
 
     Strings stay as they are. Each result is put together on the host if its samples are there, and
-    uploaded once. On a GPU, Python floats and float64 arrays give float32.
+    uploaded once. Python floats and float64 arrays give float64, on the CPU.
     """
     first = batch[0]
     if isinstance(first, Tensor):
