@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import pytest
 
+from wgpu_tensor._api import overrides
 from wgpu_tensor._conformance.variants import SMALL_BINDING_BYTES, reconfigured
 from wgpu_tensor._executors import registry
 from wgpu_tensor._executors.webgpu.kernels import variants
@@ -23,6 +24,18 @@ def default_device(name):
         yield name
     finally:
         registry.set_default_device(before)
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _no_dispatch_left_on():
+    """One subclass makes every op check for `__torch_function__`, and most programs run without that."""
+    yield
+    for function, plain in overrides._PLAIN.items():
+        for name in ("__code__", "__defaults__", "__kwdefaults__"):
+            setattr(function, name, getattr(plain, name))
+        vars(function).clear()
+        vars(function).update(vars(plain))
+    overrides._PLAIN.clear()
 
 
 @pytest.fixture

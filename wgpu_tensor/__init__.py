@@ -30,6 +30,7 @@ from ._ops.random.generator import (
 from ._runtime.backend import OutOfMemoryError
 from ._tensor import Tensor
 from ._tensor import einops as _einops
+from ._tensor.attributes import rebuild_meta_tensor_v1 as _rebuild_meta_tensor_v1
 from ._tensor.attributes import rebuild_tensor_v1 as _rebuild_tensor_v1
 from ._tensor.interchange import from_dlpack
 from ._tensor.printing import set_printoptions
@@ -345,6 +346,6 @@ channels_last_3d = memory_format.channels_last_3d
 strided = layout.strided
 
 
-publish(globals(), pickled=[_IndexOutOfRange, _rebuild_tensor_v1, _TensorType])
+publish(globals(), pickled=[_IndexOutOfRange, _rebuild_meta_tensor_v1, _rebuild_tensor_v1, _TensorType])
 _old_pickles.install()
 _einops.register()

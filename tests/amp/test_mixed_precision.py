@@ -13,24 +13,45 @@ def product_dtype():
 
 
 def test_autocast_nests_decorates_and_restores(device):
-    with torch.autocast("cuda"):
+    with torch.autocast(device, torch.float16):
         assert product_dtype() is torch.float16
-        with torch.autocast("cuda", enabled=False):
+        with torch.autocast(device, enabled=False):
             assert product_dtype() is torch.float32
-            assert not torch.is_autocast_enabled()
-        with pytest.raises(KeyError), torch.autocast("cuda", torch.bfloat16):
-            assert product_dtype() is torch.get_autocast_dtype("cuda") is torch.bfloat16
+            assert not torch.is_autocast_enabled(device)
+        with pytest.raises(KeyError), torch.autocast(device, torch.bfloat16):
+            assert product_dtype() is torch.get_autocast_dtype(device) is torch.bfloat16
             raise KeyError
         assert product_dtype() is torch.float16
-    assert torch.autocast("cpu")(product_dtype)() is torch.bfloat16
-    assert cuda_amp.autocast()(product_dtype)() is torch.float16
-    assert torch.autocast("cuda", torch.float32)(product_dtype)() is torch.float32
+    assert torch.autocast(device, torch.float32)(product_dtype)() is torch.float32
     assert product_dtype() is torch.float32
+
+
+def test_autocast_holds_only_for_the_device_that_it_names(gpu):
+    def dtypes():
+        tensors = [torch.ones(2, 2, device=name) for name in ("cpu", "cuda")]
+        return [(x @ x).dtype for x in tensors] + [x.half().softmax(0).dtype for x in tensors]
+
+    half, bfloat16, single = torch.float16, torch.bfloat16, torch.float32
+    assert cuda_amp.autocast()(dtypes)() == [single, half, half, single]
+    assert torch.autocast("cpu")(dtypes)()[:2] == [bfloat16, single]
+    with torch.autocast("cpu"), torch.autocast("cuda"):
+        assert dtypes()[:2] == [bfloat16, half]
+        assert (torch.ones(2, 2, device="cpu") @ torch.ones(2, 2)).dtype is half  # it runs on the GPU
+        assert torch.autocast("cuda", enabled=False)(dtypes)()[:2] == [bfloat16, single]
+
+
+@pytest.mark.parametrize("name", ["float16", "bfloat16"])
+def test_a_wider_scalar_scales_a_half_tensor_before_it_is_rounded(name, device):
+    def program(lib):
+        x, scale = lib.tensor([0.25, 2.0**-10, 0], dtype=getattr(lib, name)), lib.tensor(131072.0 + 300)
+        return x * scale, scale * x, x / (1 / scale), x.clone().mul_(scale), x[0] * scale, x + scale
+
+    assert_matches_torch(program, rtol=0, atol=0)
 
 
 def test_autocast_really_rounds(device):
     x = torch.tensor([[1 + 2.0**-12]])
-    with torch.autocast("cuda"):
+    with torch.autocast(device):
         assert (x @ x).item() == 1
 
 
@@ -52,7 +73,7 @@ def test_scaled_training_skips_overflows_as_torch_does(device):
         for step in range(10):
             x, y = batch(lib, 0)
             optimizer.zero_grad()
-            with lib.autocast("cpu", lib.float16):
+            with lib.autocast(x.device.type, lib.float16):
                 loss = lib.nn.functional.mse_loss(model(x), y)
             scaler.scale(loss).backward()
             if step % 2:
@@ -69,7 +90,7 @@ def test_scaled_training_skips_overflows_as_torch_does(device):
 def test_scaling_rescues_gradients_that_would_underflow(device):
     def gradient(scaler):
         weight = torch.ones(2, 2, requires_grad=True)
-        with torch.autocast("cuda"):
+        with torch.autocast(device, torch.float16):
             loss = (torch.ones(1, 2) @ weight).float().sum() * 2.0**-30
         scaler.scale(loss).backward()
         scaler.unscale_(torch.optim.SGD([weight]))
@@ -105,19 +126,19 @@ def test_a_custom_function_runs_both_ways_in_one_precision(cast_inputs, inside, 
 
     class Double(torch.autograd.Function):
         @staticmethod
-        @torch.amp.custom_fwd(device_type="cuda", cast_inputs=cast_inputs)
+        @torch.amp.custom_fwd(device_type=device, cast_inputs=cast_inputs)
         def forward(ctx, x):
             seen.extend([x.dtype, product_dtype()])
             return 2 * x
 
         @staticmethod
-        @torch.amp.custom_bwd(device_type="cuda")
+        @torch.amp.custom_bwd(device_type=device)
         def backward(ctx, grad):
             seen.append(product_dtype())
             return 2 * grad
 
     x = torch.tensor(noise(0, 3)).half().requires_grad_()
-    with torch.autocast("cuda"):
+    with torch.autocast(device, torch.float16):
         y = Double.apply(x)
     y.sum().backward()
     assert seen == [inside] * 3

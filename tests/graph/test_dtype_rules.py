@@ -109,15 +109,3 @@ def test_dtypes_keep_their_true_size_on_the_gpu(name, gpu):
     tensor = wgpu_tensor.arange(1 << 16, dtype=wgpu_tensor.int32).to(getattr(wgpu_tensor, name))
     webgpu.synchronize()
     assert webgpu.memory_allocated() - before == tensor.numel() * getattr(torch, name).itemsize
-
-
-def test_float64_lives_on_the_cpu_alone(gpu):
-    precise = wgpu_tensor.tensor([1 + 2**-40], dtype=wgpu_tensor.float64, device="cpu")
-    assert (precise * 2).item() == 2 + 2**-39
-    assert precise.to("webgpu").dtype is wgpu_tensor.float32
-    assert wgpu_tensor.tensor(np.ones(2)).dtype is wgpu_tensor.float32
-    assert wgpu_tensor.from_numpy(np.ones(2)).dtype is wgpu_tensor.float32
-    with pytest.raises(TypeError, match=r"float32.*cpu"):
-        wgpu_tensor.ones(2).double()
-    with pytest.raises(TypeError, match=r"float32.*cpu"):
-        wgpu_tensor.zeros(2, dtype=wgpu_tensor.float64)

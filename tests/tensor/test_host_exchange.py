@@ -36,14 +36,6 @@ def test_any_array_layout_is_accepted(array, device):
     np.testing.assert_array_equal((wgpu_tensor.tensor(array) + 1).numpy(), array + 1)
 
 
-def test_exchange_with_the_gpu_copies_both_ways(gpu):
-    array = np.ones(3, np.float32)
-    tensor = wgpu_tensor.from_numpy(array)
-    array[0] = 5
-    tensor.numpy()[1] = 5
-    assert tensor.tolist() == [1, 1, 1]
-
-
 def test_what_numpy_or_we_cannot_hold(device):
     with pytest.raises(TypeError):
         wgpu_tensor.ones(2, dtype=wgpu_tensor.bfloat16).numpy()

@@ -19,7 +19,7 @@ GRID = np.arange(24, dtype=np.float32).reshape(4, 6)
 @pytest.mark.parametrize("name", [name for name in DTYPES if name != "bfloat16"])
 def test_dlpack_carries_every_dtype_of_numpy(name, device):
     array = GRID.astype(name)
-    ours = wgpu_tensor.from_dlpack(array)
+    ours = wgpu_tensor.from_dlpack(array, device=device)
     assert ours.device.type == device
     np.testing.assert_array_equal(np.from_dlpack(ours), array, strict=True)
     assert torch.equal(torch.from_dlpack(ours), torch.from_numpy(array))
@@ -38,12 +38,23 @@ def test_views_pass_to_and_from_pytorch(view, device):
     assert from_dlpack(torch.utils.dlpack.to_dlpack(expected)).tolist() == expected.tolist()
 
 
-def test_no_memory_is_shared_with_another_library(device):
+def test_main_memory_is_shared_with_another_library(device):
     array = GRID.copy()
     ours = from_dlpack(array)
     array += 1
-    torch.from_dlpack(ours).zero_()
-    assert ours.tolist() == GRID.tolist()
+    torch.from_dlpack(ours).mul_(2)
+    ours.sub_(2)
+    from_dlpack(array, copy=True).zero_()
+    np.from_dlpack(ours, copy=True)[:] = 0
+    assert ours.is_cpu and ours.tolist() == array.tolist() == (2 * GRID).tolist()
+
+
+def test_a_gpu_tensor_is_exported_as_read_only(gpu):
+    ours = wgpu_tensor.ones(2)
+    with pytest.raises(ValueError, match="read-only"):
+        np.from_dlpack(ours)[0] = 5
+    with pytest.raises(BufferError, match="writes would be lost"):
+        ours.__dlpack__()  # the first version of the protocol has no such flag
 
 
 def test_our_own_tensor_is_shared_unless_copied(device):
@@ -59,7 +70,7 @@ def test_our_own_tensor_is_shared_unless_copied(device):
         (lambda: np.from_dlpack(wgpu_tensor.ones(2, requires_grad=True)), BufferError, "detach"),
         (lambda: np.from_dlpack(wgpu_tensor.ones(2).bfloat16()), BufferError, "bfloat16"),
         (lambda: wgpu_tensor.ones(2).__dlpack__(copy=False), BufferError, "copy=False"),
-        (lambda: from_dlpack(GRID, copy=False), BufferError, "copy=False"),
+        (lambda: from_dlpack(GRID, device="cuda", copy=False), BufferError, "copy=False"),
         (lambda: from_dlpack(torch.ones(2).bfloat16()), BufferError, "bfloat16"),
         (lambda: from_dlpack([1, 2]), TypeError, "not list"),
     ],

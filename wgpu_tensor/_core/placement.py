@@ -60,15 +60,25 @@ def narrowed(*operands: Any) -> tuple[Any, ...]:
 
     Such a double becomes single if any of the tensors was meant for a GPU. Operands may be None.
     """
-    for each in operands:
-        if isinstance(each, TensorState) and not each.dtype._kind:
-            break
-    else:
-        return operands
-    floats = [each for each in operands if is_tensor(each) and dtypes.is_differentiable(each.dtype)]
-    is_for_gpu = any(each._executor.device._is_gpu or each._executor.instead_of for each in floats)
-    if not is_for_gpu or all(dtypes.is_double(each.dtype) for each in floats):
+    if not _mixes_precisions(operands):
         return operands
     return tuple(
         each.to(dtypes.single_precision(each.dtype)) if is_tensor(each) else each for each in operands
     )
+
+
+def in_precision_of(target: Any, values: Any) -> Any:
+    """As `narrowed`, for values that are written into a target, which keeps its dtype."""
+    is_same_kind = is_tensor(values) and values.dtype._category is target.dtype._category
+    return values.to(target.dtype) if is_same_kind and _mixes_precisions((target, values)) else values
+
+
+def _mixes_precisions(operands: tuple[Any, ...]) -> bool:
+    for each in operands:  # the usual case, kept quick: all have a WGSL type
+        if isinstance(each, TensorState) and not each.dtype._kind:
+            break
+    else:
+        return False
+    floats = [each for each in operands if is_tensor(each) and dtypes.is_differentiable(each.dtype)]
+    is_for_gpu = any(each._executor.device._is_gpu or each._executor.instead_of for each in floats)
+    return is_for_gpu and len({dtypes.is_double(each.dtype) for each in floats}) == 2

@@ -49,7 +49,7 @@ class Tensor(ElementwiseMethods):
     __slots__ = ()
 
     def __new__(cls, *data: Any, device: DeviceLike = None) -> Any:
-        return cls._make_subclass(cls, legacy.FloatTensor(*data, device=device))
+        return cls._make_subclass(cls, legacy.type_of(dtypes.default())(*data, device=device))
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)

@@ -17,7 +17,7 @@ from .._executors.registry import META, able_to_hold, executor_for
 from .._graph import dtypes, host
 from .._graph import layout as layouts
 from .._graph.device import device as Device
-from .._graph.layout import Size
+from .._graph.layout import Shape, Size
 from .._ops.base.arguments import wrap_dim
 
 if TYPE_CHECKING:
@@ -316,8 +316,11 @@ class Attributes(_core.TensorState):
         return {name: value for name, value in vars(self).items() if name not in _PRIVATE_ATTRIBUTES}
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Callable[..., Any], tuple[Any, ...], Any]:
+        if self.is_meta:
+            outline = type(self), tuple(self.shape), self.stride(), self.dtype._name, self.requires_grad
+            return rebuild_meta_tensor_v1, outline, self._attributes() or None
         stored = _core.read(self._tensor)
-        arguments = type(self), stored, self.dtype._name, self.device.type, self.requires_grad
+        arguments = type(self), stored, self.dtype._name, self.device._type, self.requires_grad
         return rebuild_tensor_v1, arguments, self._attributes() or None
 
     def __deepcopy__(self, memo: dict[Any, Any]) -> Self:
@@ -364,3 +367,12 @@ def rebuild_tensor_v1(
     )
     data = _core.holding(stored.flatten(), layouts.contiguous(stored.shape), dtypes.BY_NAME[dtype], executor)
     return Attributes._make_subclass(cls, data, requires_grad)
+
+
+def rebuild_meta_tensor_v1(
+    cls: type[Any], shape: Shape, strides: Shape, dtype: str, requires_grad: bool
+) -> Any:
+    """What a pickled tensor that has no values calls."""
+    layout = layouts.layout_of(shape, strides)
+    flat = _core.allocate(layouts.contiguous((layout.span,)), dtypes.BY_NAME[dtype], META)
+    return Attributes._make_subclass(cls, _core.Storage.of(flat).view(layout), requires_grad)

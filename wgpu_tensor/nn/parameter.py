@@ -62,7 +62,7 @@ class Buffer(_Registered):
         return buffer
 
 
-class _Uninitialized(Tensor):
+class _Uninitialized(_Registered):
     """Has no elements until its module learns their number from an input or a checkpoint."""
 
     _becomes: type[Tensor]

@@ -295,15 +295,6 @@ def _from_array(array: host.Array, default: dtype, options: Options, order: Shap
     return _with_requires_grad(adopted(holding(stored, layout, of, executor)), options)
 
 
-def _signed(array: Any) -> Any:
-    """uint8 is the only unsigned dtype, so the others, in which token files are kept, become wider ones."""
-    if array.dtype.kind != "u" or array.itemsize == 1:
-        return array
-    if array.itemsize == 8 and array.size and array.max() >= 1 << 63:
-        raise ValueError(f"{array.max()} does not fit in int64, and there is no uint64")
-    return array.astype(np.int32 if array.itemsize == 2 else np.int64)
-
-
 @export()
 def tensor(data: Any, **options: Unpack[Options]) -> Tensor:
     """A copy of a number, a nested list, an array or a tensor. float64 data stays so, on the CPU."""
@@ -312,7 +303,6 @@ def tensor(data: Any, **options: Unpack[Options]) -> Tensor:
         of, _ = resolved(options, source.dtype, source)
         return _with_requires_grad(detach(source).to(options.get("device"), of, copy=True), options)
     if isinstance(data, np.ndarray):
-        data = _signed(data)
         order = tuple(sorted(range(data.ndim), key=lambda dim: -abs(data.strides[dim])))
         dense = data.flags.c_contiguous or not data.transpose(order).flags.c_contiguous
         return _from_array(data, dtypes.of_numpy(data.dtype), options, None if dense else order)
@@ -336,7 +326,6 @@ def _nested_lists(data: Any, leaves: set[dtype], depth: int) -> Any:
         leaves.add(OF_PYTHON[type(data)])
         return data
     if isinstance(data, np.ndarray | np.generic):
-        data = _signed(data)
         leaves.add(dtypes.of_numpy(data.dtype))
         return data
     if is_tensor(data):

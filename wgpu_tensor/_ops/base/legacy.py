@@ -57,15 +57,19 @@ _TYPE_OF = {
 _NAMED = {repr(each): each for each in _TYPE_OF.values()}
 
 
+def type_of(of: dtypes.dtype) -> TensorType:
+    return _TYPE_OF.get(of) or TensorType(of._name.capitalize().replace("Ui", "UI"), of)
+
+
 def new(self: Tensor, *data: Any, device: DeviceLike = None) -> Tensor:
     """A tensor of this one's dtype and device, from data or from sizes."""
-    return _TYPE_OF[self.dtype](*data, device=self.device if device is None else device)
+    return type_of(self.dtype)(*data, device=self.device if device is None else device)
 
 
 def type(self: Tensor, dtype: Any = None, non_blocking: bool = False) -> Any:
     """Converts to a dtype, to a type such as `FloatTensor`, or to one named so. Alone, gives that name."""
     if dtype is None:
-        return repr(_TYPE_OF[self.dtype])
+        return repr(type_of(self.dtype))
     if isinstance(dtype, str):
         name = dtype.replace(".cuda.", ".")
         if name not in _NAMED:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from ..._api.export import export
-from ..._core import apply, cast, in_place_of_view, is_tensor, widened
+from ..._core import apply, cast, in_place_of_view, is_tensor, narrowed, widened
 from ..._core.rules import Rule
 from ..._graph.dtypes import Category, bool_, complex64, dtype, float32, float64, is_half
 from ..._graph.node import Supplied
@@ -340,6 +340,7 @@ def angle(input: Tensor) -> Tensor:
 @export(out=True, name="complex")
 def complex_(real: Tensor, imag: Tensor) -> Tensor:
     """Elementwise: real + i * imag."""
+    real, imag = narrowed(real, imag)
     if real.dtype is not imag.dtype or real.dtype not in (float32, float64):
         raise RuntimeError(
             f"complex takes two float32 or two float64 tensors, not {real.dtype} and {imag.dtype}"
@@ -433,6 +434,7 @@ def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Any = 1) 
 @export(out=True)
 def lerp(input: Tensor, end: Tensor, weight: Operand) -> Tensor:
     """Elementwise: input + weight * (end - input). A weight of 1 gives `end` exactly."""
+    input, end = narrowed(input, end)
     promotes = [weight] if is_tensor(weight) and not weight.ndim else []
     of, (start, stop, *_) = all_tensors(input, end, *promotes)
     if of._category in BITS:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, overload
 import numpy as np
 
 from ..._api.export import export
-from ..._core import apply, cast, is_tensor, on_one_device
+from ..._core import apply, cast, is_tensor, narrowed, on_one_device
 from ..._graph import dtypes
 from ..._graph.dtypes import Category, bool_
 from ..._graph.primitives import Pointwise
@@ -367,6 +367,7 @@ def isclose(
     input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
 ) -> Tensor:
     """Elementwise: |input - other| <= atol + rtol * |other|."""
+    input, other = narrowed(input, other)
     if input.dtype is not other.dtype:
         raise RuntimeError(f"isclose: {input.dtype} did not match {other.dtype}")
     if rtol < 0 or atol < 0:

@@ -6,7 +6,7 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from ..._api.export import export
-from ..._core import cast, is_tensor
+from ..._core import cast, is_tensor, narrowed
 from ..._graph import dtypes
 from ..base.conversion import laid_out_after
 from ..base.promotion import (
@@ -77,6 +77,7 @@ def resolve_conj(input: Tensor) -> Tensor:
 @export(out=True)
 def heaviside(input: Tensor, values: Tensor) -> Tensor:
     """Elementwise: 0 below zero, 1 above it, and `values` at it."""
+    input, values = narrowed(input, values)
     if input.dtype is not values.dtype:
         raise RuntimeError(f"heaviside takes one dtype, but got {input.dtype} and {values.dtype}")
     check_not_complex("heaviside", input)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 import numpy as np
 
 from ..._api.export import export
-from ..._core import apply, is_tensor, on_one_device
+from ..._core import apply, in_precision_of, is_tensor, on_one_device
 from ..._core.autograd.tape import is_tracked
 from ..._core.autograd.writes import check_writable
 from ..._graph import dtypes, host
@@ -102,6 +102,7 @@ def _scatter_operands(input: Tensor, dim: int, index: Tensor, src: Any) -> tuple
     if not index._layout.numel:  # then neither its dtype nor its shape matters
         index = index.long().view((0,) * input.ndim)
         src = src.flatten()[:0].view(index.shape) if is_tensor(src) else src
+    src = in_precision_of(input, src)
     if not is_tensor(src):
         src = scalar_tensor(checked_scalar(src, input.dtype), input.dtype, input._executor).expand(
             index.shape
@@ -125,6 +126,7 @@ def scatter_in_place(target: Tensor, dim: int, index: Tensor, src: Any, add: boo
 
 def scattered(input: Tensor, dim: int, index: Tensor, src: Any, add: bool) -> Tensor:
     """A copy of `input` with `src` written or added into it."""
+    src = in_precision_of(input, src)
     input, index, src = on_one_device((input, index, src))
     region, spread, values, dim = _scatter_operands(input, dim, index, src)
     if region is not input:

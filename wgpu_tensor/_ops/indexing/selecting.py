@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from ..._api.export import export
-from ..._core import TensorState, on_one_device
+from ..._core import TensorState, in_precision_of, on_one_device
 from ..._graph import dtypes
 from ..._graph.layout import broadcast_shapes, contiguous_format, preserve_format
 from ..base.arguments import integers, with_size, wrap_dim
@@ -132,6 +132,7 @@ def repeat_interleave(
 @export()
 def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     """A copy whose elements where `mask` is true come from `source`, in row-major order."""
+    source = in_precision_of(input, source)
     if mask.dtype is not dtypes.bool_ or source.dtype is not input.dtype:
         raise RuntimeError(
             f"masked_scatter takes a bool mask and a source of {input.dtype}, "

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from ..._api.export import export
-from ..._core import apply, is_tensor, on_one_device
+from ..._core import apply, in_precision_of, is_tensor, on_one_device
 from ..._core.autograd.tape import is_tracked
 from ..._core.updates import SELECT
 from ..._graph import dtypes
@@ -242,6 +242,7 @@ def setitem(self: Tensor, key: Any, value: Any) -> None:
 def index_put_(self: Tensor, indices: Sequence[Tensor], values: Tensor, accumulate: bool = False) -> Tensor:
     """`self[indices] = values`. With `accumulate` it adds, once for each time that a place is named."""
     view, picks = _basic_part(self, tuple(slice(None) if each is None else each for each in indices))
+    values = in_precision_of(self, values)
     if values.dtype is not self.dtype:
         raise RuntimeError(f"index_put: cannot write {values.dtype} into {self.dtype}")
     if picks:

@@ -11,7 +11,7 @@ from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..._api.export import export
-from ..._core import TensorState
+from ..._core import TensorState, narrowed
 from ..._core.mode import changed_mode
 from ..base.arguments import wrap_dim, wrap_dims
 from ..base.pieces import pairs_up
@@ -217,6 +217,7 @@ def tensordot(a: Tensor, b: Tensor, dims: Any = 2) -> Tensor:
     of_a, of_b = wrap_dims(dims[0], a.ndim), wrap_dims(dims[1], b.ndim)
     if len(of_a) != len(of_b):
         raise RuntimeError(f"tensordot: the lists of dims {of_a} and {of_b} differ in length")
+    a, b = narrowed(a, b)
     if a.dtype is not b.dtype:
         raise RuntimeError(f"tensordot: expected one dtype, but got {a.dtype} and {b.dtype}")
     paired = dict(zip(of_b, of_a, strict=True))

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from ..._api.export import export
-from ..._core import apply, cast, chunks, widened
+from ..._core import apply, cast, chunks, narrowed, widened
 from ..._core.rules import Rule, Spec, aligned
 from ..._graph import dtypes
 from ..._graph.layout import Shape, broadcast_shapes
@@ -169,6 +169,7 @@ def mv(input: Tensor, vec: Tensor) -> Tensor:
 @export(out=True)
 def dot(input: Tensor, tensor: Tensor) -> Tensor:
     """The sum of the products of two vectors' elements."""
+    input, tensor = narrowed(input, tensor)
     if input.ndim != 1 or input.shape != tensor.shape or input.dtype is not tensor.dtype:
         raise RuntimeError(
             f"dot takes two vectors of one size and dtype, but got {tuple(input.shape)} of {input.dtype} "

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from ..._api.export import export
-from ..._core import cast, widened
+from ..._core import cast, narrowed, widened
 from ..._graph import dtypes
 from ..base.arguments import wrap_dim
 from ..base.promotion import all_tensors, autocasted
@@ -47,6 +47,7 @@ def cross(input: Tensor, other: Tensor, dim: int | None = None) -> Tensor:
             f"cross needs equal ranks and size 3 in dim {dim}, "
             f"but got shapes {tuple(input.shape)} and {tuple(other.shape)}"
         )
+    input, other = narrowed(input, other)
     if input.dtype is not other.dtype:
         raise RuntimeError(f"cross takes one dtype, but got {input.dtype} and {other.dtype}")
     dim = wrap_dim(dim, input.ndim)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..._api.export import export
-from ..._core import apply, cast, widened
+from ..._core import apply, cast, narrowed, widened
 from ..._core.mode import changed_mode
 from ..._core.rules import BROADCAST, Rule, Spec
 from ..._graph.primitives import (
@@ -113,6 +113,7 @@ def cdist(
     if compute_mode not in _PRODUCT_ABOVE:
         raise ValueError(f"compute_mode must be one of {', '.join(_PRODUCT_ABOVE)}, not {compute_mode!r}")
     x1, x2 = in_full_precision(x1), in_full_precision(x2)
+    x1, x2 = narrowed(x1, x2)
     if min(x1.ndim, x2.ndim) < 2 or x1.shape[-1] != x2.shape[-1]:
         raise RuntimeError(f"cdist needs rows of one length, but got {tuple(x1.shape)} and {tuple(x2.shape)}")
     if not x1.dtype.is_floating_point or x1.dtype is not x2.dtype or p < 0:

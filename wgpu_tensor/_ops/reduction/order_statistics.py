@@ -6,7 +6,7 @@ import math
 from typing import TYPE_CHECKING, Any, overload
 
 from ..._api.export import export
-from ..._core import TensorState
+from ..._core import TensorState, in_precision_of
 from ..._core.autograd.tape import is_tracked
 from ..._graph import dtypes
 from ..base.arguments import wrap_dim
@@ -67,7 +67,7 @@ def _fractions(q: Any, input: Tensor) -> Tensor:
         if not 0 <= q <= 1:
             raise RuntimeError(f"quantile: q must be in [0, 1], but is {q}")
         return input.new_full((), q)
-    given: Any = q
+    given = in_precision_of(input, q)
     if given.ndim > 1 or given.dtype is not input.dtype:
         raise RuntimeError(
             f"quantile: q must be a scalar or vector of {input.dtype}, not {given.ndim}-d {given.dtype}"

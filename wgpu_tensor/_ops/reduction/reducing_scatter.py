@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from ..._api.export import export
-from ..._core import cast, on_one_device, widened
+from ..._core import cast, in_precision_of, on_one_device, widened
 from ..._core.autograd.tape import is_tracked
 from ..base.arguments import with_size, wrap_dim
 from ..elementwise.comparison import maximum, minimum, where
@@ -59,6 +59,7 @@ def scatter_reduce(
     """
     if reduce not in ("sum", "prod", "mean", *_EXTREMES):
         raise RuntimeError(f"reduce must be 'sum', 'prod', 'mean', 'amax' or 'amin', not {reduce!r}")
+    src = in_precision_of(input, src)
     if src.dtype is not input.dtype:
         raise RuntimeError(f"scatter_reduce: cannot write {src.dtype} into {input.dtype}")
     if not (input.ndim and index.ndim and src.ndim):
