@@ -106,7 +106,7 @@ FUSED = {
 @pytest.mark.parametrize("name", FUSED)
 def test_a_layer_takes_no_more_dispatches_than_our_own(name, gpu):
     layer, inputs = FUSED[name], [torch.randn(1, 4, 6, 8), torch.randn(2, 4, 3, 3)]
-    own = [wgpu_tensor.from_numpy(each.numpy()) for each in inputs]
+    own = [wgpu_tensor.tensor(each.numpy()) for each in inputs]
     expected = cost_of(lambda: layer(wgpu_tensor.nn.functional, *own).numpy())["dispatches"]
     runner = compiled(lambda *inputs: layer(F, *inputs))
     assert (

@@ -65,7 +65,7 @@ def test_a_packed_matrix_becomes_a_layer(gpu, tmp_path):
     stored = packed(VALUES[0], "Q8_0")
     layer = QuantizedLinear(*load_file(write_gguf(tmp_path / "a.gguf", {}, {"w": stored}))["w"])
     assert layer.blocks.device.type == "webgpu" and layer.blocks.tolist() == stored[0].tolist()
-    product = layer(wgpu_tensor.from_numpy(VALUES[1])).numpy()
+    product = layer(wgpu_tensor.tensor(VALUES[1])).numpy()
     np.testing.assert_allclose(product, VALUES[1] @ gguf.dequantize(*stored).T, atol=1e-4)
 
 

@@ -120,7 +120,7 @@ def test_streams_are_independent_and_leave_grad_mode_alone(model):
 def test_sampling_follows_the_softmax(temperature, gpu):
     logits, draws = np.array([0.0, 1.0, 2.0, -1.0, -np.inf], np.float32), 20_000
     generator = wgpu_tensor.Generator("webgpu").manual_seed(0)
-    drawn = Sampling(temperature).choose(wgpu_tensor.from_numpy(logits).expand(1, draws, -1), [generator])[0]
+    drawn = Sampling(temperature).choose(wgpu_tensor.tensor(logits).expand(1, draws, -1), [generator])[0]
     chances = np.exp(logits / temperature) / np.exp(logits / temperature).sum()
     deviations = np.sqrt(draws * chances * (1 - chances))
     assert (abs(np.bincount(drawn.numpy(), minlength=5) - draws * chances) <= 4 * deviations).all()

@@ -64,7 +64,7 @@ def path(tmp_path):
 
 def assert_same_logits(model, reference):
     logits = model(wgpu_tensor.tensor(IDS.tolist(), device=model.device))
-    torch.testing.assert_close(torch.from_numpy(logits.numpy()), reference(IDS).logits)
+    torch.testing.assert_close(torch.tensor(logits.numpy()), reference(IDS).logits)
 
 
 WIDE = {"hidden_size": 256, "intermediate_size": 256, "num_hidden_layers": 1}

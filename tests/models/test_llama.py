@@ -48,7 +48,7 @@ def folder(original, tmp_path):
 def assert_same_logits(model, folder):
     logits = model(wgpu_tensor.tensor(IDS.tolist()))
     expected = reference_model(folder)(IDS).logits
-    torch.testing.assert_close(torch.from_numpy(logits.detach().numpy()), expected)
+    torch.testing.assert_close(torch.tensor(logits.detach().numpy()), expected)
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -83,7 +83,7 @@ def test_gradients_match_once_asked_for(gpu, tmp_path):
     assert not model(ids).requires_grad
     model.requires_grad_()(ids).square().mean().backward()
     reference(IDS).logits.square().mean().backward()
-    ours = {name: torch.from_numpy(each.grad.numpy()) for name, each in model.named_parameters()}
+    ours = {name: torch.tensor(each.grad.numpy()) for name, each in model.named_parameters()}
     torch.testing.assert_close(ours, {name: each.grad for name, each in reference.named_parameters()})
 
 

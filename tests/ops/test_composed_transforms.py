@@ -3,6 +3,7 @@
 import pytest
 import torch
 from support.oracle import Case, Operand, assert_close
+from support.replays import Watched
 
 import wgpu_tensor
 
@@ -39,14 +40,11 @@ def test_batched_gradients_and_hessians(code, device):
 
 @pytest.mark.filterwarnings("error")  # a fallback to eager warns
 def test_compile_replays_a_transform_with_a_sort(gpu):
-    calls = []
-
     def loudest(x):
-        calls.append(None)
         return wgpu_tensor.fft.rfft(x, 90).abs().topk(2).values
 
-    compiled = wgpu_tensor.compile(loudest)
+    compiled = Watched(loudest)
     for seed in range(5):
         want = torch.fft.rfft(values(torch, seed), 90).abs().topk(2).values
         assert_close(compiled(values(wgpu_tensor, seed).clone()), want)
-    assert len(calls) < 5
+    assert compiled.replayed

@@ -158,7 +158,7 @@ def test_int8_products_are_exact(m, k, n, kernel_variants):
     random = np.random.default_rng(0)
     left, right = (random.integers(-128, 128, shape, np.int8) for shape in ((m + 1, k), (k, n)))
     left[1], right[:, 0] = -128, -128
-    product = int8_product(torch.from_numpy(left)[1:], torch.from_numpy(right))
+    product = int8_product(torch.tensor(left)[1:], torch.tensor(right))
     assert product.dtype is torch.int32
     np.testing.assert_array_equal(product.numpy(), left[1:].astype(np.int32) @ right)
 

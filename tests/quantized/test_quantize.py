@@ -19,7 +19,7 @@ FIXTURE = FIXTURES / "quantized-0.1.safetensors"
 
 
 def theirs(tensor):
-    return torch.from_numpy(tensor.detach().float().numpy())
+    return torch.tensor(tensor.detach().float().numpy())
 
 
 def kinds(model):
@@ -31,7 +31,7 @@ def test_blocks_are_ggufs_and_round_at_least_as_well(bits, device):
     values = np.random.default_rng(0).normal(size=(5, 96)).astype(np.float32)
     values *= np.array([[1], [1e-2], [1e4], [0], [1e-12]], np.float32)
     layer = nn.Linear(96, 5)
-    layer.weight.data = wgpu_tensor.from_numpy(values)
+    layer.weight.data = wgpu_tensor.tensor(values)
     downloaded = webgpu.stats()["bytes_downloaded"]
     layer = quantize(layer, bits)
     assert webgpu.stats()["bytes_downloaded"] - downloaded <= 4 and layer.blocks.device.type == device

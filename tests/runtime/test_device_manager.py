@@ -115,6 +115,6 @@ def test_with_no_driver_numpy_serves_after_one_warning(tmp_path):
 
 
 def test_the_baseline_opens_the_device_at_default_limits():
-    script = "from wgpu_tensor import _devices; print(_devices.gpu_executor().gpu.limits)"
+    script = "from wgpu_tensor._executors import registry; print(registry.gpu_executor().gpu.limits)"
     finished = run_python(script, WGPU_TENSOR_DEVICE="", WGPU_TENSOR_BASELINE="1")
     assert finished.stdout.strip() == str(Limits())

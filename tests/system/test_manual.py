@@ -108,8 +108,15 @@ def assert_two_ranks_agree(script):
     assert weights["0"] == weights["1"]
 
 
+def assert_quoted(code, folder):
+    sources = [path.read_text(encoding="utf-8") for path in (ROOT / "wgpu_tensor" / folder).glob("*.py")]
+    assert any(code.strip() in source for source in sources), code
+
+
 def test_the_op_of_the_walk_through_passes_its_row(device, monkeypatch):
-    declaration, binding, row = blocks("CONTRIBUTING.md")
+    declaration, binding, row, primitive, kernel = blocks("CONTRIBUTING.md")
+    assert_quoted(primitive, "_ops/reduction")
+    assert_quoted(kernel.splitlines()[1], "_executors/webgpu/kernels")
     family, methods = vars(arranging) | {"Tensor": wgpu_tensor.Tensor}, {}
     exec(declaration, family)
     exec(binding, {"arranging": SimpleNamespace(**family)}, methods)

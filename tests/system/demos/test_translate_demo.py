@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 import transformers
+from support.replays import python_calls
 from support.tiny_models import edit_json
 from system.demos.demo_helpers import (
     END_OF_TEXT,
@@ -66,11 +67,10 @@ def test_logits_match_transformers_at_every_distance(device, tmp_path, settings)
 def test_the_replayed_step_gives_the_greedy_tokens(gpu, tmp_path, monkeypatch):
     expected = reference_tokens(save_model(tmp_path, **LIKE_FLAN), PROMPT, 12)
     model = translate.T5(str(tmp_path))
-    traced = []
-    model.head.register_forward_hook(lambda *_: traced.append(None))
-    with warnings.catch_warnings(action="error"):
+    model.head.register_forward_hook(hook := lambda *_: None)
+    with warnings.catch_warnings(action="error"), python_calls() as codes:
         assert list(model.generate(PROMPT, 12)) == expected
-    assert len(traced) <= 3 < len(expected)
+    assert 0 < codes.count(hook.__code__) <= 3 < len(expected)
 
 
 @on_numpy

@@ -73,7 +73,7 @@ def _failed_plan():
 @contextmanager
 def _configured(program):
     executor = executor_for(None)
-    if not executor.is_gpu:
+    if not executor.device._is_gpu:
         yield
         return
     limits = {"binding_bytes": program.binding_bytes} if program.binding_bytes else {}
@@ -101,7 +101,7 @@ def first_difference(program, counts=None):
             ours.names.clear()  # its functions refer to it
             # So that a fault which was never read is not laid at the next program's door.
             with suppress(*REFUSALS):
-                if executor_for(None).is_gpu:
+                if executor_for(None).device._is_gpu:
                     wgpu_tensor.webgpu.synchronize()
     return None
 

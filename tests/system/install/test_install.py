@@ -21,7 +21,7 @@ import wgpu_tensor as torch
 
 assert torch.__file__.startswith(sys.prefix)
 inputs = np.random.default_rng(0).normal(size=(64, 8)).astype(np.float32)
-x = torch.from_numpy(inputs)
+x = torch.tensor(inputs)
 weight = torch.ones(8, requires_grad=True)
 optimizer = torch.optim.SGD([weight], lr=0.1)
 

@@ -46,7 +46,7 @@ def test_batches_that_wait_on_the_host_do_not_pile_up(gpu):
     tracemalloc.start()
     try:
         for _ in range(24):
-            total += torch.from_numpy(batch)[:4].sum()
+            total += torch.tensor(batch)[:4].sum()
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()

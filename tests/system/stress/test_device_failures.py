@@ -153,7 +153,7 @@ LONG_WORK = {
 
 @pytest.mark.parametrize("name", LONG_WORK)
 def test_long_kernels_are_cut_into_short_dispatches_and_submits(name, gpu, kernel_variants, monkeypatch):
-    x = torch.from_numpy(np.random.default_rng(0).standard_normal((300, 100), np.float32))
+    x = torch.tensor(np.random.default_rng(0).standard_normal((300, 100), np.float32))
     whole = LONG_WORK[name](x).numpy()
     monkeypatch.setattr(plan, "_WORK_PER_SUBMIT", 20_000)
     with reconfigured(gpu, replace(gpu.tuning, dispatch_work=20_000)):

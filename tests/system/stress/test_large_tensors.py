@@ -64,7 +64,7 @@ def assert_near(got, want, tolerance=1e-5):
 
 
 def test_300_megabytes_forward_and_backward(large):
-    x = wgpu_tensor.from_numpy(large.astype(np.float32))
+    x = wgpu_tensor.tensor(large.astype(np.float32))
     assert x.nbytes > DEFAULTS.binding_bytes
     x[:, -1] = large[:, -1] = 7
     assert_equal(x[1::3, ::101].t() * 2, large[1::3, ::101].T * 2)
@@ -96,9 +96,9 @@ LARGE_CODE = [
 @pytest.mark.parametrize("code", LARGE_CODE)
 def test_300_megabytes_match_pytorch_forward_and_backward(code, large):
     def run(lib, dtype):
-        x = lib.from_numpy(large).to(dtype).requires_grad_()
+        x = lib.tensor(large).to(dtype).requires_grad_()
         result = Case(code).evaluate(lib, x=x)
-        seed = lib.from_numpy(np.random.default_rng(1).integers(-4, 5, tuple(result.shape), np.int8))
+        seed = lib.tensor(np.random.default_rng(1).integers(-4, 5, tuple(result.shape), np.int8))
         result.backward(seed.to(result.dtype))
         return result.detach().float(), x.grad.float()
 
@@ -117,7 +117,7 @@ def test_300_megabytes_of_random_values_do_not_repeat(large):
 
 @pytest.mark.long
 def test_300_megabytes_are_saved_and_loaded(large, tmp_path):
-    x = wgpu_tensor.from_numpy(large).float()
+    x = wgpu_tensor.tensor(large).float()
     wgpu_tensor.save({"x": x}, tmp_path / "large.pt")
     assert_equal(torch.load(tmp_path / "large.pt")["x"], large)
     assert_equal(wgpu_tensor.load(tmp_path / "large.pt")["x"] + 1, large + 1)
@@ -130,7 +130,7 @@ def test_300_megabytes_are_saved_and_loaded(large, tmp_path):
     [
         "torch.zeros(75_000_000)",
         "torch.randn(10_000, 7500)",
-        "torch.from_numpy(np.zeros(75_000_000, np.float32))",
+        "torch.tensor(np.zeros(75_000_000, np.float32))",
         "torch.ones(10_000, 1) * torch.ones(7500)",
         "torch.ones(10_000, 1) @ torch.ones(1, 7500)",
         "torch.cat([torch.ones(1).expand(25_000_000)] * 3)",
@@ -173,7 +173,7 @@ def test_40_million_elements_are_scanned_and_selected(default_bindings):
 def test_40_million_elements_in_one_binding(default_bindings):
     """A strided kernel then needs more workgroups than one side of a grid may have."""
     values = np.random.default_rng(0).integers(0, 100, (5001, 8001), np.uint8)
-    assert_equal((wgpu_tensor.from_numpy(values).t() + 1).contiguous(), values.T + 1)
+    assert_equal((wgpu_tensor.tensor(values).t() + 1).contiguous(), values.T + 1)
 
 
 # GPT-2's tied embedding
@@ -182,7 +182,7 @@ def test_40_million_elements_in_one_binding(default_bindings):
 def tied_model(lib, dtype):
     """The table of 147 MiB, and a loss that reads it both as rows and as a transposed matrix."""
     values = np.random.default_rng(0).integers(-64, 64, (VOCABULARY, WIDTH), np.int8)
-    table = lib.nn.Parameter(lib.from_numpy(values.astype(np.float32) / 1024).to(dtype))
+    table = lib.nn.Parameter(lib.tensor(values.astype(np.float32) / 1024).to(dtype))
     # Both ends, both sides of the middle, and one token twice.
     tokens = lib.tensor([0, 25_128, 25_129, VOCABULARY - 1, 25_129])
     functional = lib.nn.functional
@@ -310,7 +310,7 @@ def test_a_long_product_counts_every_term(m, n, kernel_variants):
     """Sums of small whole numbers are exact, so a loop that a driver ends early cannot go unseen."""
     rng = np.random.default_rng(0)
     a, b = (rng.integers(1, 4, shape, np.int8).astype(np.float32) for shape in ((m, K), (K, n)))
-    assert_equal(wgpu_tensor.from_numpy(a) @ wgpu_tensor.from_numpy(b), a @ b)
+    assert_equal(wgpu_tensor.tensor(a) @ wgpu_tensor.tensor(b), a @ b)
 
 
 def test_a_long_product_is_accurate_forward_and_backward(gpu):
