@@ -88,5 +88,5 @@ def test_settings_are_remembered_and_checked():
     wgpu_tensor.set_float32_matmul_precision("highest")
     with pytest.raises(ValueError, match="medium"):
         wgpu_tensor.set_float32_matmul_precision("low")
-    with pytest.raises(NotImplementedError, match="always float32"):
-        wgpu_tensor.set_default_dtype(wgpu_tensor.float64)
+    with pytest.raises(TypeError, match="floating point"):
+        wgpu_tensor.set_default_dtype(wgpu_tensor.int64)

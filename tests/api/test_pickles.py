@@ -3,6 +3,7 @@
 import inspect
 import io
 import pickle
+import re
 import subprocess
 import sys
 
@@ -34,7 +35,8 @@ def test_every_name_of_the_first_release_opens():
     assert len(stored) > 1500
     names = pickled.names()
     for path, found in stored.items():
-        today = names[path]
+        # Then one function with two names, so the pickle holds the first. Both give the same values.
+        today = names[re.sub(r"conj_physical$", "conj", path)]
         if inspect.ismethod(today):  # whose pickle holds a copy of its object
             assert found.__func__ is today.__func__, path
         elif inspect.isroutine(today):

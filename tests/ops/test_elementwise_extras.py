@@ -81,6 +81,6 @@ def test_ldexp_undoes_frexp_where_the_power_alone_overflows(device):
     assert far.tolist() == [2.0**125, 0]
 
 
-def test_float_power_names_the_way_out_on_a_gpu(gpu):
-    with pytest.raises(TypeError, match=r"float64.*cpu"):
-        wgpu_tensor.ones(2).float_power(2)
+@pytest.mark.filterwarnings("ignore:WebGPU has no")
+def test_float_power_of_a_gpu_tensor_is_in_double_precision(gpu):
+    assert wgpu_tensor.tensor([3.0]).float_power(30).tolist() == [3**30]

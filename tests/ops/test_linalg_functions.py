@@ -125,7 +125,6 @@ EDGES = [
         x=(3, 3),
         layouts=["contiguous"],
         grad=False,
-        strides=False,  # an `out` that has to be resized becomes row-major, and PyTorch's like the result
     ),
     *cases(
         "with torch.autocast(x.device.type, torch.bfloat16): y = torch.inverse(x @ torch.eye(3))\ny",

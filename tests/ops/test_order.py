@@ -28,6 +28,7 @@ CASES = [
         x=of("int64", 4, 9, high=90),
         y=of("int64", 50, high=90),
     ),
+    *cases("n.bincount(n * 2**30 + 1)", n=of("int64", 50, low=0), grad=False),
     *cases("n.bincount(), n.bincount(w, 12)", n=of("int64", 50, low=0), w=(50,), grad=False),
     *cases("x.histc(7), x.histc(4, -1, 1), torch.histogram(x, 5, density=True)", x=(9, 20), grad=False),
 ]

@@ -60,7 +60,7 @@ def test_a_replay_sees_new_bits(gpu):
     assert [bits_of(wgpu_tensor.tensor([2.0**n])).item() for n in range(5)] == list(range(127, 132))
 
 
-def test_a_write_is_refused_rather_than_lost(device):
+def test_a_write_is_refused_rather_than_lost(gpu):
     with pytest.raises(NotImplementedError, match="read-only"):
         wgpu_tensor.ones(2).view(wgpu_tensor.int32).zero_()
 

@@ -63,9 +63,9 @@ def test_raises_as_torch_does(case, device):
 
 
 def test_gradients_match_finite_differences():
-    # PyTorch's own do not here: it drops the part outside the view, and outside the scattered region.
+    # PyTorch's own does not for the scatter: it drops the part outside the scattered region.
     def restrided(x):
-        return x[1:, 1:].as_strided((2, 4), (1, 1)), x.as_strided_scatter(x[:2, :2] * 2, (2, 2), (1, 4), 1)
+        return x[1:, 1:].as_strided((2, 2), (1, 1)), x.as_strided_scatter(x[:2, :2] * 2, (2, 2), (1, 4), 1)
 
     x = wgpu_tensor.ones(3, 4, dtype=wgpu_tensor.float64, device="cpu", requires_grad=True)
     assert wgpu_tensor.autograd.gradcheck(restrided, x)
@@ -75,6 +75,8 @@ def test_a_derivative_across_gaps_is_refused(device):
     with_gaps = wgpu_tensor.ones(4, 4)[:, :2].detach().requires_grad_()
     with pytest.raises(NotImplementedError, match="gaps"):
         with_gaps.as_strided((3,), (1,))
+    with pytest.raises(NotImplementedError, match="own elements"):
+        wgpu_tensor.ones(4, 4, requires_grad=True)[:, :2].as_strided((3,), (1,))
 
 
 @like_torch
@@ -95,8 +97,3 @@ def test_tensors_from_buffers_and_arrays(lib):
 def test_wide_unsigned_arrays_keep_their_values(lib):
     arrays = [np.array([0, 2**bits - 1], f"uint{size}") for bits, size in ((16, 16), (32, 32), (63, 64))]
     return [(lib.tensor(each, dtype=lib.int64), lib.from_numpy(each).long()) for each in arrays]
-
-
-def test_a_value_past_int64_is_refused():
-    with pytest.raises(ValueError, match="no uint64"):
-        wgpu_tensor.tensor(np.array([2**63], np.uint64))

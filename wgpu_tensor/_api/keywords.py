@@ -56,7 +56,9 @@ def _store(name: str, result: Any, out: Any) -> Any:
             warnings.warn(message, stacklevel=3)
             out.resize_(result.shape)
         else:
-            out.data = out.new_empty(result.shape)  # unlike growing its storage, this can be replayed
+            # Unlike growing its storage, this can be replayed.
+            out.data = result.detach().to(out.device, out.dtype, copy=True)
+            return out
     return out.copy_(result)
 
 

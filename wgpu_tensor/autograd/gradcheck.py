@@ -130,7 +130,7 @@ def gradcheck(
         raise ValueError("gradcheck needs an input that requires grad")
     if any(each.dtype.to_real() is not dtypes.float64 for each in variables):
         warnings.warn(
-            "gradcheck will likely fail below double precision. Use float64 on 'cpu', or a larger eps.",
+            "gradcheck will likely fail below double precision. Use float64, or a larger eps.",
             stacklevel=2,
         )
     jacobians = {}

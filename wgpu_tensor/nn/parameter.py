@@ -65,7 +65,7 @@ class Buffer(_Registered):
 class _Uninitialized(_Registered):
     """Has no elements until its module learns their number from an input or a checkpoint."""
 
-    _becomes: type[Tensor]
+    _becomes: type[Any]
 
     def materialize(
         self, shape: Sequence[int], device: DeviceLike = None, dtype: dtype | None = None

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..._api.export import export
-from ..._core import cast, is_tensor, widened
+from ..._core import cast, is_tensor, on_one_device, widened
 from ..._graph import dtypes
 from ..base.arguments import wrap_dim
 from ..base.creation import arange
@@ -106,10 +106,9 @@ def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -
     size = max(greatest + 1, minlength)
     if weights is None or not len(input):
         return _totals(input.int(), None, size).long()
-    is_single = weights.dtype is dtypes.float32 or any(
-        dtypes.float64 not in each._executor.dtypes for each in (input, weights)
-    )
-    return _totals(input.int(), cast(weights.detach(), dtypes.float32 if is_single else dtypes.float64), size)
+    terms = cast(weights.detach(), dtypes.float32 if weights.dtype is dtypes.float32 else dtypes.float64)
+    places, terms = on_one_device((input.int(), terms))
+    return _totals(places, terms, size)
 
 
 def _values(name: str, input: Tensor) -> Tensor:

@@ -5,12 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Unpack
 
+import numpy as np
+
 from ..._api.export import export
 from ..._api.keywords import Options
 from ..._core import Storage, allocate, apply, is_tensor, overwrite, run_eagerly, wrap
 from ..._core.autograd.tape import is_tracked
 from ..._core.trace import note_addressing
 from ..._core.updates import SELECT
+from ..._graph import host
 from ..._graph import layout as layouts
 from ..._graph.layout import Layout, Selection, contiguous_format, memory_format
 from ..base.arguments import integers, new_shape
@@ -32,6 +35,12 @@ def _contains_view(tensor: Tensor, layout: Layout, offset: int) -> bool:
     return tensor._layout.dense and 0 <= offset - tensor._offset <= tensor.numel() - layout.span
 
 
+def _covers(tensor: Tensor, layout: Layout, offset: int) -> bool:
+    is_own = np.zeros(tensor._cell.node.size, bool)
+    host.strided(is_own, tensor._layout, tensor._offset)[...] = True
+    return bool(host.strided(is_own, layout, offset).all())
+
+
 @export()
 def as_strided(
     input: Tensor, size: Sequence[int], stride: Sequence[int], storage_offset: int | None = None
@@ -48,6 +57,10 @@ def as_strided(
         )
     for whole in (input, input._base):
         if whole is not None and _contains_view(whole, layout, offset):
+            if whole is not input and is_tracked(input) and not _covers(input, layout, offset):
+                raise NotImplementedError(
+                    "as_strided: derivatives need a view of the tensor's own elements. Use its base."
+                )
             flat = whole.permute(layouts.storage_order(whole._layout)).view(-1)
             return apply(SELECT, flat, attrs=Selection.of_flat(layout, offset - whole._offset))
     if is_tracked(input):
