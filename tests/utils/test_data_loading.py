@@ -1,7 +1,5 @@
 """Datasets, samplers and the DataLoader."""
 
-import os
-import threading
 from collections import Counter, OrderedDict, namedtuple
 
 import numpy as np
@@ -114,9 +112,11 @@ def test_bad_input_raises_what_torch_does(code, device):
         eval(code, namespace(wgpu_tensor) | {"np": np})
 
 
-def test_python_floats_take_the_devices_widest_type(device):
-    widest = wgpu_tensor.float64 if device == "cpu" else wgpu_tensor.float32
-    assert data.default_collate([0.5, 2.0]).dtype is data.default_collate([np.ones(2)]).dtype is widest
+@pytest.mark.parametrize(
+    "samples", [[1e9 + 0.5, 2], [2**62 + 1, 2], [1, 2.5], [True, False], [np.ones(2) / 3], [np.float64(0.1)]]
+)
+def test_collation_keeps_torchs_dtypes(samples, device):
+    assert_matches_torch(lambda lib: lib.utils.data.default_collate(samples), rtol=0, atol=0)
 
 
 def test_shuffling_is_fresh_each_epoch_and_follows_the_seed(device):
@@ -179,13 +179,3 @@ def test_a_tensor_dataset_on_the_device_uploads_only_indices(gpu):
     assert (work["dispatches"], work["bytes_uploaded"], work["read_backs"]) == (2, 64 * 8, 0)
     ((x, index),) = batches
     assert_same(x, table.tensors[0][index], 0, 0)
-
-
-def test_workers_are_never_started():
-    def where(_):
-        return os.getpid(), threading.get_ident(), data.get_worker_info()
-
-    loader = data.DataLoader(
-        range(4), 2, collate_fn=where, num_workers=4, pin_memory=True, persistent_workers=True
-    )
-    assert list(loader) == [where(None)] * 2

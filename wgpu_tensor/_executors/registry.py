@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import sys
 import threading
 import warnings
 from typing import TypeAlias
@@ -29,12 +31,19 @@ _default: Executor | None = None
 _is_default_set = False  # by the program, as opposed to chosen here
 _current: int | None = None  # the GPU that "webgpu" with no index means, if not the best one
 
+WORKER_PROCESS_NAME = "DataLoaderWorker"
+# Only in such a process: the NumPy executor that serves for each GPU, and under None, for the default device.
+_substitutes: dict[device | None, Executor] = {}
+_inherited: list[GpuExecutor] = []  # kept, because releasing them would call the driver
+
 
 def executor_for(where: DeviceLike) -> Executor:
     if where is None:
         entered = ENTERED.get()
         return executor_for(entered[-1]) if entered else _default or _choose_default()
     named = where if isinstance(where, device) else device(where)
+    if _substitutes and named._is_gpu:
+        return _substitutes.get(named) or _substitutes.setdefault(named, _new_substitute())
     return gpu_executor(named.index) if named._is_gpu else _WITHOUT_ADAPTER[named.type]
 
 
@@ -59,6 +68,8 @@ def is_default_set() -> bool:
 
 
 def gpu_executor(index: int | None = None) -> GpuExecutor:
+    if _substitutes:
+        raise RuntimeError("A DataLoader's worker cannot use the GPU. Do this in the training loop instead.")
     if index is None:
         index = adapters.chosen_index() if _current is None else _current
     if index in _opened:
@@ -95,7 +106,7 @@ def _choose_default() -> Executor:
 def set_default_device(device: DeviceLike) -> None:
     """Sets where new tensors go. None goes back to the best adapter."""
     global _current, _default, _is_default_set
-    _default = None if device is None else executor_for(device)
+    _default = _substitutes.get(None) if device is None else executor_for(device)
     _is_default_set = device is not None
     if _default not in (CPU, META):
         _current = None if _default is None else _default.device.index
@@ -104,6 +115,8 @@ def set_default_device(device: DeviceLike) -> None:
 def set_current_gpu(index: int | None) -> None:
     """Sets which GPU "webgpu" means. New tensors go there too, unless they go to the CPU."""
     global _current, _default
+    if _substitutes:
+        return
     executor = gpu_executor(index)
     _current = executor.device.index
     if _default not in (CPU, META):
@@ -127,3 +140,34 @@ def flush_all() -> None:
         except (RuntimeError, TimeoutError):
             continue
         executor.flush()
+
+
+def hide_gpus() -> None:
+    """Makes this process, a DataLoader's worker, use the CPU wherever a GPU is asked for."""
+    global _default
+    _substitutes.setdefault(None, CPU if adapters.cpu_requested() else _new_substitute())
+    if _default not in (CPU, META):
+        _default = _substitutes[None]
+    os.environ["WGPU_TENSOR_DEVICE"] = "cpu"
+    _inherited.extend(_opened.values())
+    _opened.clear()
+    for gpu, stand_in in _stand_ins.items():
+        stand_in.instead_of = executor_for(gpu.device)
+
+
+def _new_substitute() -> Executor:
+    substitute = CpuExecutor()
+    substitute.instead_of = substitute  # so that, as with a GPU, moving to it copies, and doubles may narrow
+    return substitute
+
+
+def asked_for(executor: Executor) -> device | None:
+    """In a worker, the device that an executor's tensors were meant for. None is the parent's default."""
+    meant = executor.instead_of or executor
+    return next((named for named, each in _substitutes.items() if each is meant), meant.device)
+
+
+# A spawned worker imports the user's script before it runs any code of ours, so only its name can tell.
+_process = sys.modules.get("multiprocessing.process")
+if _process is not None and _process.current_process().name.startswith(WORKER_PROCESS_NAME):
+    hide_gpus()

@@ -64,6 +64,8 @@ def _stacked_on_host(batch: Sequence[Any]) -> Tensor:
     stacked = np.array(batch, np.int64 if all(type(sample) is int for sample in batch) else None)
     if stacked.dtype.kind in "OSU":
         raise TypeError(f"default_collate: batch must contain numbers; found arrays of {stacked.dtype}")
+    if isinstance(batch[0], int) and stacked.dtype.kind == "f":  # the first sample decides, as in PyTorch
+        return tensor(list(batch))
     return tensor(stacked)
 
 

@@ -2,34 +2,39 @@
 
 from __future__ import annotations
 
+import itertools
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Generic, TypeVar
 
-import numpy as np
-
-from ..._ops.base.creation import tensor
-from ..._ops.random.generator import Generator
+from ..._ops.random.generator import Generator, default_generator
 from ..._tensor import Tensor
+from ._fetching import Fetcher
+from ._in_process import InProcessWorkers
+from ._prefetching import Prefetcher, Workers
+from ._worker import get_worker_info
 from .collate import default_collate, default_convert
-from .dataset import IterableDataset, Subset, TensorDataset, _samples_at
-from .sampler import BatchSampler, RandomSampler, SequentialSampler
+from .dataset import IterableDataset
+from .sampler import BatchSampler, RandomSampler, SequentialSampler, _check_positive
 
 __all__ = ["DataLoader", "default_collate", "default_convert", "get_worker_info"]
 
 _Sample = TypeVar("_Sample", covariant=True)
 
-
-def get_worker_info() -> None:
-    """None, as in PyTorch's main process: there are no workers."""
+_DEFAULT_PREFETCH_FACTOR = 2
+_HAS_PROCESSES = sys.platform != "emscripten"
 
 
 class DataLoader(Generic[_Sample]):
     """Iterates over batches of `dataset`, which `collate_fn` makes from lists of samples.
 
     The order comes from `shuffle`, a `sampler` of indices, or a `batch_sampler` of lists of them.
-    `batch_size=None` gives single samples. Everything runs in the calling thread, as with `num_workers=0`:
-    the arguments about workers and pinning are accepted and have no effect.
+    `batch_size=None` gives single samples. With `num_workers`, that many processes each prepare up to
+    `prefetch_factor` batches ahead, on the CPU; in a browser, they take turns in this one. `pin_memory` has
+    no effect.
     """
+
+    _persistent: Prefetcher | None = None
 
     def __init__(
         self,
@@ -56,6 +61,13 @@ class DataLoader(Generic[_Sample]):
             raise ValueError(
                 f"num_workers and timeout cannot be negative, but are {num_workers} and {timeout}"
             )
+        if num_workers:
+            prefetch_factor = _DEFAULT_PREFETCH_FACTOR if prefetch_factor is None else prefetch_factor
+            _check_positive("prefetch_factor", prefetch_factor)
+            if multiprocessing_context is not None and _HAS_PROCESSES:
+                from ._processes import context_for
+
+                context_for(multiprocessing_context)  # raises unless it is one
         is_stream = isinstance(dataset, IterableDataset)
         if is_stream and (shuffle or sampler is not None or batch_sampler is not None):
             raise ValueError(
@@ -102,18 +114,43 @@ class DataLoader(Generic[_Sample]):
             return len(self.batch_sampler)
         return len(self.dataset if self.sampler is None else self.sampler)
 
-    def __iter__(self) -> Iterator[Any]:
-        if isinstance(self.dataset, IterableDataset):
-            items = self.dataset if self.batch_sampler is None else self.batch_sampler
-            return _Epoch(self, map(self.collate_fn, items))
-        if self.batch_sampler is None:
-            return _Epoch(self, (self.collate_fn(self.dataset[index]) for index in self.sampler))
-        return _Epoch(self, map(self._batch, self.batch_sampler))
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_persistent"}
 
-    def _batch(self, indices: Any) -> Any:
-        indices = indices.tolist() if isinstance(indices, Tensor) else list(indices)
-        gathered = _gathered(self.dataset, indices) if self.collate_fn is default_collate else None
-        return gathered or self.collate_fn(_samples_at(self.dataset, indices))
+    def __iter__(self) -> Iterator[Any]:
+        is_batched = self.batch_sampler is not None
+        fetcher = Fetcher(
+            self.dataset, self.collate_fn, self.worker_init_fn, is_batched, self.batch_size, self.drop_last
+        )
+        # Drawn even with no workers, so that their number does not change the shuffling.
+        base_seed = (self.generator or default_generator)._next_key() % (1 << 62)
+        if not self.num_workers or fetcher.only_gathers_on_gpu():
+            return _Epoch(
+                self, fetcher.stream() if fetcher.is_stream else map(fetcher.fetch, self._indices())
+            )
+        prefetcher = self._persistent
+        if prefetcher is None or prefetcher.workers.is_closed:
+            workers = self._start_workers(fetcher, base_seed)
+            ahead = self.prefetch_factor or _DEFAULT_PREFETCH_FACTOR
+            prefetcher = Prefetcher(workers, ahead, self.timeout, self.in_order, self.persistent_workers)
+        if self.persistent_workers:
+            self._persistent = prefetcher
+        prefetcher.start_epoch(itertools.repeat(None) if fetcher.is_stream else self._indices())
+        return _Epoch(self, prefetcher)
+
+    def _indices(self) -> Iterator[Any]:
+        if self.batch_sampler is None:
+            return iter(self.sampler)
+        return (each.tolist() if isinstance(each, Tensor) else list(each) for each in self.batch_sampler)
+
+    def _start_workers(self, fetcher: Fetcher, base_seed: int) -> Workers:
+        if _HAS_PROCESSES:
+            from . import _processes
+
+            if _processes.can_start_processes():
+                context = _processes.context_for(self.multiprocessing_context)
+                return _processes.WorkerProcesses(fetcher, self.num_workers, base_seed, context)
+        return InProcessWorkers(fetcher, self.num_workers, base_seed)
 
 
 class _Epoch(Iterator[Any]):
@@ -128,24 +165,3 @@ class _Epoch(Iterator[Any]):
 
     def __len__(self) -> int:
         return len(self._loader)
-
-
-def _gathered(dataset: Any, indices: Any) -> list[Tensor] | None:
-    """A batch of a TensorDataset, in one gather per tensor rather than a view per sample. Otherwise None."""
-    while _reads_like(dataset, Subset):
-        dataset, indices = dataset.dataset, [dataset.indices[index] for index in indices]
-    if not _reads_like(dataset, TensorDataset) or not all(
-        isinstance(each, int | np.integer) for each in indices
-    ):
-        return None
-    rows = np.array(indices, np.int64)
-    if not rows.size or rows.min() < 0 or rows.max() >= min(map(len, dataset.tensors)):
-        return None  # indexing sample by sample wraps these, or raises
-    index = {device: tensor(rows, device=device) for device in {each.device for each in dataset.tensors}}
-    return [each.index_select(0, index[each.device]) for each in dataset.tensors]
-
-
-def _reads_like(dataset: Any, base: type) -> bool:
-    """Whether `dataset` is a `base` whose class has not changed how samples are read."""
-    readers = "__getitem__", "__getitems__"
-    return all(getattr(type(dataset), name, None) is getattr(base, name, None) for name in readers)
