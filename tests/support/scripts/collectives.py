@@ -1,8 +1,12 @@
-"""Checks each collective on three ranks. It ends without destroying the group, as many scripts do."""
+"""Checks each call on three ranks, which `mpiexec` starts, or with the argument "spawn", the script itself.
+
+It ends without destroying the group, as many scripts do.
+"""
 
 import copy
 import functools
 import os
+import sys
 
 import pytest
 
@@ -13,16 +17,21 @@ from wgpu_tensor._graph.dtypes import BY_NAME
 from wgpu_tensor.distributed import ReduceOp
 from wgpu_tensor.nn.parallel import DistributedDataParallel
 
-early = [os.environ[name] for name in ("RANK", "LOCAL_RANK", "WORLD_SIZE")]  # from `wgpu-tensor run`
-dist.init_process_group()
-rank, size = dist.get_rank(), dist.get_world_size()
-assert early == [str(rank), str(rank), "3"]
+rank, size = None, 3
+# These can be stored and converted, but have no arithmetic.
+STORAGE_ONLY = torch.uint16, torch.uint32, torch.uint64, torch.float8_e4m3fn, torch.float8_e5m2
 
 
 def share(rank, dtype):
     """A rank's tensor, which is not contiguous."""
     values = torch.tensor([[rank, 1, 0], [3 - rank, 0, 2 * rank + 1]]).T
     return (values * (1 + 1j) if dtype.is_complex else values).to(dtype)
+
+
+def combined(combine, shares):
+    dtype = shares[0].dtype
+    wide = dtype if dtype not in STORAGE_ONLY else torch.float32 if dtype.is_floating_point else torch.int64
+    return functools.reduce(combine, [each.to(wide) for each in shares]).to(dtype)
 
 
 def check_collectives(dtype):
@@ -36,11 +45,11 @@ def check_collectives(dtype):
     for op, combine in ops.items():
         mine = share(rank, dtype)
         dist.all_reduce(mine, op)
-        assert torch.equal(mine, functools.reduce(combine, shares)), (dtype, op)
+        assert torch.equal(mine, combined(combine, shares)), (dtype, op)
 
     mine = share(rank, dtype)
     dist.reduce(mine, dst=1)
-    assert torch.equal(mine, functools.reduce(torch.add, shares) if rank == 1 else shares[rank])
+    assert torch.equal(mine, combined(torch.add, shares) if rank == 1 else shares[rank])
     mine = share(rank, dtype)
     assert dist.broadcast(mine, src=2, async_op=True).wait()
     assert torch.equal(mine, shares[2])
@@ -63,6 +72,11 @@ def check_corners():
     assert reduced([[], [], []], ReduceOp.SUM).shape == (0,)
     for values in ([torch.nan, 1.0, 2.0], [1.0, torch.nan, 2.0], [1.0, 2.0, torch.nan]):
         assert reduced(values, ReduceOp.MAX).isnan()
+    for dtype in STORAGE_ONLY[:3]:
+        largest = torch.tensor(-1).to(dtype)
+        mine = largest.clone() if rank == 1 else torch.tensor(1).to(dtype)
+        dist.all_reduce(mine, ReduceOp.MAX)
+        assert mine.item() == torch.iinfo(dtype).max, dtype
     objects = [None] * size
     dist.all_gather_object(objects, {"rank": rank})
     assert objects == [{"rank": each} for each in range(size)]
@@ -123,13 +137,76 @@ def check_mixed_dtypes_copies_and_thawed_parameters():
     assert model.module[1].grad.tolist() == [rank, rank]
 
 
-for dtype in BY_NAME.values():
-    check_collectives(dtype)
-check_corners()
-check_disagreements()
-check_buffers_follow_the_first_rank()
-check_mixed_dtypes_copies_and_thawed_parameters()
-dist.destroy_process_group()
-dist.init_process_group()
-dist.barrier()
-print("ok", end=" ")
+def check_subgroups():
+    outer, last = dist.new_group([2, 0]), dist.new_group([1, 2])
+    mine = torch.tensor([rank + 1.0])
+    if rank == 1:
+        assert outer == dist.GroupMember.NON_GROUP_MEMBER and dist.get_rank(outer) == -1
+        with pytest.warns(UserWarning, match="not in the group"):
+            dist.all_reduce(mine, group=outer)
+    else:
+        assert (dist.get_rank(outer), dist.get_world_size(outer)) == (rank // 2, 2)
+        assert dist.get_process_group_ranks(outer) == [0, 2] and dist.get_global_rank(outer, 1) == 2
+        dist.all_reduce(mine, ReduceOp.AVG, outer)
+        with pytest.raises(ValueError, match="src=1"):
+            dist.broadcast(mine, 1, outer)
+    assert mine.item() == 2
+    if rank:
+        mine, objects = torch.tensor(rank), [rank]
+        dist.broadcast(mine, 2, last)
+        dist.broadcast_object_list(objects, 1, last)
+        assert (mine.item(), objects) == (2, [1])
+        layer = nn.Linear(1, 1, bias=False)
+        nn.init.constant_(layer.weight, rank)
+        model = copy.deepcopy(DistributedDataParallel(layer, process_group=last))
+        model(torch.tensor([float(rank)])).backward()
+        assert (model.module.weight.item(), model.module.weight.grad.item()) == (1, 1.5)
+        dist.destroy_process_group(last)
+        with pytest.raises(ValueError, match="destroyed"):
+            dist.barrier(last)
+
+
+def check_point_to_point():
+    after, before = (rank + 1) % size, (rank - 1) % size
+    large = torch.empty(1 << 18)
+    dist.send(torch.full_like(large, rank), after)  # all send first, which must not deadlock
+    assert dist.recv(large) == before and (large == before).all()
+
+    boxes = torch.zeros(2, 3, dtype=torch.int64).T
+    receiving = [dist.irecv(box, before, tag=tag) for box, tag in zip(boxes, (2, 1, 1), strict=True)]
+    assert not receiving[0].is_completed()
+    dist.barrier()
+    sending = [dist.isend(torch.tensor([rank, step]), after, tag=tag) for step, tag in enumerate((1, 1, 2))]
+    assert all(each.wait() and each.is_completed() for each in reversed(sending + receiving))
+    assert boxes.tolist() == [[before, 2], [before, 0], [before, 1]]
+
+    dist.send(torch.ones(2), after)
+    with pytest.raises(dist.DistError, match="sent 2 elements"):
+        dist.recv(torch.ones(3), before)
+    with pytest.raises(ValueError, match="own rank"):
+        dist.send(large, rank)
+
+
+def main(spawned_as=None):
+    global rank
+    given = {} if spawned_as is None else {"rank": spawned_as, "world_size": size}
+    early = [os.environ.get(name) for name in ("RANK", "LOCAL_RANK", "WORLD_SIZE")]  # from `wgpu-tensor run`
+    dist.init_process_group(**given)
+    rank = dist.get_rank()
+    assert "mpi4py" not in sys.modules if given else early == [str(rank), str(rank), "3"]
+    for dtype in BY_NAME.values():
+        check_collectives(dtype)
+    check_corners()
+    check_disagreements()
+    check_buffers_follow_the_first_rank()
+    check_mixed_dtypes_copies_and_thawed_parameters()
+    check_subgroups()
+    check_point_to_point()
+    dist.destroy_process_group()
+    dist.init_process_group(**given)
+    dist.barrier()
+    print("ok", end=" ")
+
+
+if __name__ == "__main__":
+    torch.multiprocessing.spawn(main, nprocs=size) if sys.argv[1:] == ["spawn"] else main()

@@ -26,12 +26,13 @@ _DEFAULT_BUCKET_MIB = 25
 
 
 class DistributedDataParallel(Module):
-    """Starts every rank from the weights of rank 0, and averages the gradients at the end of `backward`.
+    """Starts every rank from the weights of the first, and averages the gradients at the end of `backward`.
 
     Gradients travel in buckets of up to `bucket_cap_mb` MiB, one read-back each. With `broadcast_buffers`,
     a training step starts from the buffers of rank 0. Unused parameters are always found: a rank that has
     no gradient for one counts as zero, and if none has, `.grad` stays None. So `find_unused_parameters`
-    changes nothing, and nor do `gradient_as_bucket_view` and `static_graph`.
+    changes nothing, and nor do `gradient_as_bucket_view` and `static_graph`. With a `process_group`, all
+    this is among its ranks alone.
     """
 
     def __init__(
@@ -50,7 +51,10 @@ class DistributedDataParallel(Module):
         static_graph: bool = False,
     ) -> None:
         super().__init__()
-        distributed.get_rank(process_group)  # raises unless there is such a group
+        if distributed.get_rank(process_group) < 0:
+            raise ValueError("This process is not in process_group, so it cannot wrap a module for it.")
+        # None for all the ranks, which lets the model be pickled.
+        group = None if process_group is distributed.group.WORLD else process_group
         if device_ids is not None and len(device_ids) > 1:
             raise ValueError(f"Each process has one GPU, but device_ids is {device_ids}. Start one for each.")
         if any(map(is_lazy, module.parameters())):
@@ -65,9 +69,9 @@ class DistributedDataParallel(Module):
         self.bucket_bytes_cap = int((_DEFAULT_BUCKET_MIB if bucket_cap_mb is None else bucket_cap_mb) * 2**20)
         self.require_backward_grad_sync = True
         self.require_forward_param_sync = True
-        self._averager = _Averager(self.bucket_bytes_cap)
+        self._averager = _Averager(self.bucket_bytes_cap, group)
         if init_sync:
-            _check_alike(module)
+            _check_alike(module, group)
             self._copy_from_first_rank(module.parameters())
             self._copy_from_first_rank(module.buffers() if broadcast_buffers else ())
 
@@ -92,13 +96,18 @@ class DistributedDataParallel(Module):
             self.require_backward_grad_sync = before
 
     def _copy_from_first_rank(self, tensors: Iterable[Tensor]) -> None:
-        in_buckets(lambda flat: distributed.broadcast(flat, 0), tensors, self.bucket_bytes_cap)
+        group = self._averager.group
+        in_buckets(
+            lambda flat: distributed.broadcast(flat, distributed.get_global_rank(group, 0), group),
+            tensors,
+            self.bucket_bytes_cap,
+        )
 
 
-def _check_alike(module: Module) -> None:
+def _check_alike(module: Module, group: Any) -> None:
     outlines: list[list[str]] = []
     outline = [f"{name}, {each.dtype} {list(each.shape)}" for name, each in module.named_parameters()]
-    distributed.all_gather_object(outlines, outline)
+    distributed.all_gather_object(outlines, outline, group)
     for rank, other in enumerate(outlines):
         for first, theirs in zip_longest(outlines[0], other, fillvalue="no more parameters"):
             if first != theirs:
@@ -108,13 +117,14 @@ def _check_alike(module: Module) -> None:
 class _Averager:
     """Averages the gradients at the end of the backward pass that it has been told to expect."""
 
-    def __init__(self, bucket_bytes: int) -> None:
+    def __init__(self, bucket_bytes: int, group: Any = None) -> None:
+        self.group = group
         self._bucket_bytes = bucket_bytes
         self._expected: list[Tensor] = []
         self._hooked: weakref.WeakValueDictionary[int, Tensor] = weakref.WeakValueDictionary()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Averager, (self._bucket_bytes,)  # a copy of the model has no hooks yet
+        return _Averager, (self._bucket_bytes, self.group)  # a copy of the model has no hooks yet
 
     def expect_backward(self, parameters: Sequence[Tensor]) -> None:
         self._expected = list(parameters)
@@ -136,7 +146,7 @@ class _Averager:
         has_gradient = tensor(
             [each.requires_grad and each.grad is not None for each in parameters], device="cpu"
         )
-        distributed.all_reduce(has_gradient, distributed.ReduceOp.MAX)
+        distributed.all_reduce(has_gradient, distributed.ReduceOp.MAX, self.group)
         gradients = []
         for parameter, is_used in zip(parameters, has_gradient.tolist(), strict=True):
             if is_used:
@@ -144,5 +154,7 @@ class _Averager:
                     parameter.grad = zeros_like(parameter)
                 gradients.append(parameter.grad)
         in_buckets(
-            lambda flat: distributed.all_reduce(flat, distributed.ReduceOp.AVG), gradients, self._bucket_bytes
+            lambda flat: distributed.all_reduce(flat, distributed.ReduceOp.AVG, self.group),
+            gradients,
+            self._bucket_bytes,
         )
