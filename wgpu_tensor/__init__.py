@@ -216,28 +216,31 @@ __all__ = [
     "set_default_device", "set_default_dtype", "set_float32_matmul_precision", "set_flush_denormal",
     "set_grad_enabled", "set_num_threads", "set_printoptions", "set_rng_state", "sgn", "short", "sigmoid",
     "sigmoid_", "sign", "signal", "signbit", "sin", "sin_", "sinc", "sinc_", "sinh", "sinh_", "slice_scatter",
-    "slogdet", "softmax", "sort", "special", "split", "split_with_sizes", "sqrt", "sqrt_", "square",
-    "square_", "squeeze", "stack", "std", "std_mean", "stft", "strided", "sub", "subtract", "sum", "svd",
-    "svd_lowrank", "swapaxes", "swapdims", "t", "take", "take_along_dim", "tan", "tan_", "tanh", "tanh_",
-    "tensor", "tensor_split", "tensordot", "testing", "threshold", "threshold_", "tile", "topk", "trace",
-    "transpose", "trapezoid", "trapz", "triangular_solve", "tril", "tril_indices", "triu", "triu_indices",
-    "true_divide", "trunc", "trunc_", "uint16", "uint32", "uint64", "uint8", "unbind", "unflatten", "unique",
-    "unique_consecutive", "unravel_index", "unsafe_chunk", "unsafe_split", "unsafe_split_with_sizes",
-    "unsqueeze", "use_deterministic_algorithms", "utils", "vander", "var", "var_mean", "vdot", "version",
-    "view_as_complex", "view_as_real", "vmap", "vsplit", "vstack", "webgpu", "where", "xlogy", "xlogy_",
-    "zero_", "zeros", "zeros_like",
+    "slogdet", "softmax", "sort", "sparse", "sparse_coo", "sparse_coo_tensor", "sparse_csc",
+    "sparse_csc_tensor", "sparse_csr", "sparse_csr_tensor", "special", "split", "split_with_sizes", "spmm",
+    "sqrt", "sqrt_", "square", "square_", "squeeze", "stack", "std", "std_mean", "stft", "strided", "sub",
+    "subtract", "sum", "svd", "svd_lowrank", "swapaxes", "swapdims", "t", "take", "take_along_dim", "tan",
+    "tan_", "tanh", "tanh_", "tensor", "tensor_split", "tensordot", "testing", "threshold", "threshold_",
+    "tile", "topk", "trace", "transpose", "trapezoid", "trapz", "triangular_solve", "tril", "tril_indices",
+    "triu", "triu_indices", "true_divide", "trunc", "trunc_", "uint16", "uint32", "uint64", "uint8", "unbind",
+    "unflatten", "unique", "unique_consecutive", "unravel_index", "unsafe_chunk", "unsafe_split",
+    "unsafe_split_with_sizes", "unsqueeze", "use_deterministic_algorithms", "utils", "vander", "var",
+    "var_mean", "vdot", "version", "view_as_complex", "view_as_real", "vmap", "vsplit", "vstack", "webgpu",
+    "where", "xlogy", "xlogy_", "zero_", "zeros", "zeros_like",
 ]
 # fmt: on
 
 if TYPE_CHECKING:  # `_api/namespaces.py` imports these on first use
     from . import (
         accelerator, backends, compiler, distributions, fft, func, jit, linalg, mps, multiprocessing,
-        overrides, profiler, quantized, random, return_types, serialization, signal, special, testing, utils,
-        version,
+        overrides, profiler, quantized, random, return_types, serialization, signal, sparse, special, testing,
+        utils, version,
     )  # fmt: skip
     from . import onnx as onnx  # not in `__all__`, where it would hide the package of that name
     from .compiler import compile
     from .serialization import load, save
+    from .sparse._creation import sparse_coo_tensor, sparse_csc_tensor, sparse_csr_tensor
+    from .sparse._products import spmm
 
 __version__ = "0.1.0"
 
@@ -343,6 +346,9 @@ short = int16
 channels_last = memory_format.channels_last
 channels_last_3d = memory_format.channels_last_3d
 strided = layout.strided
+sparse_coo = layout.sparse_coo
+sparse_csc = layout.sparse_csc
+sparse_csr = layout.sparse_csr
 
 
 publish(globals(), pickled=[_IndexOutOfRange, _rebuild_tensor_v1, _TensorType])

@@ -6,11 +6,9 @@ from typing import NoReturn
 
 _POINTER = "docs/support.md lists the names of PyTorch that are not implemented."
 _REASONS = {
-    "Only dense tensors are implemented.": """
-        ccol_indices coalesce col_indices crow_indices dense_dim indices is_coalesced masked nested
-        row_indices smm sparse sparse_bsc_tensor sparse_bsr_tensor sparse_coo sparse_coo_tensor
-        sparse_csc_tensor sparse_csr sparse_csr_tensor sparse_dim sparse_mask sspaddmm
-        to_sparse to_sparse_bsc to_sparse_bsr to_sparse_coo to_sparse_csc to_sparse_csr
+    "Only dense tensors, and the sparse ones of docs/sparse.md, are implemented.": """
+        hspmm masked nested smm sparse_bsc sparse_bsc_tensor sparse_bsr sparse_bsr_tensor
+        sparse_compressed_tensor sspaddmm to_sparse_bsc to_sparse_bsr
     """,
     "This dtype is not implemented.": """
         chalf complex32 qint8 qint32 quint8
@@ -26,14 +24,12 @@ _REASONS = {
 _REASON_FOR = {name: f"{reason} " for reason, names in _REASONS.items() for name in names.split()}
 
 ABSENT_FROM_TENSOR = """
-    ccol_indices chalf coalesce col_indices const_data_ptr crow_indices dense_dim dequantize eig grad_dtype
-    hardshrink hash_tensor index indices int_repr ipu is_coalesced is_distributed is_ipu is_maia is_mtia
-    is_shared is_vulkan lstsq map2_ map_ module_load mtia name narrow_copy output_nr prelu q_per_channel_axis
-    q_per_channel_scales q_per_channel_zero_points q_scale q_zero_point qscheme reinforce resize
-    resize_as resize_as_sparse_ row_indices share_memory_ slice_inverse smm solve sparse_dim sparse_mask
-    sparse_resize_ sparse_resize_and_clear_ sspaddmm storage_type symeig to_mkldnn to_padded_tensor
-    to_sparse to_sparse_bsc to_sparse_bsr to_sparse_coo to_sparse_csc to_sparse_csr values
-    volatile xpu
+    chalf const_data_ptr dequantize eig grad_dtype hardshrink hash_tensor index int_repr ipu is_distributed
+    is_ipu is_maia is_mtia is_shared is_vulkan lstsq map2_ map_ module_load mtia name narrow_copy output_nr
+    prelu q_per_channel_axis q_per_channel_scales q_per_channel_zero_points q_scale q_zero_point qscheme
+    reinforce resize resize_as resize_as_sparse_ share_memory_ slice_inverse smm solve sparse_resize_
+    sparse_resize_and_clear_ sspaddmm storage_type symeig to_mkldnn to_padded_tensor to_sparse_bsc
+    to_sparse_bsr volatile xpu
 """.split()  # noqa: SIM905
 
 

@@ -15,12 +15,13 @@ from .keywords import spell_out_options, with_keywords
 # The package's names that most programs do without, and the module that each one is or comes from.
 _NAMESPACES_ON_USE = """
     accelerator backends compiler distributions fft func jit linalg mps multiprocessing onnx overrides
-    profiler quantized random return_types serialization signal special testing utils version
+    profiler quantized random return_types serialization signal sparse special testing utils version
 """.split()  # noqa: SIM905
 IMPORTED_ON_USE = {name: name for name in _NAMESPACES_ON_USE} | {
     "compile": "compiler",
     "load": "serialization",
     "save": "serialization",
+    **dict.fromkeys(("sparse_coo_tensor", "sparse_csc_tensor", "sparse_csr_tensor", "spmm"), "sparse"),
 }
 
 

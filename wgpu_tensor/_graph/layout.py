@@ -63,12 +63,15 @@ class memory_format(Enum):
 
 
 class layout(Enum):
-    """How PyTorch tells dense tensors from sparse ones. Ours are all dense."""
+    """How PyTorch tells dense tensors from sparse ones."""
 
     strided = auto()
+    sparse_coo = auto()
+    sparse_csr = auto()
+    sparse_csc = auto()
 
     def __repr__(self) -> str:
-        return "torch.strided"
+        return f"torch.{self.name}"
 
     __str__ = __repr__
 

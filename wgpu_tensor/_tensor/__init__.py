@@ -38,7 +38,7 @@ from .._ops.reduction import (
 )
 from .._ops.shape import arranging, join, reinterpreting, restriding, views
 from .._ops.signal import spectrogram
-from . import interchange, printing
+from . import interchange, printing, sparse_methods
 from .elementwise import ElementwiseMethods
 from .storages import TypedStorage, UntypedStorage
 
@@ -399,6 +399,22 @@ class Tensor(ElementwiseMethods):
     is_pinned = inspection.is_pinned
     is_same_size = inspection.is_same_size
     is_signed = inspection.is_signed
+
+    ccol_indices = sparse_methods.ccol_indices
+    coalesce = sparse_methods.coalesce
+    col_indices = sparse_methods.col_indices
+    crow_indices = sparse_methods.crow_indices
+    dense_dim = sparse_methods.dense_dim
+    indices = sparse_methods.indices
+    is_coalesced = sparse_methods.is_coalesced
+    row_indices = sparse_methods.row_indices
+    sparse_dim = sparse_methods.sparse_dim
+    sparse_mask = sparse_methods.sparse_mask
+    to_sparse = sparse_methods.to_sparse
+    to_sparse_coo = sparse_methods.to_sparse_coo
+    to_sparse_csc = sparse_methods.to_sparse_csc
+    to_sparse_csr = sparse_methods.to_sparse_csr
+    values = sparse_methods.values
 
     ger = outer
     moveaxis = movedim

@@ -150,7 +150,7 @@ class Attributes(_core.TensorState):
         """Has nothing to do: a device runs all its work in one order."""
 
     def to_dense(self) -> Self:
-        """This tensor itself: all tensors here are dense."""
+        """A sparse tensor with its zeros filled in. A dense one is given back as it is."""
         return self
 
     ndimension = dim
