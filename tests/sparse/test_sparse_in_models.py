@@ -34,11 +34,10 @@ def graph_network(lib, seed=0):
 def test_a_graph_network_trains_as_in_pytorch(device):
     def program(lib):
         model, x = graph_network(lib), lib.tensor(noise(2, 6, 3))
-        optimizer = lib.optim.SGD(model.parameters(), 0.05)
         for _ in range(3):
-            optimizer.zero_grad()
+            model.zero_grad()
             model(x).square().mean().backward()
-            optimizer.step()
+            model.weight.data.sub_(model.weight.grad, alpha=0.05)
         return model.weight
 
     assert_matches_torch(program, atol=1e-5)

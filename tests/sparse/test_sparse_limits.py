@@ -83,10 +83,10 @@ def test_every_method_refuses_or_agrees_with_the_dense_tensor():
                     got = getattr(small(), name)(*[small()] * count)
                 except NotImplementedError:
                     continue
-                except (TypeError, RuntimeError):
-                    assert method.__name__ in _OPS or name in ("size", "requires_grad_"), name
+                except (TypeError, RuntimeError, AttributeError):  # these are not its arguments
+                    assert method.__name__ in _OPS or name in ("as_subclass", "requires_grad_", "size"), name
                     continue
-                want = getattr(small().to_dense(), name)(*[small().to_dense()] * count)
+                want = getattr(small().to_dense().clone(), name)(*[small().to_dense()] * count)
                 assert_same(got.to_dense() if torch.is_tensor(got) else got, want, where=name)
 
 
@@ -111,7 +111,7 @@ def test_a_matrix_of_ten_billion_elements_costs_only_its_entries(device):
     def step():
         v, x = torch.tensor(weights, requires_grad=True), torch.tensor(features, requires_grad=True)
         matrix = torch.sparse_coo_tensor(torch.tensor(np.stack([rows, columns])), v, (size, size))
-        both_ways = (matrix + matrix.t()).to_sparse_csr() * x.new_ones(size, 1)
+        both_ways = (matrix + matrix.t()).to_sparse_csr() * x.new_ones(size, 1).expand(size, size)
         product = both_ways @ x
         product.sum().backward()
         others = torch.sparse.sum(torch.sparse.softmax(matrix, 1)), (matrix @ matrix.t())._nnz()

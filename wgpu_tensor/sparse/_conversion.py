@@ -6,6 +6,7 @@ import math
 from functools import partial
 from typing import Any
 
+from .._core.autograd.tape import is_tracked
 from .._graph import layout as layouts
 from .._ops.base.arguments import wrap_dim
 from .._ops.base.conversion import moved
@@ -79,7 +80,12 @@ def _sampled(dense: Tensor, indices: Tensor) -> Tensor:
 def values_at(source: Tensor, pattern: Entries) -> Tensor:
     """What `source` holds at each entry of `pattern`. If dense, it need only broadcast to that shape."""
     if not isinstance(source, SparseTensor):
-        return _sampled(source[(None,) * (len(pattern.shape) - source.ndim)], pattern.indices)
+        source = source[(None,) * (len(pattern.shape) - source.ndim)]
+        if not is_tracked(source):  # an expanded view may be far too large to copy
+            source = source[
+                tuple(slice(None if step else 1) for step in source.stride()[: pattern.sparse_dim])
+            ]
+        return _sampled(source, pattern.indices)
     indices, values, shape, *_ = source._entries.coalesced()
     places = _indices.looked_up(pattern.indices, indices, shape)
     return cat([values, values.new_zeros(1, *values.shape[1:])]).index_select(0, places)

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, NoReturn, Self, TypeVar
 from .._api import overrides
 from .._api.export import PACKAGE
 from .._core import live, run_eagerly
+from .._core.autograd.tape import snapshot
 from .._core.mode import MODE
 from .._graph.dtypes import dtype, int64
 from .._graph.layout import Size
@@ -102,12 +103,12 @@ def unsupported(what: str) -> NotImplementedError:
     )
 
 
-class _DenseOnly(NotImplementedError, AttributeError):
+class DenseOnlyError(NotImplementedError, AttributeError):
     """Also an AttributeError, so that `compile` may probe a module's tensors with `getattr`."""
 
 
 def _dense_only(_: object) -> NoReturn:
-    raise _DenseOnly(*unsupported("This operation, which needs dense storage,").args)
+    raise DenseOnlyError(*unsupported("This operation, which needs dense storage,").args)
 
 
 class SparseTensor(Tensor):
@@ -156,6 +157,10 @@ class SparseTensor(Tensor):
 
     def _with_values(self, values: Tensor) -> SparseTensor:
         return SparseTensor(self._entries._replace(values=values))
+
+    def _snapshot(self) -> SparseTensor:
+        """For `save_for_backward`: the present entries, which later writes do not reach."""
+        return self._with_values(snapshot(self._entries.values))
 
     def __repr__(self) -> str:
         text = format_sparse(self)
