@@ -95,3 +95,36 @@ def test_compile_sees_a_buffer_that_is_replaced_in_place(gpu):
             assert_same(compiled(x), model(x), atol=1e-5)
     with pytest.raises(NotImplementedError, match="sparse"):
         wgpu_tensor.compile(lambda x: model.graph.exp() @ x)(x)
+
+
+def test_a_function_may_take_and_save_a_sparse_tensor(device):
+    def program(lib):
+        class Product(lib.autograd.Function):
+            @staticmethod
+            def forward(ctx, pattern, values, x):
+                matrix = lib.sparse_coo_tensor(pattern._indices(), values, pattern.shape)
+                ctx.save_for_backward(matrix, x)
+                return matrix @ x
+
+            @staticmethod
+            def backward(ctx, g):
+                matrix, x = ctx.saved_tensors
+                return None, (g @ x.T)[tuple(matrix._indices())], matrix.t() @ g
+
+        graph, x = adjacency(lib), lib.tensor(noise(2, 6, 3), requires_grad=True)
+        values = graph.values().clone().requires_grad_()
+        Product.apply(graph, values, x).square().sum().backward()
+        return values.grad, x.grad
+
+    assert_matches_torch(program, atol=1e-5)
+
+
+def test_compile_runs_eagerly_with_a_sparse_argument(gpu):
+    graph, x = adjacency(wgpu_tensor), wgpu_tensor.ones(6, 3)
+    with pytest.warns(RuntimeWarning, match="takes a sparse tensor"):
+        assert_same(wgpu_tensor.compile(lambda a, x: a @ x)(graph, x), graph.to_dense() @ x)
+
+
+def test_dense_factories_refuse_a_sparse_layout():
+    with pytest.raises(NotImplementedError, match="dense tensors only"):
+        wgpu_tensor.zeros(2, 2, layout=wgpu_tensor.sparse_coo)

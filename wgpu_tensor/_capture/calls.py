@@ -13,6 +13,7 @@ from .._core.mode import MODE
 from .._executors import registry
 from .._graph import dtypes
 from .._graph.device import ENTERED
+from .._graph.layout import layout
 from .._ops.indexing.determinism import are_deterministic_algorithms_enabled
 from .._support import pytree
 from .._tensor import Tensor
@@ -58,6 +59,8 @@ class Call:
         for at, each in enumerate(self.leaves):
             if not isinstance(each, Tensor):
                 parts.append(float if at in varying else value_key(each) or id(each))
+            elif each.layout is not layout.strided:
+                raise NotReplayable("takes a sparse tensor")
             elif each._level is not None:
                 raise NotReplayable("takes a tensor from a function transform")
             else:

@@ -61,6 +61,7 @@ def _compacted(layout: Layout) -> Layout | None:
 def is_slice(value: Any) -> bool:
     return (
         isinstance(value, Tensor)
+        and value.layout is Tensor.layout
         and value.numel() not in (0, value._cell.node.size)
         and not value.requires_grad
         and _compacted(value._layout) is not None

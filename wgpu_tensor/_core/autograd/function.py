@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ..._graph.dtypes import is_differentiable
+from ..._graph.layout import layout
 from ..mode import MODE, changed_mode
 from ..rules import Spec
 from ..state import alias, is_tensor, live
@@ -221,7 +222,8 @@ def _attach_tangents(
 
 
 def _spec(value: Any) -> Spec | None:
-    return Spec(value._layout, value.dtype, value._executor) if is_tensor(value) else None
+    is_dense = is_tensor(value) and value.layout is layout.strided
+    return Spec(value._layout, value.dtype, value._executor) if is_dense else None
 
 
 class _UserEntry(Entry):

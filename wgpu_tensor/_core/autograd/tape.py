@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from ..._graph.dtypes import is_differentiable
+from ..._graph.layout import layout
 from ..._graph.primitives import Primitive, View
 from ..._support.debugging import SWITCHES
 from ..dispatch import register_tape
@@ -27,6 +28,7 @@ Edge: TypeAlias = tuple["Entry", int]
 Gradients: TypeAlias = Sequence["Tensor | None"]
 
 _sequence = itertools.count()
+_STRIDED = layout.strided
 
 
 def next_sequence() -> int:
@@ -191,6 +193,8 @@ def snapshot(operand: Any) -> Any:
     if not isinstance(operand, TensorState):
         return operand
     tensor: Any = operand
+    if tensor.layout is not _STRIDED:
+        return tensor._snapshot()
     copy = wrap(tensor._cell.node.pinned(), tensor._layout, tensor._offset, tensor.dtype, tensor._executor)
     if tensor._level is None:
         copy._history = history(tensor)

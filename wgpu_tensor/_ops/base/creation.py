@@ -52,6 +52,8 @@ def resolved(options: Options, default: dtype, like: Tensor | None = None) -> tu
     """The dtype and executor that `options` ask for. The device defaults to that of `like`."""
     if unknown := options.keys() - Options.__annotations__.keys():
         raise TypeError(f"got an unexpected keyword argument {unknown.pop()!r}")
+    if options.get("layout") not in (None, layouts.layout.strided):
+        raise NotImplementedError("This makes dense tensors only. Use sparse_coo_tensor, or to_sparse().")
     of, device = options.get("dtype"), options.get("device")
     of = default if of is None else as_dtype(of)
     executor = like._executor if like is not None and device is None else executor_for(device)
