@@ -76,10 +76,10 @@ def test_signatures_stay_visible():
 
 
 def test_a_missing_name_says_why():
-    with pytest.raises(AttributeError, match=r"'wgpu_tensor' has no attribute 'sparse'.*Only dense"):
-        wgpu_tensor.sparse  # noqa: B018
-    with pytest.raises(AttributeError, match=r"'Tensor' object has no attribute 'to_sparse'.*Only dense"):
-        wgpu_tensor.ones(1).to_sparse  # noqa: B018
+    with pytest.raises(AttributeError, match=r"'wgpu_tensor' has no attribute 'nested'.*Only dense"):
+        wgpu_tensor.nested  # noqa: B018
+    with pytest.raises(AttributeError, match=r"'Tensor' object has no attribute 'to_sparse_bsr'.*Only dense"):
+        wgpu_tensor.ones(1).to_sparse_bsr  # noqa: B018
 
 
 def test_settings_are_remembered_and_checked():

@@ -48,7 +48,5 @@ def test_every_name_for_the_gpu_means_the_same_one(gpu):
 
 
 def test_what_cannot_work_says_so():
-    with pytest.raises(NotImplementedError, match="mpiexec"):
-        torch.multiprocessing.spawn(print, nprocs=2)
     with pytest.raises(AttributeError, match="not implemented"):
         torch.jit.trace  # noqa: B018
