@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import argparse
+import os
 import shutil
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
 from .._support.assets import asset_folder
+from .install import install
+from .manifest import MARKER, read_manifest
 from .notebooks import KERNEL_REQUIREMENTS, build_jupyterlite
 from .npm import copy_from_package
 from .own_wheel import make_wheel
 from .tools import SiteError, require_modules
 
 DEFAULT_FOLDER = Path("build", "site")
-# Marks a folder as this command's own, and so safe to replace.
-MARKER = ".wgpu-tensor-site"
 
 _VENDORED = {
     "@huggingface/tokenizers@0.2.0": {
@@ -43,28 +44,31 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    build_site(args.folder, wheel=args.wheel, notebooks=not args.no_notebooks, packages=args.package)
+    backup = build_site(args.folder, wheel=args.wheel, notebooks=not args.no_notebooks, packages=args.package)
+    if backup:
+        print(f"The earlier build kept no list of its files, so those that were replaced are in {backup}.")
     print(f"Built the site in {args.folder}. View it with `wgpu-tensor serve {args.folder}`.")
     return 0
 
 
 def build_site(
     folder: Path, wheel: Path | None = None, notebooks: bool = True, packages: Sequence[str] = ()
-) -> None:
-    """Replaces `folder` only once the new site is whole."""
+) -> Path | None:
+    """Changes the site in `folder` only once the new one is whole. Gives what `install` does."""
     folder = folder.resolve()
     if folder.exists() and not (folder / MARKER).exists() and (folder.is_file() or any(folder.iterdir())):
         raise SiteError(f"{folder} exists and is not a site built earlier. Name a new or empty folder.")
     if wheel is not None and not wheel.is_file():
         raise SiteError(f"There is no wheel at {wheel}.")
+    read_manifest(folder)  # so that a damaged one is reported before the long work
     require_modules("packaging", "platformdirs")
     folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".site-") as name:
+    # A site's folder may be a mount of its own. One without a marker must stay empty if the build is killed.
+    beside = folder if (folder / MARKER).exists() or os.path.ismount(folder) else folder.parent
+    with tempfile.TemporaryDirectory(dir=beside, prefix=".site-") as name:
         scratch = Path(name)
         _fill(scratch / "new", wheel or make_wheel(scratch), notebooks, packages)
-        if folder.exists():
-            folder.rename(scratch / "old")
-        (scratch / "new").rename(folder)
+        return install(scratch / "new", folder, scratch)
 
 
 def _fill(site: Path, wheel: Path, notebooks: bool, packages: Sequence[str]) -> None:
@@ -72,7 +76,6 @@ def _fill(site: Path, wheel: Path, notebooks: bool, packages: Sequence[str]) -> 
 
     demos = asset_folder("demos")
     shutil.copytree(asset_folder("web") / "site", site)
-    (site / MARKER).touch()
     (site / "demos").mkdir(exist_ok=True)
     for script in demos.glob("*.py"):
         shutil.copy(script, site / "demos")

@@ -11,7 +11,8 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from .build import DEFAULT_FOLDER, MARKER
+from .build import DEFAULT_FOLDER
+from .manifest import MARKER
 from .tools import SiteError
 
 _LOOPBACK = "127.0.0.1"

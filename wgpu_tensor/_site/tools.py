@@ -13,6 +13,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 _FOLDERS_KEPT = 8  # of each label; every change to the wheel or to a notebook makes another
+_KEY_DIGITS = 16
 
 
 class SiteError(RuntimeError):
@@ -41,7 +42,8 @@ def cached_folder(label: str, key: object, fill: Callable[[Path], None]) -> Path
     import platformdirs
 
     root = Path(os.environ.get("WGPU_TENSOR_CACHE") or platformdirs.user_cache_path("wgpu_tensor"))
-    folder = root.resolve() / "site" / f"{label}-{hashlib.sha256(repr(key).encode()).hexdigest()[:16]}"
+    hashed = hashlib.sha256(repr(key).encode()).hexdigest()[:_KEY_DIGITS]
+    folder = root.resolve() / "site" / f"{label}-{hashed}"
     if not folder.is_dir():
         folder.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".") as scratch:
@@ -60,7 +62,8 @@ def cached_folder(label: str, key: object, fill: Callable[[Path], None]) -> Path
 
 
 def _prune(cache: Path, label: str) -> None:
-    by_last_use = sorted(cache.glob(f"{label}-*"), key=lambda each: each.stat().st_mtime_ns)
+    own = cache.glob(f"{label}-{'[0-9a-f]' * _KEY_DIGITS}")  # WGPU_TENSOR_CACHE may hold other things too
+    by_last_use = sorted(own, key=lambda each: each.stat().st_mtime_ns)
     for folder in by_last_use[:-_FOLDERS_KEPT]:
         # Moved first, so that an interrupt cannot leave half a folder under its name.
         with tempfile.TemporaryDirectory(dir=cache, prefix=".") as scratch:
