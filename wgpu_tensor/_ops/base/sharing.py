@@ -45,7 +45,9 @@ def from_numpy(ndarray: Array) -> Tensor:
     array, of = np.asarray(ndarray), dtypes.of_numpy(ndarray.dtype)
     if obstacle := _obstacle_to_sharing(array):
         raise ValueError(f"from_numpy cannot share an array that has {obstacle}. Use tensor(), which copies.")
-    layout = layout_of(array.shape, tuple(max(stride, 0) // array.itemsize for stride in array.strides))
+    strides = tuple(max(stride, 0) // array.itemsize for stride in array.strides)
+    # NumPy gives an empty array strides of 0, with which it could not be viewed as another dtype.
+    layout = layout_of(array.shape, strides) if array.size else contiguous(array.shape)
     flat = as_strided(array, (layout.span if array.size else 0,), (array.itemsize,))
     return adopted(over_memory(flat, layout, of))
 
