@@ -42,9 +42,11 @@ FILES = {
 }
 
 
-@pytest.mark.parametrize(
-    ("wanted", "given"), [(wanted, given) for wanted in LOADERS for given in FILES if given != wanted]
-)
+ALSO_READ = {("PyTorch's checkpoint", "a safetensors file"), ("PyTorch's checkpoint", "before 1.6")}
+PAIRS = [(wanted, given) for wanted in LOADERS for given in FILES if given != wanted]
+
+
+@pytest.mark.parametrize(("wanted", "given"), [pair for pair in PAIRS if pair not in ALSO_READ])
 def test_the_error_names_the_file_and_its_kind(wanted, given, tmp_path):
     (path := tmp_path / "weights").write_bytes(FILES[given])
     with pytest.raises((ValueError, pickle.UnpicklingError), match=f"weights is .*{given}"):

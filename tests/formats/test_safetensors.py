@@ -64,10 +64,11 @@ def test_saves_views_and_shared_tensors(device, tmp_path):
     assert summary(safetensors.torch.load_file(tmp_path / "views")) == summary(views(torch))
 
 
-def test_float64_narrows_only_on_the_gpu(gpu, tmp_path):
+def test_float64_stays_float64_on_the_cpu(gpu, tmp_path):
     safetensors.torch.save_file({"x": torch.tensor([0.1], dtype=torch.float64)}, tmp_path / "wide")
     assert load_file(tmp_path / "wide", "cpu")["x"].item() == 0.1
-    assert summary(load_file(tmp_path / "wide")) == summary({"x": torch.tensor([0.1])})
+    loaded = load_file(tmp_path / "wide")["x"]
+    assert loaded.is_cpu and loaded.dtype is wgpu_tensor.float64 and loaded.item() == 0.1
 
 
 def test_loads_a_tensor_larger_than_a_binding(small_bindings, tmp_path):
@@ -87,7 +88,7 @@ BAD_FILES = {
     "broken header": (file_of(b'{"x": '), "not valid JSON"),
     "deep header": (file_of(b'{"x":' + b"[" * 200_000), "not valid JSON"),
     "header not UTF-8": (file_of(b'{"\xff": 1}'), "not valid JSON"),
-    "unknown dtype": (file_of({"x": entry("F8_E4M3", [8])}, bytes(8)), "unsupported dtype 'F8_E4M3'"),
+    "unknown dtype": (file_of({"x": entry("F8_E8M0", [8])}, bytes(8)), "unsupported dtype 'F8_E8M0'"),
     "wrong length": (file_of({"x": entry(shape=[3])}, bytes(8)), "do not fit F32"),
     "reversed offsets": (file_of({"x": entry(offsets=[8, 0])}, bytes(8)), "do not fit F32"),
     "negative size": (file_of({"x": entry(shape=[-1, -2])}, bytes(8)), "needs a valid"),

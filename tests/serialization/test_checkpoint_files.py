@@ -41,6 +41,7 @@ def with_record(data, name, change):
             content = change(old.read(path)) if path.endswith(name) else old.read(path)
             if content is not None:
                 new.writestr(path, content)
+    result.seek(0)
     return result
 
 
@@ -171,7 +172,7 @@ def test_a_torch_file_without_checksums():
 )
 def test_map_location(map_location, types, gpu):
     large = wgpu_tensor.arange(1 << 18)
-    given = [large, wgpu_tensor.ones(2, dtype=wgpu_tensor.float64, device="cpu")]
+    given = [large, wgpu_tensor.ones(2, device="cpu")]
     loaded = passed(wgpu_tensor, wgpu_tensor, given, map_location=map_location)
     assert [each.device.type for each in loaded] == types
     assert wgpu_tensor.equal(loaded[0], large) and loaded[1].tolist() == [1, 1]
@@ -190,7 +191,7 @@ def test_a_file_from_a_cuda_machine(gpu):
         wgpu_tensor.load(from_device(b"cuda:70"))
 
 
-@pytest.mark.parametrize("weights_only", [None, True, False])
+@pytest.mark.parametrize("weights_only", [None, True])
 def test_no_code_runs_and_the_class_is_named(weights_only, tmp_path):
     class Payload:
         def __reduce__(self):
@@ -234,8 +235,11 @@ def tensor_pickle(count=4, offset=0, size=4, stride=1, key=0):
         (tensor_pickle() + b"I0\nI1\ns", "expected dict"),
         (b"cnumpy\nndarray\n(I99999999999\ntR", "may only name"),
         (b"\x96" + (1 << 36).to_bytes(8, "little"), "bytes"),
+        (tensor_pickle(size=10**9, stride=0) + b"(I1\n\x90", "expected set"),
+        (tensor_pickle(size=10**9, stride=0) + b"Q", "expected tuple"),
+        (b"ccollections\nOrderedDict\n)R(Vappend\nctorch\nTensor\ndbI99999999999\na", "expected list"),
     ],
-    ids=range(10),
+    ids=range(13),
 )
 def test_false_sizes_are_refused_without_allocating(content, message):
     assert wgpu_tensor.load(with_pickle(tensor_pickle() + b".")).tolist() == [1] * 4
@@ -291,5 +295,5 @@ def test_bad_arguments(tmp_path):
         wgpu_tensor.load(b"bytes")
     with pytest.raises(TypeError, match="map_location"):
         passed(wgpu_tensor, wgpu_tensor, 1, map_location=[])
-    with pytest.raises(RuntimeError, match=r"before 1\.6"):
-        wgpu_tensor.load(io.BytesIO(saved(torch, 1, _use_new_zipfile_serialization=False)))
+    with pytest.raises(ValueError, match="mmap needs a path"):
+        passed(wgpu_tensor, wgpu_tensor, 1, mmap=True)

@@ -17,14 +17,19 @@ from .._graph.layout import contiguous
 from .._runtime.sources import ByteSource, MemorySource, check_range
 from .._tensor import Tensor
 
-# By the names that safetensors and GGUF both give them.
+# By the names that safetensors gives them, and GGUF too where it has them.
 DTYPES = {
     "BOOL": dtypes.bool_,
     "U8": dtypes.uint8,
+    "U16": dtypes.uint16,
+    "U32": dtypes.uint32,
+    "U64": dtypes.uint64,
     "I8": dtypes.int8,
     "I16": dtypes.int16,
     "I32": dtypes.int32,
     "I64": dtypes.int64,
+    "F8_E4M3": dtypes.float8_e4m3fn,
+    "F8_E5M2": dtypes.float8_e5m2,
     "F16": dtypes.float16,
     "BF16": dtypes.bfloat16,
     "F32": dtypes.float32,

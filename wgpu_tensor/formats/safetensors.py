@@ -21,8 +21,9 @@ _CODES = {dtype: code for code, dtype in DTYPES.items()}
 
 
 def load_file(filename: str | os.PathLike[str], device: DeviceLike = None) -> dict[str, Tensor]:
-    """Streams a file's tensors to `device`, or to the default device. float64 stays on the CPU.
+    """Streams a file's tensors to `device`, or to the default device.
 
+    The dtypes that WebGPU lacks stay on the CPU: float64, float8, and unsigned ones wider than a byte.
     A `*.index.json` loads the shards that it lists. In the browser, `filename` may also be a URL, or a
     JavaScript File or Blob. A damaged file raises ValueError before anything is loaded.
     """

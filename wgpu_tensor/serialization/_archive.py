@@ -28,10 +28,7 @@ class ArchiveWriter:
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
         self._directory: list[bytes] = []
-        try:
-            self._position = file.tell()
-        except (AttributeError, OSError):  # a pipe, or an object that only has `write`
-            self._position = 0
+        self._position = 0  # from the archive's start, as PyTorch counts in a stream that holds more
 
     def _write(self, data: bytes | memoryview) -> None:
         self._file.write(data)

@@ -1,4 +1,4 @@
-"""Writes checkpoints."""
+"""`save`: lays a pickle and its storages out in a file."""
 
 from __future__ import annotations
 
@@ -6,19 +6,14 @@ import io
 import json
 import os
 import pickle
-from collections import OrderedDict
-from typing import IO, Any, NamedTuple, NoReturn
+from collections.abc import Collection
+from typing import IO, Any
 
 from .. import _core
-from .._graph.device import device
-from .._graph.dtypes import dtype
-from .._graph.layout import Size
-from .._graph.node import Cell
 from .._support.files import atomic_write
-from .._tensor import Tensor
-from ..nn.parameter import Parameter, is_lazy
 from ._archive import ArchiveWriter
-from ._format import DEVICES_RECORD, PICKLE_RECORD, STORAGE_CLASSES
+from ._format import DEVICES_RECORD, LEGACY_MAGIC, LEGACY_VERSION, PICKLE_RECORD
+from ._pickling import Pickler, SavedStorage
 
 
 def save(
@@ -31,124 +26,54 @@ def save(
     """Writes `obj` to a path or a binary file, so that `load` and PyTorch's own `torch.load` can read it.
 
     Tensors that share storage still do when loaded, so a small view saves all of its base. At a path, the
-    new file appears whole or not at all.
+    new file appears whole or not at all. Layers and optimizers are saved under PyTorch's names, and `load`
+    takes them, like any other object, only with `weights_only=False` or from the `safe_globals`.
     """
     if pickle_module is not pickle:
         raise NotImplementedError("save: pickle_module is not supported.")
-    if not _use_new_zipfile_serialization:
-        raise NotImplementedError("save: only the zip format is supported.")
     if not isinstance(f, str | os.PathLike) and not hasattr(f, "write"):
         raise AttributeError(f"save: expected a path or a file with write(), not {type(f).__name__}.")
     if isinstance(f, io.TextIOBase):
         raise TypeError("save: the file is open for text. Open it with mode 'wb'.")
     description = io.BytesIO()
-    pickler = _Pickler(description, pickle_protocol)
+    pickler = Pickler(description, pickle_protocol, is_legacy=not _use_new_zipfile_serialization)
     pickler.dump(obj)
+    write = _write_archive if _use_new_zipfile_serialization else _write_legacy
     if isinstance(f, str | os.PathLike):
         if not os.path.isdir(folder := os.path.dirname(f) or "."):
             raise RuntimeError(f"save: the parent directory {folder} does not exist.")
         with atomic_write(f) as file:
-            _write_archive(file, description.getvalue(), pickler.storages)
+            write(file, description.getvalue(), pickler.storages.values())
     else:
-        _write_archive(f, description.getvalue(), pickler.storages)
+        write(f, description.getvalue(), pickler.storages.values())
 
 
-class _Name(NamedTuple):
-    """Something of PyTorch's, which the pickle refers to though it cannot be imported here."""
-
-    module: str
-    name: str
-
-    def __call__(self) -> NoReturn:
-        raise TypeError("Pickle insists on a callable, but only the reader calls it.")
+def _devices(storages: Collection[SavedStorage]) -> dict[str, str]:
+    """Those on a GPU, and those that are on the CPU only because that GPU lacks their dtype."""
+    meant_for = {key: (each._executor.instead_of or each._executor).device for key, each in storages}
+    return {key: str(device) for key, device in meant_for.items() if device._is_gpu}
 
 
-class _Storage(NamedTuple):
-    key: str
-    elements: Tensor  # flat
-
-
-class _Pickler(pickle._Pickler):
-    """Pickle's Python implementation, since the C one only writes names that it can import."""
-
-    def __init__(self, file: IO[bytes], protocol: int) -> None:
-        super().__init__(file, protocol)
-        self.storages: dict[Cell, _Storage] = {}
-
-    def save(self, obj: Any, save_persistent_id: bool = True) -> None:
-        if isinstance(obj, dtype):
-            obj = _Name("torch", obj._name)
-        if isinstance(obj, _Name):
-            self.write(pickle.GLOBAL + f"{obj.module}\n{obj.name}\n".encode())  # type: ignore[attr-defined]
-        else:
-            super().save(obj, save_persistent_id)  # type: ignore[misc]
-
-    def persistent_id(self, obj: Any) -> Any:
-        if not isinstance(obj, _Storage):
-            return None
-        return (
-            "storage",
-            _Name("torch", STORAGE_CLASSES[obj.elements.dtype]),
-            obj.key,
-            "cpu",
-            len(obj.elements),
-        )
-
-    def reducer_override(self, obj: Any) -> Any:
-        if isinstance(obj, Tensor):
-            return self._reduce_tensor(obj)
-        if isinstance(obj, Size):
-            return _Name("torch", "Size"), (tuple(obj),)
-        if isinstance(obj, device):
-            return _Name("torch", "device"), (str(obj).replace("webgpu", "cuda"),)
-        return NotImplemented
-
-    def _reduce_tensor(self, tensor: Tensor) -> tuple[Any, ...]:
-        if is_lazy(tensor):
-            raise ValueError("save: a lazy module's parameter has no values yet. Run the module once first.")
-        attributes = {name: value for name, value in vars(tensor).items() if not name.startswith("_")}
-        if isinstance(tensor, Parameter):
-            arguments: tuple[Any, ...] = tensor.detach(), tensor.requires_grad, OrderedDict()
-            if attributes:
-                return _Name("torch._utils", "_rebuild_parameter_with_state"), (*arguments, attributes)
-            return _Name("torch._utils", "_rebuild_parameter"), arguments
-
-        data = _core.live(tensor).detach()
-        if data._level is not None:
-            raise RuntimeError("save: this tensor belongs to a function transform that is still running.")
-        if any(stride < 0 for stride in data._layout.strides):  # PyTorch has no such strides
-            data = data.clone()
-        rebuild = _Name("torch._utils", "_rebuild_tensor_v2")
-        layout = data._layout
-        arguments = (
-            self._storage(data),
-            data._offset,
-            layout.shape,
-            layout.strides,
-            tensor.requires_grad,
-            OrderedDict(),
-        )
-        if attributes:
-            with_attributes = rebuild, _Name("torch", "Tensor"), arguments, attributes
-            return _Name("torch._tensor", "_rebuild_from_type_v2"), with_attributes
-        return rebuild, arguments
-
-    def _storage(self, tensor: Tensor) -> _Storage:
-        cell = tensor._cell
-        if cell not in self.storages:
-            elements = _core.Storage.of(tensor).flat()
-            self.storages[cell] = _Storage(str(len(self.storages)), elements)
-        return self.storages[cell]
-
-
-def _write_archive(file: IO[bytes], description: bytes, storages: dict[Cell, _Storage]) -> None:
-    devices = {key: str(elements.device) for key, elements in storages.values() if elements.is_cuda}
+def _write_archive(file: IO[bytes], description: bytes, storages: Collection[SavedStorage]) -> None:
     archive = ArchiveWriter(file)
     archive.add(f"archive/{PICKLE_RECORD}", description)
     archive.add("archive/byteorder", b"little")
-    for key, elements in storages.values():
+    for key, elements in storages:
         archive.add(f"archive/data/{key}", _core.read(elements).view("uint8").data)
     archive.add("archive/version", b"3\n")
-    if devices:
+    if devices := _devices(storages):
         archive.add(f"archive/{DEVICES_RECORD}", json.dumps(devices).encode())
     archive.finish()
+
+
+def _write_legacy(file: IO[bytes], description: bytes, storages: Collection[SavedStorage]) -> None:
+    machine = {"protocol_version": LEGACY_VERSION, "little_endian": True, DEVICES_RECORD: _devices(storages)}
+    for value in LEGACY_MAGIC, LEGACY_VERSION, machine:
+        file.write(pickle.dumps(value, 2))
+    file.write(description)
+    file.write(pickle.dumps([key for key, _ in storages], 2))
+    for storage in storages:
+        file.write(storage.length.to_bytes(8, "little"))
+        file.write(_core.read(storage.elements).view("uint8").data)
+    if hasattr(file, "flush"):
+        file.flush()

@@ -1,212 +1,245 @@
-"""Reads a checkpoint's pickle without running code that it names.
+"""Reads a checkpoint's pickle: by default without running code that it names, and on request with it.
 
-A pickle can call whatever `find_class` gives it, with any arguments. So that gives only the functions
-below, each of which checks its arguments and makes nothing larger than they are.
+A pickle can call whatever `find_class` gives it, with any arguments. So by default that gives only stand-ins
+that check their arguments, and what the program has added to the safe globals.
 """
 
 from __future__ import annotations
 
 import io
 import pickle
-import pickletools
-import re
 from collections import Counter, OrderedDict, deque
-from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, ClassVar
 
 import numpy as np
 
-from .. import _core
+from .._core.autograd.hooks import RemovableHandle
 from .._graph import dtypes
-from .._graph.device import device
-from .._graph.layout import Size, layout_of
 from .._tensor import Tensor
-from ..nn.parameter import Parameter
-from ._format import STORAGE_CLASSES
+from .._tensor.storages import TypedStorage, UntypedStorage
+from ..nn import Module, Parameter
+from ._checks import counts_of, of_type
+from ._format import NotTheFile, Refused, Unsupported
+from ._plain_data import PLAIN_DATA, NumpyType, array_of
+from ._pytorch_names import find_ours
+from ._pytorch_state import Importer, WrappedHook
+from ._rebuilding import (
+    ALLOCATORS,
+    TENSOR_GLOBALS,
+    SavedBytes,
+    StorageClass,
+    parameter,
+    set_early_state,
+    why_lacking,
+    with_attributes,
+)
+from ._safe_globals import find_added
+from ._storages import Storages
+from ._survey import check_opcodes, modern_name
+
+_Opcode = Callable[[Any], None]
+_STANDARD: dict[int, Any] = pickle._Unpickler.dispatch
+_STAND_INS = {id(each) for each in (*TENSOR_GLOBALS.values(), *PLAIN_DATA.values())}
 
 
-class Refused(pickle.UnpicklingError):
-    """The file is sound, but holds something that only running its code could rebuild."""
+def unpickle(data: bytes, storages: Storages, is_trusted: bool, **text_options: str) -> Any:
+    check_opcodes(data)
+    return (_Unpickler if is_trusted else _SafeUnpickler)(data, storages, **text_options).load()
 
 
-class _StorageClass(NamedTuple):
-    dtype: dtypes.dtype
+def is_safe(path: str) -> bool:
+    is_known = path in TENSOR_GLOBALS or path in PLAIN_DATA or why_lacking(path)
+    return bool(is_known) or find_added(*path.rpartition(".")[::2]) is not None
 
 
-def unpickle(data: bytes, read_storage: Callable[[str, dtypes.dtype, int, str], Tensor]) -> Any:
-    """`read_storage(key, dtype, count, location)` gives each storage, as a flat tensor."""
-    # This pass allocates only what is there, and so finds false lengths before the unpickler trusts them.
-    for opcode, _, _ in pickletools.genops(data):
-        if opcode.name.startswith("EXT"):
-            raise Refused("it names a class by a code from copyreg")
-    return _Unpickler(data, read_storage).load()
+@contextmanager
+def _running_the_programs_code() -> Iterator[None]:
+    """Lets its errors out as they are: a missing class is no damage to the file."""
+    try:
+        yield
+    except Exception as error:
+        raise NotTheFile(error) from None
 
 
 class _Unpickler(pickle._Unpickler):
-    """Pickle's Python implementation, since the C one lets a file set attributes on any object it holds."""
+    """Pickle's Python implementation, since the C one sets an object's state with no hook in between."""
 
     stack: list[Any]
+    metastack: list[list[Any]]
 
-    def __init__(self, data: bytes, read_storage: Callable[..., Tensor]) -> None:
-        super().__init__(io.BytesIO(data), encoding="utf-8")
-        self._read_storage = read_storage
+    def __init__(self, data: bytes, storages: Storages, **text_options: Any) -> None:
+        super().__init__(io.BytesIO(data), **text_options)
+        self._storages = storages
+        self._importer = Importer()
+        self._handles: list[tuple[RemovableHandle, Any, Any]] = []
+        self._untyped: dict[str, SavedBytes] = {}
+
+    def load(self) -> Any:
+        value = super().load()
+        for handle, table, key in self._handles:  # now that every module has its tables
+            RemovableHandle.__init__(handle, self._importer.table(table), key)
+        for storage in self._untyped.values():
+            storage.finish()
+        return value
 
     def find_class(self, module: str, name: str) -> Any:
-        module = module.replace("__builtin__", "builtins").replace("numpy.core.", "numpy._core.")
-        found = _ALLOWED.get(f"{module}.{name}")
+        module, name = modern_name(module, name)
+        path = f"{module}.{name}"
+        if path in TENSOR_GLOBALS:
+            return TENSOR_GLOBALS[path]
+        if reason := why_lacking(path):
+            raise Unsupported(reason)
+        return self._find_other(module, name)
+
+    def _find_other(self, module: str, name: str) -> Any:
+        if (module, name) == ("torch._C", "Generator"):
+            raise Unsupported("it holds PyTorch's Generator, whose stream differs from ours. Save its seed")
+        if (module, name) == WrappedHook.PATH:
+            return WrappedHook
+        if module.partition(".")[0] != "torch":
+            with _running_the_programs_code():
+                return super().find_class(module, name)
+        found = find_ours(module, name, may_import=True)
         if found is None:
-            raise Refused(f"it refers to {module}.{name}")
+            raise Unsupported(f"it refers to {module}.{name}, which this package lacks")
         return found
 
-    def persistent_load(self, pid: Any) -> Tensor:
-        kind, storage_class, key, location, count = pid
-        if kind != "storage" or not isinstance(storage_class, _StorageClass):
+    def persistent_load(self, pid: Any) -> Any:
+        pid = [each.decode() if type(each) is bytes else each for each in of_type(pid, tuple)]
+        if pid[0] == "module":  # the legacy format keeps the source code beside a layer's class
+            return pid[1]
+        kind, storage_class, key, location, count, *legacy_view = pid
+        key, location, (count,) = of_type(key, str), of_type(location, str), counts_of((count,))
+        if kind == "storage" and storage_class is UntypedStorage:
+            storage = SavedBytes(lambda of: self._storages.get(key, of, count, location))
+            return self._untyped.setdefault(key, storage)
+        if kind != "storage" or not isinstance(storage_class, StorageClass):
             raise ValueError("a storage has an unknown type")
-        return self._read_storage(
-            _of_type(key, str), storage_class.dtype, _of_type(count, int), _of_type(location, str)
-        )
+        of: dtypes.dtype = storage_class.dtype
+        flat = self._storages.get(key, of, count * of.itemsize, location)
+        if legacy_view and legacy_view[0] is not None:
+            start, length = counts_of(legacy_view[0][1:])
+            flat = flat[start : start + length]
+        return TypedStorage._over(flat)
+
+    def _load_reduce(self) -> None:
+        arguments = self.stack.pop()
+        self.stack[-1] = self._call(self.stack[-1], of_type(arguments, tuple))
+
+    def _load_newobj(self) -> None:
+        if id(self.stack[-2]) in _STAND_INS:  # it may be a function, where the file expects a class
+            self._load_reduce()
+        else:
+            _STANDARD[pickle.NEWOBJ[0]](self)
+
+    def _call(self, function: Any, arguments: tuple[Any, ...]) -> Any:
+        if id(function) in _STAND_INS:
+            return (parameter if function is Parameter else function)(*arguments)
+        with _running_the_programs_code():
+            return function(*arguments)
 
     def _load_build(self) -> None:
+        target, state = self.stack[-2:]
+        if type(target) in (Tensor, Parameter):
+            set_early_state(target, self.stack.pop())
+        elif type(target) is RemovableHandle:
+            table, key, *_ = of_type(self.stack.pop(), tuple)
+            self._handles.append((target, table, key))
+        else:
+            if isinstance(target, Module) and type(state) is dict:
+                self.stack[-1] = self._importer.state(target, state)
+            with _running_the_programs_code():
+                _STANDARD[pickle.BUILD[0]](self)
+
+    dispatch: ClassVar[dict[int, Any]] = _STANDARD | {
+        pickle.REDUCE[0]: _load_reduce,
+        pickle.NEWOBJ[0]: _load_newobj,
+        pickle.BUILD[0]: _load_build,
+    }
+
+
+def _filling(opcode: bytes, depth: int | None, *containers: type) -> _Opcode:
+    """Lets an opcode fill only a container: adding to or assigning into a tensor would compute."""
+
+    def checked(self: _SafeUnpickler) -> None:
+        target = self.metastack[-1][-1] if depth is None else self.stack[-depth]
+        if isinstance(target, Tensor) or not self._is_added(type(target)):
+            of_type(target, *containers)
+        _STANDARD[opcode[0]](self)
+
+    return checked
+
+
+def _creating(opcode: bytes, depth: int) -> _Opcode:
+    """Lets an opcode call the `__new__` of an added class only."""
+
+    def checked(self: _SafeUnpickler) -> None:
+        cls = self.stack[-depth]
+        if opcode == pickle.NEWOBJ and id(cls) in _STAND_INS:
+            self._load_reduce()
+        elif self._is_added(cls):
+            _STANDARD[opcode[0]](self)
+        else:
+            raise TypeError(f"it takes a {type(cls).__name__} for a class")
+
+    return checked
+
+
+class _SafeUnpickler(_Unpickler):
+    def __init__(self, data: bytes, storages: Storages, **text_options: Any) -> None:
+        super().__init__(data, storages, **text_options)
+        self._added: dict[int, Any] = {}  # the safe globals that the file has named
+
+    def _is_added(self, value: Any) -> bool:
+        return id(value) in self._added
+
+    def _find_other(self, module: str, name: str) -> Any:
+        path = f"{module}.{name}"
+        added = find_added(module, name)
+        # NumPy's stand-ins work only with each other, so adding one of the real ones changes nothing.
+        if path in PLAIN_DATA and (added is None or module.startswith("numpy")):
+            return PLAIN_DATA[path]
+        if added is None:
+            raise Refused(f"it refers to {path}", allowable=path)
+        return self._added.setdefault(id(added), added)
+
+    def _call(self, function: Any, arguments: tuple[Any, ...]) -> Any:
+        if arguments and any(function is each for each in ALLOCATORS):
+            raise TypeError("it calls a class that a checkpoint may only name")
+        if id(function) not in _STAND_INS and not self._is_added(function):
+            raise TypeError(f"it calls a {type(function).__name__}")
+        return super()._call(function, arguments)
+
+    def _instantiate(self, cls: Any, arguments: list[Any]) -> None:
+        """Pickle's hook for the opcodes of Python 2's old-style classes."""
+        self.stack.append(self._call(cls, tuple(arguments)))
+
+    def _load_build(self) -> None:
+        target = self.stack[-2]
+        if type(target) in (Tensor, Parameter) or self._is_added(type(target)):
+            super()._load_build()
+            return
         state = self.stack.pop()
-        target = self.stack[-1]
         if type(target) is OrderedDict:
-            _with_attributes(target, state)
-        elif isinstance(target, _NumpyType):
+            with_attributes(target, state)
+        elif isinstance(target, NumpyType):
             target.dtype = target.dtype.newbyteorder(state[1])
         elif type(target) is np.ndarray:
-            _, shape, kind, is_fortran, data = state
-            values = _array(data, kind, shape, "F" if is_fortran else "C")
+            _, shape, kind, is_fortran, data = of_type(state, tuple)
+            values = array_of(data, kind, shape, "F" if is_fortran else "C")
             target.__setstate__(values.__reduce__()[2])
         else:
             raise Refused(f"it sets attributes on a {type(target).__name__}")
 
-    def _checked_first(load: Callable[[Any], None], depth: int | None) -> Any:  # type: ignore[misc]
-        """Lets an opcode fill only a container: assigning into a tensor would compute."""
-
-        def checked(self: Any) -> None:
-            target = self.metastack[-1][-1] if depth is None else self.stack[-depth]
-            _of_type(target, dict, OrderedDict, Counter)
-            load(self)
-
-        return checked
-
-    dispatch: ClassVar[dict[int, Any]] = dict(pickle._Unpickler.dispatch)
-    dispatch[pickle.BUILD[0]] = _load_build
-    dispatch[pickle.SETITEM[0]] = _checked_first(dispatch[pickle.SETITEM[0]], 3)
-    dispatch[pickle.SETITEMS[0]] = _checked_first(dispatch[pickle.SETITEMS[0]], None)
-
-
-def _of_type(value: Any, *types: type) -> Any:
-    if type(value) not in types:
-        raise TypeError(f"expected {types[0].__name__}, found {type(value).__name__}")
-    return value
-
-
-def _counts(values: Any) -> tuple[int, ...]:
-    counts = tuple(_of_type(each, int) for each in _of_type(values, tuple, list, Size))
-    if any(count < 0 for count in counts):
-        raise ValueError(f"a size, stride or offset is negative: {counts}")
-    return counts
-
-
-def _with_attributes(target: Any, state: Any) -> Any:
-    attributes = state[0] if type(state) is tuple else state
-    for name, value in _of_type(attributes or {}, dict).items():
-        # The rest would hide a method, or a tensor's own state.
-        is_private = isinstance(target, Tensor) and name.startswith("_")
-        if not is_private and not name.startswith("__") and not hasattr(type(target), name):
-            setattr(target, name, value)
-    return target
-
-
-def _tensor(
-    storage: Any,
-    offset: Any,
-    shape: Any,
-    strides: Any,
-    requires_grad: Any = False,
-    hooks: Any = None,
-    flags: Any = None,
-) -> Tensor:
-    _of_type(storage, Tensor)
-    (offset,), shape, strides = _counts((offset,)), _counts(shape), _counts(strides)
-    if len(shape) != len(strides):
-        raise ValueError(f"a tensor of shape {shape} has strides {strides}")
-    layout = layout_of(shape, strides)
-    if layout.numel and offset + layout.span > storage._cell.node.size:
-        raise ValueError(
-            f"a tensor of shape {shape} reaches past the {storage._cell.node.size} elements stored"
-        )
-    tensor = _core.Storage.of(storage).view(layout, offset)
-    flags = _of_type(flags or {}, dict)
-    if flags.get("conj") or flags.get("neg"):
-        # The whole storage, since an expanded view can be far larger.
-        flat = _core.Storage.of(storage).flat()
-        values = flat.conj() if flags.get("conj") else flat
-        tensor = _tensor(-values if flags.get("neg") else values.clone(), offset, shape, strides)
-    return tensor.requires_grad_(_of_type(requires_grad, bool))
-
-
-def _parameter(data: Any, requires_grad: Any, hooks: Any, state: Any = None) -> Parameter:
-    return _with_attributes(Parameter(_of_type(data, Tensor), _of_type(requires_grad, bool)), state)
-
-
-def _tensor_with_attributes(rebuild: Any, tensor_class: Any, arguments: Any, state: Any) -> Tensor:
-    return _with_attributes(_tensor(*_of_type(arguments, tuple)), state)
-
-
-class _NumpyType:
-    """A NumPy dtype of plain numbers or text. NumPy's own unpickling would trust the file's layout."""
-
-    def __init__(self, code: Any) -> None:
-        if not re.fullmatch(r"[biufcSU]\d{1,6}", code):
-            raise Refused(f"it holds a NumPy array of type {code}")
-        self.dtype: np.dtype[Any] = np.dtype(code)
-
-
-def _array(data: Any, kind: Any, shape: Any, order: Any) -> Any:
-    flat = np.frombuffer(_of_type(data, bytes, bytearray), _of_type(kind, _NumpyType).dtype)
-    return flat.reshape(_counts(shape), order=order).copy(order="K")
-
-
-def _from_items(container: Callable[[Any], Any], *types: type) -> Callable[..., Any]:
-    return lambda items=None: container(types[0]() if items is None else _of_type(items, *types))
-
-
-def _ordered_dict(pairs: list[Any]) -> OrderedDict[Any, Any]:
-    return OrderedDict(_of_type(pair, list, tuple) for pair in pairs)
-
-
-def _only_a_name(*arguments: Any) -> None:
-    raise TypeError("it calls a class that a checkpoint may only name")
-
-
-_ALLOWED: dict[str, Any] = {
-    "torch._utils._rebuild_tensor": _tensor,
-    "torch._utils._rebuild_tensor_v2": _tensor,
-    "torch._utils._rebuild_parameter": _parameter,
-    "torch._utils._rebuild_parameter_with_state": _parameter,
-    "torch._tensor._rebuild_from_type_v2": _tensor_with_attributes,
-    "torch.Tensor": _only_a_name,
-    "torch.Size": lambda sizes: Size(_of_type(each, int) for each in _of_type(sizes, tuple, list)),
-    "torch.device": lambda name, index=None: device(_of_type(name, str), _of_type(index, int, type(None))),
-    **{f"torch.{name}": each for name, each in dtypes.BY_NAME.items()},
-    **{f"torch.{name}": _StorageClass(each) for each, name in STORAGE_CLASSES.items()},
-    "collections.OrderedDict": _from_items(_ordered_dict, list),
-    "collections.Counter": _from_items(Counter, dict),
-    "collections.deque": lambda items=(), most=None: deque(_of_type(items, tuple, list), most),
-    "torch.torch_version.TorchVersion": _from_items(str, str),
-    "builtins.unicode": _from_items(str, str),  # protocol 2's name for it
-    "builtins.str": _from_items(str, str),
-    "builtins.set": _from_items(set, list),
-    "builtins.frozenset": _from_items(frozenset, list),
-    "builtins.bytes": _from_items(bytes, bytes),
-    "builtins.bytearray": _from_items(bytearray, bytes),
-    "builtins.complex": lambda real, imag: complex(_of_type(real, float), _of_type(imag, float)),
-    "_codecs.encode": lambda text, encoding: _of_type(text, str).encode("latin1"),
-    "numpy.dtype": lambda code, *flags: _NumpyType(code),
-    "numpy.ndarray": _only_a_name,
-    "numpy._core.multiarray._reconstruct": lambda *arguments: np.empty(0),
-    "numpy._core.multiarray.scalar": lambda kind, data: _array(data, kind, (), "C")[()],
-    "numpy._core.numeric._frombuffer": _array,
-}
+    dispatch: ClassVar[dict[int, Any]] = _Unpickler.dispatch | {
+        pickle.BUILD[0]: _load_build,
+        pickle.SETITEM[0]: _filling(pickle.SETITEM, 3, dict, OrderedDict, Counter),
+        pickle.SETITEMS[0]: _filling(pickle.SETITEMS, None, dict, OrderedDict, Counter),
+        pickle.APPEND[0]: _filling(pickle.APPEND, 2, list, deque),
+        pickle.APPENDS[0]: _filling(pickle.APPENDS, None, list, deque),
+        pickle.ADDITEMS[0]: _filling(pickle.ADDITEMS, None, set),
+        pickle.NEWOBJ[0]: _creating(pickle.NEWOBJ, 2),
+        pickle.NEWOBJ_EX[0]: _creating(pickle.NEWOBJ_EX, 3),
+    }
