@@ -257,3 +257,33 @@ def test_arguments_by_position_become_the_same_settings(call):
     assert {name: each.requires_grad for name, each in ours.named_parameters()} == {
         name: each.requires_grad for name, each in theirs.named_parameters()
     }
+
+
+def test_initializing_after_spectral_norm_reaches_the_parameter(device):
+    for lib in (torch, wgpu_tensor):
+        layer = lib.nn.utils.spectral_norm(lib.nn.Linear(2, 1))
+        lib.nn.init.constant_(layer.weight, 3)
+        assert layer.weight_orig.tolist() == [[3, 3]]
+        with pytest.raises(RuntimeError, match="weight"):
+            lib.nn.utils.spectral_norm(layer)
+
+
+def test_skip_init_builds_on_meta_and_gives_a_module_that_loads(device, monkeypatch):
+    nn, initialized = wgpu_tensor.nn, []
+    monkeypatch.setattr(nn.Linear, "reset_parameters", lambda self: initialized.append(self.weight.is_meta))
+    layer = nn.utils.skip_init(nn.Linear, 2, 1, dtype=wgpu_tensor.float16)
+    assert initialized == [True]
+    assert (layer.weight.device.type, layer.weight.dtype) == (device, wgpu_tensor.float16)
+    layer.load_state_dict({"weight": wgpu_tensor.ones(1, 2), "bias": wgpu_tensor.ones(1)})
+    layer(wgpu_tensor.ones(2).half()).backward()
+    assert layer.weight.grad.tolist() == [[1, 1]]
+    assert nn.utils.skip_init(nn.BatchNorm1d, 2, device="cpu").running_mean.is_cpu
+    with pytest.raises(RuntimeError, match="device"):
+        nn.utils.skip_init(nn.ReLU)
+
+
+def test_orthogonal_weights_stay_so_through_training(device):
+    layer = wgpu_tensor.nn.utils.parametrizations.orthogonal(wgpu_tensor.nn.Linear(3, 2))
+    layer(noise(wgpu_tensor, 3)).sum().backward()
+    wgpu_tensor.optim.SGD(layer.parameters(), lr=0.5).step()
+    assert_close((layer.weight @ layer.weight.T).detach(), torch.eye(2))

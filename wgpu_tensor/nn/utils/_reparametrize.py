@@ -11,9 +11,18 @@ from ..._ops.random.generator import randn
 from ..._tensor import Tensor
 from .. import functional as F
 from ..modules.module import Module
-from ..parameter import Parameter
+from ..parameter import Parameter, is_lazy
 
 _Module = TypeVar("_Module", bound=Module)
+
+
+def set_computed(module: Module, name: str, value: Tensor) -> None:
+    """Gives the module an attribute that a hook works out from its parameters."""
+    if not value.is_leaf:
+        # `Tensor.__deepcopy__` refuses a result with a history. Without it, the values are copied as by
+        # pickle, which is enough: the copy's own hook replaces them before they are used.
+        vars(value)["__deepcopy__"] = None
+    setattr(module, name, value)
 
 
 @dataclass
@@ -26,14 +35,23 @@ class _Recomputed:
         raise NotImplementedError
 
     def __call__(self, module: Module, args: Any) -> None:
-        # Not an assignment, which would make compiled functions trace again at every call.
-        vars(module)[self.name] = self.weight(module, module.training)
+        set_computed(module, self.name, self.weight(module, module.training))
 
-    def install(self, module: _Module) -> _Module:
+    def install(self, module: _Module, first_value: Tensor) -> _Module:
         delattr(module, self.name)
-        vars(module)[self.name] = self.weight(module, False).detach()
+        set_computed(module, self.name, first_value)
         module.register_forward_pre_hook(self)
         return module
+
+    @classmethod
+    def parameter(cls, module: Module, name: str) -> Parameter:
+        """The parameter that a new hook is to replace."""
+        if any(isinstance(hook, cls) and hook.name == name for hook in module._forward_pre_hooks.functions()):
+            raise RuntimeError(f"{name!r} of {module._get_name()} has this norm already")
+        found = module.get_parameter(name)
+        if is_lazy(found):
+            raise ValueError(f"{name!r} has no shape yet. Call the module once before you normalize it.")
+        return found
 
     @classmethod
     def uninstall(cls, module: _Module, name: str, *suffixes: str) -> _Module:
@@ -68,10 +86,10 @@ class _WeightNorm(_Recomputed):
 
 def weight_norm(module: _Module, name: str = "weight", dim: int | None = 0) -> _Module:
     """Splits a parameter into a length `name_g` for each slice along `dim`, and a direction `name_v`."""
-    hook, weight = _WeightNorm(name, dim), module.get_parameter(name).detach()
+    hook, weight = _WeightNorm(name, dim), _WeightNorm.parameter(module, name).detach()
     module.register_parameter(name + "_g", Parameter(lengths_of(weight, dim).to(weight.dtype)))
     module.register_parameter(name + "_v", Parameter(weight))
-    return hook.install(module)
+    return hook.install(module, hook.weight(module, False))
 
 
 def remove_weight_norm(module: _Module, name: str = "weight") -> _Module:
@@ -105,13 +123,14 @@ def spectral_norm(
     """Divides a parameter by its largest singular value, which each call in training estimates further."""
     if n_power_iterations < 1:
         raise ValueError(f"n_power_iterations must be positive, not {n_power_iterations}")
-    weight = module.get_parameter(name)
+    weight = _SpectralNorm.parameter(module, name)
     dim = int(getattr(module, "transposed", False)) if dim is None else dim
     module.register_parameter(name + "_orig", weight)
     for suffix, size in (("_u", weight.shape[dim]), ("_v", weight.numel() // weight.shape[dim])):
         start = randn(size, device=weight.device, dtype=weight.dtype)
         module.register_buffer(name + suffix, F.normalize(start, dim=0, eps=eps))
-    return _SpectralNorm(name, dim, n_power_iterations, eps).install(module)
+    # Until the first call the attribute shares the parameter's storage, so that `nn.init` reaches it.
+    return _SpectralNorm(name, dim, n_power_iterations, eps).install(module, weight.detach())
 
 
 def remove_spectral_norm(module: _Module, name: str = "weight") -> _Module:
