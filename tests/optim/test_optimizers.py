@@ -2,6 +2,7 @@
 
 import copy
 import gc
+import importlib
 import inspect
 import pickle
 
@@ -23,7 +24,7 @@ import wgpu_tensor
 from wgpu_tensor import optim
 
 INFOS = {info.optim_cls.__name__: info for info in optim_db if hasattr(optim, info.optim_cls.__name__)}
-ELEMENTWISE = [name for name in INFOS if name != "LBFGS"]
+ELEMENTWISE = [name for name in INFOS if name not in ("LBFGS", "Muon")]
 
 
 def samples(names):
@@ -67,7 +68,7 @@ def stepped(lib, name, kwargs, dtype="float32", steps=7):
 
 
 def test_every_optimizer_has_samples():
-    assert set(INFOS) == set(optim.__all__) - {"Optimizer", "lr_scheduler"}
+    assert set(INFOS) == set(optim.__all__) - {"Optimizer", "lr_scheduler", "swa_utils"}
 
 
 @pytest.mark.parametrize("name", INFOS)
@@ -292,3 +293,25 @@ def test_memory_is_flat_over_3000_steps(gpu):
             sizes.append((webgpu.memory_allocated(), webgpu.memory_reserved(), len(gc.get_objects())))
     assert sizes[1][:2] == sizes[0][:2]
     assert sizes[1][2] - sizes[0][2] < 100
+
+
+@pytest.mark.parametrize("name", INFOS)
+def test_each_is_at_pytorchs_module_path(name):
+    path = getattr(torch.optim, name).__init__.__module__.replace("torch", "wgpu_tensor", 1)
+    assert getattr(importlib.import_module(path), name) is getattr(optim, name)
+
+
+def test_writes_to_the_given_groups_and_to_the_saved_state_reach_the_optimizer(device):
+    def program(lib):
+        param = lib.ones(2, requires_grad=True)
+        param.grad, group = lib.ones(2), {"params": param}
+        optimizer = lib.optim.SGD([group], lr=0.1, momentum=0.5)
+        step = optimizer.step if lib is torch else lib.compile(lambda: optimizer.step())
+        for _ in range(6):
+            step()
+            group["lr"] *= 2
+        optimizer.state_dict()["state"][0]["momentum_buffer"] = lib.zeros(2)
+        step()
+        return param, group
+
+    assert_matches_torch(program)

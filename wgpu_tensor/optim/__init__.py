@@ -1,6 +1,7 @@
-"""Optimizers, and the schedules of their learning rates."""
+"""Optimizers, the schedules of their learning rates, and averages of weights."""
 
-from . import lr_scheduler
+from . import lr_scheduler, swa_utils
+from ._muon import Muon
 from .adadelta import Adadelta
 from .adagrad import Adagrad
 from .adam import Adam, AdamW
@@ -18,9 +19,11 @@ __all__ = [
     "Adam",
     "AdamW",
     "Adamax",
+    "Muon",
     "NAdam",
     "Optimizer",
     "RAdam",
     "RMSprop",
     "lr_scheduler",
+    "swa_utils",
 ]

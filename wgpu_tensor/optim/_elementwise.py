@@ -1,4 +1,4 @@
-"""The step of every optimizer that updates each element by itself.
+"""The step of every optimizer that updates each element by itself, and the frame of Muon's.
 
 Two things make a step cheap. The new parameter is computed from the updated state tensors, so all the
 updates fuse into one kernel. And each hyperparameter is a supplied scalar, one that a replay reads
@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 from .._core import Storage, at_each_replay, supplied
 from .._core.autograd.grad_mode import enable_grad, set_grad_enabled
@@ -55,6 +55,7 @@ _NOT_NEGATIVE = {
 
 class ElementwiseOptimizer(Optimizer):
     _host_state = ("step", "mu_product")
+    _traced_settings: ClassVar[tuple[str, ...]] = ()  # not supplied, so a change needs a new trace
 
     def __init__(self, params: ParamsT, defaults: Settings) -> None:
         check_settings(defaults)
@@ -67,7 +68,7 @@ class ElementwiseOptimizer(Optimizer):
             with enable_grad():
                 loss = closure()
         for group in self.param_groups:
-            with set_grad_enabled(group["differentiable"]):
+            with set_grad_enabled(group.get("differentiable", False)):
                 for param in group["params"]:
                     if (grad := param.grad) is not None:
                         self._update(param, grad, group)
@@ -95,7 +96,7 @@ class ElementwiseOptimizer(Optimizer):
         if not self._supplies_settings():
             return {}
         tensors = [each for group in self.param_groups for each in (*group["params"], *group.values())]
-        summary = partial(_structure, self.param_groups)
+        summary = partial(_structure, self.param_groups, self._traced_settings)
         return {"param_groups": (summary, [each for each in tensors if isinstance(each, Tensor)])}
 
     def _advanced_state(self, param: Tensor, *zeroed: str) -> tuple[State, StepCount]:
@@ -125,12 +126,13 @@ class ElementwiseOptimizer(Optimizer):
         super().__setstate__(state)
 
 
-def _structure(groups: list[Settings]) -> list[Any]:
+def _structure(groups: list[Settings], traced: tuple[str, ...]) -> list[Any]:
     return [
         (
             id(group),
             list(map(id, group["params"])),
             [bool(group.get(key)) for key in _SWITCHES],
+            [repr(group[key]) for key in traced],
             {key: id(value) for key, value in group.items() if isinstance(value, Tensor)},
         )
         for group in groups
@@ -139,8 +141,9 @@ def _structure(groups: list[Settings]) -> list[Any]:
 
 def host_scalar(value: float) -> Tensor:
     """A counter. It stays on the CPU, where reading it costs no round trip."""
+    of = dtypes.float64 if dtypes.default() is dtypes.float64 else dtypes.float32
     with changed_mode(trace=None):
-        return creation.tensor(value, dtype=dtypes.float32, device="cpu")
+        return creation.tensor(value, dtype=of, device="cpu")
 
 
 class StepCount:

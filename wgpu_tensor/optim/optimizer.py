@@ -32,18 +32,11 @@ class _Required:
 required = _Required()
 
 
-class Group(dict[str, Any]):
-    """Parameters and their settings, in a dict that an optimizer made for itself."""
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return dict, (), None, None, iter(self.items())
-
-
 class Optimizer:
     """The base of all optimizers. A subclass passes its default settings here, and defines `step`.
 
     `params` holds tensors, (name, tensor) pairs, or dicts that give "params" settings of their own.
-    Those dicts are copied: to change a setting later, go through `param_groups`.
+    Those dicts become `param_groups`, with the defaults filled in.
     """
 
     _host_state: ClassVar[tuple[str, ...]] = ()  # the counters among a parameter's state
@@ -92,17 +85,14 @@ class Optimizer:
         """Adds parameters. The settings that the group leaves out take this optimizer's defaults."""
         if not isinstance(param_group, dict):
             raise TypeError(f"param_group must be a dict, not {type(param_group).__name__}")
-        # An optimizer that wraps another shares its groups.
-        group = param_group if isinstance(param_group, Group) else Group(param_group)
-        params, names = _tensors_and_names(group["params"])
-        group["params"] = params
+        param_group["params"], names = _tensors_and_names(param_group["params"])
         if names:
-            group["param_names"] = names
+            param_group["param_names"] = names
         for key, default in self.defaults.items():
-            if group.setdefault(key, default) is required:
+            if param_group.setdefault(key, default) is required:
                 raise ValueError(f"This parameter group must give {key!r}, which has no default.")
-        self._check_new_group(group)
-        self.param_groups.append(group)
+        self._check_new_group(param_group)
+        self.param_groups.append(param_group)
 
     def _check_new_group(self, group: dict[str, Any]) -> None:
         params = group["params"]
@@ -128,17 +118,14 @@ class Optimizer:
         return False
 
     def state_dict(self) -> StateDict:
-        """The state and the settings, with each parameter replaced by its position. Tensors are shared."""
+        """The state and the settings, with each parameter replaced by its position. The state is shared."""
         for hook in self._hooks("before state_dict"):
             hook(self)
         positions: dict[int, int] = {}
         for position, param in enumerate(self._params()):
             positions.setdefault(id(param), position)
         state = {
-            positions[id(key)] if isinstance(key, Tensor) else key: dict(value)
-            if isinstance(value, dict)
-            else value
-            for key, value in self.state.items()
+            positions[id(key)] if isinstance(key, Tensor) else key: value for key, value in self.state.items()
         }
         groups = [
             {key: value for key, value in group.items() if key != "params"}
@@ -197,8 +184,6 @@ class Optimizer:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         for name, value in state.items():
-            if name == "param_groups":
-                value = [group if isinstance(group, Group) else Group(group) for group in value]
             setattr(self, name, value)
 
     def __repr__(self) -> str:

@@ -1,0 +1,5 @@
+"""Where PyTorch keeps Adamax, for scripts that import it from there."""
+
+from .adam_variants import Adamax
+
+__all__ = ["Adamax"]
