@@ -21,9 +21,21 @@ from ..webgpu import (
     reset_peak_memory_stats,
     synchronize,
 )
-from . import amp
+from . import amp, memory
 from ._current import device, set_device
 from ._events import Event
+from .memory import (
+    max_memory_cached,
+    max_memory_reserved,
+    mem_get_info,
+    memory_cached,
+    memory_stats,
+    memory_stats_as_nested_dict,
+    memory_summary,
+    reset_accumulated_memory_stats,
+    reset_max_memory_allocated,
+    reset_max_memory_cached,
+)
 
 __all__ = [
     "Event",
@@ -44,8 +56,19 @@ __all__ = [
     "manual_seed",
     "manual_seed_all",
     "max_memory_allocated",
+    "max_memory_cached",
+    "max_memory_reserved",
+    "mem_get_info",
+    "memory",
     "memory_allocated",
+    "memory_cached",
     "memory_reserved",
+    "memory_stats",
+    "memory_stats_as_nested_dict",
+    "memory_summary",
+    "reset_accumulated_memory_stats",
+    "reset_max_memory_allocated",
+    "reset_max_memory_cached",
     "reset_peak_memory_stats",
     "set_device",
     "set_rng_state",

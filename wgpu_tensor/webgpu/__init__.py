@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import os
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -56,6 +58,17 @@ class DeviceProperties:
     features: frozenset[str]
     max_buffer_size: int  # the most bytes that one tensor can hold
     max_binding_size: int  # kernels take a larger tensor in pieces
+
+    @property
+    def total_memory(self) -> float:
+        """NaN, with a warning: WebGPU does not tell it."""
+        return _unknown("WebGPU does not tell a GPU's total memory")
+
+
+def _unknown(reason: str) -> float:
+    """Stands for a figure that scripts log and that we cannot know."""
+    warnings.warn(f"{reason}, so it is given as NaN.", stacklevel=3)
+    return math.nan
 
 
 def _index(device: DeviceLike) -> int | None:
