@@ -1,6 +1,7 @@
 """`quantize` and its layers, against the `gguf` package's blocks and PyTorch's layers."""
 
 import copy
+import pickle
 
 import gguf
 import numpy as np
@@ -31,7 +32,7 @@ def test_blocks_are_ggufs_and_round_at_least_as_well(bits, device):
     values = np.random.default_rng(0).normal(size=(5, 96)).astype(np.float32)
     values *= np.array([[1], [1e-2], [1e4], [0], [1e-12]], np.float32)
     layer = nn.Linear(96, 5)
-    layer.weight.data = wgpu_tensor.from_numpy(values)
+    layer.weight.data = wgpu_tensor.tensor(values)
     downloaded = webgpu.stats()["bytes_downloaded"]
     layer = quantize(layer, bits)
     assert webgpu.stats()["bytes_downloaded"] - downloaded <= 4 and layer.blocks.device.type == device
@@ -190,3 +191,40 @@ def test_bad_arguments():
             call()
     with pytest.raises(AttributeError, match="head"):
         quantize(nn.ReLU(), skip=["head"])
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        "layer.weight.data.mul_(2)",
+        "layer.weight.copy_(ones)",
+        "layer.weight[0] = 1",
+        "layer.weight.T[0].zero_()",
+        "layer.weight *= 2",
+        "nn.init.xavier_uniform_(layer.weight)",
+        "nn.init.zeros_(layer.weight.data)",
+        "layer.weight = ones",
+        "layer.weight = nn.Parameter(ones)",
+        "layer.weight.data = ones",
+        "layer.weight.data = layer.weight.data.half()",
+        "layer.weight.set_(ones)",
+        "layer.weight.requires_grad = True",
+        "layer.weight.numpy()[0] = 1",
+    ],
+)
+def test_a_write_to_the_weight_is_refused(write, device):
+    linear = quantize(nn.Linear(32, 2))
+    for layer in (linear, QuantizedEmbedding(linear.blocks, "Q8_0")):
+        before = layer.weight.tolist()
+        with pytest.raises((RuntimeError, ValueError), match="read-only"):
+            exec(write, {"layer": layer, "nn": nn, "ones": wgpu_tensor.ones(2, 32)})
+        assert layer.weight.tolist() == before
+
+
+def test_copies_of_the_weight_are_ordinary_tensors(tmp_path):
+    weight = quantize(nn.Linear(32, 2)).weight.requires_grad_(False)
+    wgpu_tensor.save(weight, tmp_path / "weight.pt")
+    stored = wgpu_tensor.load(tmp_path / "weight.pt"), pickle.loads(pickle.dumps(weight))
+    for each in (weight.clone(), weight + 0, copy.deepcopy(weight), *stored):
+        assert type(each) is wgpu_tensor.Tensor and repr(each) == repr(weight)
+        assert each.neg_().tolist() == (-weight).tolist()

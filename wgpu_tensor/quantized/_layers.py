@@ -2,12 +2,55 @@
 
 from __future__ import annotations
 
+from typing import Any, NoReturn, Self
+
+from .._api.overrides import not_overriding
 from .._graph import dtypes
 from .._graph.block_formats import FORMATS
 from .._ops.products.quantized import dequantize, quantized_linear
 from .._tensor import Tensor
 from ..nn import Module, Parameter
 from ..nn import functional as F
+
+
+def _refuse_write() -> NoReturn:
+    raise RuntimeError(
+        "A quantized layer's weight is read-only: it is unpacked from `blocks` at each read. "
+        "Change or train the float layer, and quantize it afterwards."
+    )
+
+
+class _UnpackedWeight(Tensor):
+    """A frozen cell refuses writes to the elements. This refuses those that change only the tensor."""
+
+    __torch_function__ = staticmethod(not_overriding)
+
+    @property
+    def data(self) -> Tensor:
+        return self.detach()
+
+    @data.setter
+    def data(self, source: Tensor) -> None:
+        # `weight.data = weight.data.to(...)` with nothing to convert changes nothing.
+        if not (isinstance(source, Tensor) and source.is_set_to(self)):
+            _refuse_write()
+
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        return _refuse_write() if requires_grad else self
+
+    def set_(self, *args: Any, **kwargs: Any) -> NoReturn:
+        _refuse_write()
+
+    # Shown, copied and stored as a plain tensor.
+
+    def __repr__(self) -> str:
+        return repr(self.detach())
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return self.detach().__reduce_ex__(protocol)
+
+    def __deepcopy__(self, memo: dict[Any, Any]) -> Any:
+        return self.clone()
 
 
 class _PackedMatrix(Module):
@@ -34,8 +77,15 @@ class _PackedMatrix(Module):
 
     @property
     def weight(self) -> Tensor:
-        """An unpacked copy, for code that reads it. Writing to it does not change the layer."""
-        return self._unpacked(self.blocks)
+        """An unpacked copy, for code that reads it. A write raises, since it could not reach the layer."""
+        unpacked = self._unpacked(self.blocks)
+        unpacked._cell.frozen = True
+        return unpacked.as_subclass(_UnpackedWeight)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "weight":
+            _refuse_write()
+        super().__setattr__(name, value)
 
     def _unpacked(self, blocks: Tensor) -> Tensor:
         return dequantize(blocks, FORMATS[self.format])[..., : self._columns].to(self._floats.dtype)
