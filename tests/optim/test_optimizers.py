@@ -116,7 +116,14 @@ def test_a_step_is_one_kernel_per_parameter_and_reads_nothing(name, kwargs, gpu)
 def test_bad_arguments(name, device):
     for case in INFOS[name].optim_error_inputs_func(device="cpu", dtype=torch.float32):
         given = case.optimizer_error_input
-        assert case.error_on is OptimizerErrorEnum.CONSTRUCTION_ERROR
+        if case.error_on is OptimizerErrorEnum.STEP_ERROR:
+            params = in_library(wgpu_tensor, given.params, {})
+            for param in params:
+                param.grad = wgpu_tensor.ones_like(param)
+            optimizer = make(wgpu_tensor, name, params, given.kwargs)
+            with pytest.raises(case.error_type, match=case.error_regex):
+                optimizer.step()
+            continue
         params = in_library(wgpu_tensor, [torch.ones(1)] if given.params is None else given.params, {})
         if given.kwargs.get("foreach"):
             # A limit of one of PyTorch's implementations. There is only one here, and it has none.
