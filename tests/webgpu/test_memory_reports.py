@@ -21,6 +21,10 @@ def test_statistics_follow_allocations(gpu):
         "current": before,
         "peak": stats["allocated_bytes.all.peak"],
     }
+    cuda.empty_cache()
+    assert cuda.max_memory_reserved() == stats["reserved_bytes.all.peak"] > cuda.memory_reserved()
+    cuda.reset_peak_memory_stats()
+    assert cuda.max_memory_reserved() == cuda.memory_reserved()
     assert all(hasattr(torch.cuda, name) for name in cuda.memory.__all__)
 
 
@@ -32,7 +36,6 @@ def test_statistics_follow_allocations(gpu):
         "get_device_properties(0).total_memory",
         "memory_stats()['num_alloc_retries']",
         "memory_stats()['inactive_split_bytes.all.peak']",
-        "max_memory_reserved()",
     ],
 )
 def test_what_is_not_known_is_nan_with_a_warning(figure, gpu):

@@ -61,6 +61,7 @@ class BufferPool:
         self.reserved_bytes = 0
         self.allocated_bytes = 0
         self.peak_bytes = 0
+        self.peak_reserved_bytes = 0
 
     def allocate(self, size: int) -> Buffer:
         if self._returned:
@@ -85,6 +86,7 @@ class BufferPool:
             self._wait_for_frees()
         handle = self.with_room(capacity, self._backend.create_buffer, capacity)
         self.reserved_bytes += capacity
+        self.peak_reserved_bytes = max(self.peak_reserved_bytes, self.reserved_bytes)
         return _Block(next(self._serials), capacity, handle)
 
     def _wait_for_frees(self) -> None:

@@ -15,6 +15,7 @@ from ..webgpu import (
     empty_cache,
     get_device_properties,
     max_memory_allocated,
+    max_memory_reserved,
     memory_allocated,
     memory_reserved,
     reset_peak_memory_stats,
@@ -69,6 +70,7 @@ def memory_stats(device: DeviceLike = None) -> dict[str, float]:
             "allocated_bytes.all.current": allocated,
             "allocated_bytes.all.peak": peak,
             "reserved_bytes.all.current": memory_reserved(device),
+            "reserved_bytes.all.peak": max_memory_reserved(device),
         }
     )
 
@@ -86,11 +88,6 @@ def memory_summary(device: DeviceLike = None, abbreviated: bool = False) -> str:
     """A table of `memory_stats`, to print. It is short with or without `abbreviated`."""
     rows = [f"{key:<28}{size / 2**20:>14,.2f} MiB" for key, size in memory_stats(device).items()]
     return "\n".join(["GPU memory of this process", *rows, "WebGPU does not tell the free or total memory."])
-
-
-def max_memory_reserved(device: DeviceLike = None) -> float:
-    """NaN, with a warning: the most that `memory_reserved` has been is not kept."""
-    return memory_stats(device)["reserved_bytes.all.peak"]
 
 
 def reset_accumulated_memory_stats(device: DeviceLike = None) -> None:

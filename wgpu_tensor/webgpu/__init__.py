@@ -37,6 +37,7 @@ __all__ = [
     "is_available",
     "kernel",
     "max_memory_allocated",
+    "max_memory_reserved",
     "memory_allocated",
     "memory_reserved",
     "reset_peak_memory_stats",
@@ -146,10 +147,15 @@ def memory_reserved(device: DeviceLike = None) -> int:
     return _settled_pool(device).reserved_bytes if is_available() else 0
 
 
+def max_memory_reserved(device: DeviceLike = None) -> int:
+    """The most that `memory_reserved` has been."""
+    return _settled_pool(device).peak_reserved_bytes if is_available() else 0
+
+
 def reset_peak_memory_stats(device: DeviceLike = None) -> None:
-    """Starts `max_memory_allocated` again from what is allocated now."""
+    """Starts `max_memory_allocated` and `max_memory_reserved` again from the present figures."""
     pool = _settled_pool(device)
-    pool.peak_bytes = pool.allocated_bytes
+    pool.peak_bytes, pool.peak_reserved_bytes = pool.allocated_bytes, pool.reserved_bytes
 
 
 def empty_cache() -> None:
