@@ -202,7 +202,7 @@ def test_no_code_runs_and_the_class_is_named(weights_only, tmp_path):
         (argparse.Namespace(), "argparse.Namespace"),
         (torch.nn.Linear(1, 1), "torch.nn.modules.linear.Linear"),
         (np.array([Payload()]), "NumPy array of type O"),
-        (torch.ones(1).to_sparse(), "_rebuild_sparse_tensor"),
+        (torch.ones(2, 2).to_sparse_bsr((1, 1)), "sparse_bsr"),
     ]:
         with pytest.raises(pickle.UnpicklingError, match=name):
             passed(torch, wgpu_tensor, value, weights_only=weights_only)

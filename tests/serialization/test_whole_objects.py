@@ -267,7 +267,7 @@ def test_what_is_missing_is_named_and_not_taken_for_damage(code_for, monkeypatch
     with pytest.raises(ModuleNotFoundError, match="users_code"):
         wgpu_tensor.load(file, weights_only=False)
     for value, name in [
-        (torch.ones(1).to_sparse(), "sparse tensor"),
+        (torch.ones(2, 2).to_sparse_bsr((1, 1)), "sparse_bsr"),
         (torch.ones(1).to(torch.float8_e5m2fnuz), "float8_e5m2fnuz"),
         (torch.ao.nn.quantized.Linear, "quantized.modules.linear.Linear"),
     ]:

@@ -128,3 +128,15 @@ def test_compile_runs_eagerly_with_a_sparse_argument(gpu):
 def test_dense_factories_refuse_a_sparse_layout():
     with pytest.raises(NotImplementedError, match="dense tensors only"):
         wgpu_tensor.zeros(2, 2, layout=wgpu_tensor.sparse_coo)
+
+
+@pytest.mark.parametrize("layout", ["coo", "csr", "csc"])
+@pytest.mark.parametrize(
+    ("writer", "reader"), [(wgpu_tensor, torch), (torch, wgpu_tensor), (wgpu_tensor,) * 2]
+)
+def test_a_checkpoint_holds_a_sparse_tensor(layout, writer, reader, device, tmp_path):
+    graph = getattr(adjacency(writer), f"to_sparse_{layout}")()
+    writer.save({"graph": graph}, tmp_path / "graph.pt")
+    loaded = reader.load(tmp_path / "graph.pt")["graph"]
+    assert str(loaded.layout) == str(graph.layout)
+    assert_same(loaded.to_dense(), graph.to_dense())

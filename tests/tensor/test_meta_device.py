@@ -46,7 +46,9 @@ def test_a_model_is_built_with_no_work(gpu):
         with torch.device("meta"):
             assert torch.nn.Transformer()(torch.ones(3, 1, 512), torch.ones(2, 1, 512)).shape == (2, 1, 512)
 
+    state = torch.get_rng_state()
     assert not any(work_of(build).values())
+    assert torch.equal(torch.get_rng_state(), state)
 
 
 @pytest.mark.parametrize(

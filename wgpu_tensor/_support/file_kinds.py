@@ -15,7 +15,7 @@ _KINDS = {
     rb"\x08[\x03-\x1f][\x12\x1a\x22\x28\x32\x3a]": "an ONNX model, which `wgpu_tensor.onnx` runs",
     rb"PK\x03\x04": "a zip archive. If it is PyTorch's checkpoint, `wgpu_tensor.load` reads it",
     rb"\x80[\x02-\x05]\x8a\x0al\xfc\x9c": (
-        "a checkpoint in the format of PyTorch before 1.6. Load it with PyTorch, and save it again"
+        "a checkpoint in the format of PyTorch before 1.6, which `wgpu_tensor.load` reads"
     ),
     rb"\x80[\x02-\x05]": "a plain pickle, which `pickle.load` reads if you trust it",
     rb"\x93NUMPY": "an array that `numpy.load` reads",

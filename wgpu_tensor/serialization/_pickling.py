@@ -19,6 +19,7 @@ from .._tensor.storages import TypedStorage, UntypedStorage
 from ..nn import Module
 from ..nn.parameter import Buffer, Parameter, is_lazy
 from ..optim import Optimizer
+from ..sparse._creation import stored_form
 from ._format import STORAGE_CLASSES
 from ._pytorch_names import pytorch_name
 from ._pytorch_state import Exporter, WrappedHook
@@ -83,6 +84,8 @@ class Pickler(pickle._Pickler):
         return (*fields, None) if self._is_legacy else fields
 
     def reducer_override(self, obj: Any) -> Any:
+        if isinstance(obj, Tensor) and obj.layout is not layouts.layout.strided:
+            return _Name("torch._utils", "_rebuild_sparse_tensor"), _sparse_arguments(obj)
         if isinstance(obj, Tensor) and type(obj).__reduce_ex__ is Tensor.__reduce_ex__:
             with overrides.suspended():
                 return self._reduce_tensor(obj)
@@ -108,8 +111,6 @@ class Pickler(pickle._Pickler):
     def _reduce_tensor(self, tensor: Tensor) -> _Reduced:
         if is_lazy(tensor):
             raise ValueError("save: a lazy module's parameter has no values yet. Run the module once first.")
-        if tensor.layout is not layouts.layout.strided:
-            raise NotImplementedError("save: a sparse tensor cannot be saved. Save its `to_dense()`.")
         cls, state = type(tensor), _state_of(tensor)
         if issubclass(cls, Parameter):  # as in PyTorch, a subclass of it loads as a Parameter
             arguments: _Reduced = tensor.detach(), tensor.requires_grad, OrderedDict()
@@ -142,6 +143,11 @@ class Pickler(pickle._Pickler):
         if cell not in self.storages:
             self.storages[cell] = SavedStorage(str(len(self.storages)), _core.Storage.of(tensor).flat())
         return self.storages[cell]
+
+
+def _sparse_arguments(tensor: Any) -> _Reduced:
+    _, data = stored_form(tensor)
+    return tensor.layout, tuple(each.detach() if isinstance(each, Tensor) else each for each in data)
 
 
 def _state_of(tensor: Tensor) -> Any:

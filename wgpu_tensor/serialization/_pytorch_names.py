@@ -38,7 +38,7 @@ _LAYER_MODULES = {
     "channelshuffle": "^ChannelShuffle$",
     "activation": "",
 }
-_OPTIMIZER_MODULES = {"Adafactor": "_adafactor", "Muon": "_muon", "SparseAdam": "sparse_adam"}
+_OPTIMIZER_MODULES = {"Muon": "torch.optim"}
 # Where PyTorch keeps the functions that it writes in C++, and the prefix that their names have there.
 _NATIVE_MODULES = {
     "torch._C._nn": ("torch.nn.functional", ""),
@@ -81,7 +81,7 @@ def pytorch_name(value: Any) -> tuple[str, str] | None:
         home = next(home for home, pattern in _LAYER_MODULES.items() if re.search(pattern, name))
         return f"torch.nn.modules.{home}", name
     if vars(optim).get(name) is value:
-        return f"torch.optim.{_OPTIMIZER_MODULES.get(name, name.lower())}", name
+        return _OPTIMIZER_MODULES.get(name, f"torch.optim.{name.lower()}"), name
     if vars(optim.lr_scheduler).get(name) is value:
         return "torch.optim.lr_scheduler", name
     return None

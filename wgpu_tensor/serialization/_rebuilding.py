@@ -23,6 +23,7 @@ from .._tensor import Tensor
 from .._tensor.attributes import _PRIVATE_ATTRIBUTES
 from .._tensor.storages import TypedStorage, UntypedStorage
 from ..nn.parameter import Buffer, Parameter
+from ..sparse._creation import rebuild_sparse_tensor_v1
 from ._checks import counts_of, of_type
 from ._format import STORAGE_CLASSES, Unsupported
 
@@ -115,6 +116,14 @@ def _tensor_of_another_device(data: Any, of: Any, location: Any, requires_grad: 
     return _view(flat, data._offset, data.shape, data.stride(), requires_grad, None)
 
 
+def _sparse_tensor(layout: Any, data: Any) -> Tensor:
+    for part in of_type(data, tuple):
+        of_type(part, Tensor, Size, tuple, bool, type(None))
+        if isinstance(part, Tensor) and part.numel() > _core.Storage.of(part).size:
+            raise ValueError("a sparse tensor has more entries than are stored")
+    return rebuild_sparse_tensor_v1(of_type(layout, layouts.layout), data)
+
+
 def parameter(data: Any = None, requires_grad: Any = True, hooks: Any = None, state: Any = None) -> Parameter:
     if not isinstance(data, Tensor):
         of_type(data, Tensor, type(None))
@@ -156,7 +165,7 @@ def _layout_named(name: Any) -> layouts.layout:
 
 # What PyTorch can save and this package cannot load, by its path below `torch`, with the way out.
 _LACKING = {
-    r"_utils\._rebuild_sparse_\w+|(cuda\.)?sparse\.\w+Tensor": "a sparse tensor. Save its `to_dense()`",
+    r"_utils\._rebuild_sparse_csr\w+|(cuda\.)?sparse\.\w+Tensor": "an old sparse tensor. Save it anew",
     r"_utils\._rebuild_qtensor|qu?int\w+|QU?Int\w+Storage|per_\w+": "a quantized tensor. Dequantize it",
     r"_utils\._rebuild_nested_tensor": "a nested tensor. Save its `unbind()`",
     r"_utils\._rebuild_wrapper_subclass": "a wrapper subclass. Save the tensors inside it",
@@ -186,6 +195,7 @@ ALLOCATORS = Tensor, TypedStorage, UntypedStorage, *_TENSOR_TYPES.values()
 
 TENSOR_GLOBALS: dict[str, Any] = {
     **TENSOR_REBUILDERS,
+    "torch._utils._rebuild_sparse_tensor": _sparse_tensor,
     "torch._utils._rebuild_parameter": parameter,
     "torch._utils._rebuild_parameter_with_state": parameter,
     "torch._tensor._rebuild_from_type_v2": _tensor_of_class,

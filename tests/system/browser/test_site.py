@@ -41,14 +41,14 @@ def test_the_wheel_is_under_a_megabyte(tmp_path):
 def test_a_rebuild_replaces_the_site_only_if_it_succeeds(tmp_path, capsys):
     folder = tmp_path / "site"
     assert run_command("site", folder, "--no-notebooks") == 0
-    (folder / "stale").touch()
+    (folder / "mine").touch()
     broken = tmp_path / "wgpu_tensor-1-py3-none-any.whl"
     broken.write_text("not a zip")
     assert run_command("site", folder, "--no-notebooks", "--wheel", broken) == 1
     assert "is not a valid wheel" in capsys.readouterr().err
-    assert (folder / "stale").exists()
+    assert (folder / "mine").exists()
     assert run_command("site", folder, "--no-notebooks") == 0
-    assert not (folder / "stale").exists() and (folder / "worker.js").exists()
+    assert (folder / "mine").exists() and (folder / "worker.js").exists()
     assert set(tmp_path.iterdir()) == {folder, broken}
 
 

@@ -36,8 +36,8 @@ def check_writable(target: Tensor) -> None:
         )
     if target._cell.frozen:
         raise NotImplementedError(
-            "This tensor is read-only: a copy that stands in for a view, or the memory of a read-only array. "
-            "clone() it first."
+            "This tensor is read-only: a copy that stands in for a view, a quantized layer's weight, or the "
+            "memory of a read-only array. clone() it first."
         )
 
 

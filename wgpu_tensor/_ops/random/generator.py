@@ -19,7 +19,7 @@ from ..._core import apply, at_each_replay, cast, check_storage, run_eagerly, su
 from ..._core.autograd.levels import running_levels
 from ..._core.updates import counting
 from ..._executors.interface import Executor
-from ..._executors.registry import DeviceLike
+from ..._executors.registry import META, DeviceLike
 from ..._graph import dtypes
 from ..._graph.device import device as Device
 from ..._graph.dtypes import Category, dtype
@@ -137,7 +137,8 @@ def _draw(
     batches = [level for level in running_levels() if level.batches]
     if any(level.randomness == "error" for level in batches):
         raise RuntimeError("vmap: a random operation needs randomness='different' or randomness='same'.")
-    key = supplied((generator or default_generator)._next_key)
+    is_meta = resolved(options, default, like)[1] is META  # which draws nothing
+    key = 0 if is_meta else supplied((generator or default_generator)._next_key)
 
     def source(start: int, count: int, of: dtype, executor: Executor) -> Tensor:
         return from_bits(apply(_RANDOM_BITS, key, counting(start, count, dtypes.int64, executor)), of)
