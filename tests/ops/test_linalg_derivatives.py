@@ -83,6 +83,9 @@ def test_every_nesting_agrees_with_differences(code, is_complex, device):
 @pytest.mark.parametrize("device", ["cpu"], indirect=True)
 def test_a_singular_determinant_has_no_second_derivative(device):
     matrices = wgpu_tensor.tensor([[[1.0, 2], [2, 4]], [[1, 2], [3, 4]]])
-    singular, regular = wgpu_tensor.vmap(wgpu_tensor.func.hessian(wgpu_tensor.linalg.det))(matrices)
-    assert singular.isnan().all()
+    func, det = wgpu_tensor.func, wgpu_tensor.linalg.det
+    for hessian in (func.hessian(det), func.jacrev(func.grad(det))):
+        with pytest.raises(RuntimeError, match="only the first derivative"):
+            wgpu_tensor.vmap(hessian)(matrices)
+    regular = func.hessian(det)(matrices[1])
     assert regular[0, 0, 1, 1].item() == pytest.approx(1, rel=1e-5)

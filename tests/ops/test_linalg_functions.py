@@ -1,7 +1,10 @@
 """Each function of `torch.linalg` against PyTorch: values, gradients, strides and errors."""
 
+import numpy as np
 import pytest
-from support.oracle import cases, each_case, exactly, of
+from support.oracle import Case, assert_close, cases, each_case, exactly, of
+
+import wgpu_tensor
 
 # Far from singular, so that float32 agrees to its last few digits. `p` is also positive-definite.
 REGULAR = "L = torch.linalg; a = x + 6 * torch.eye(*x.shape[-2:]).flip(0); p = a @ a.mH / 9; "
@@ -175,3 +178,28 @@ ERRORS = cases(
 @each_case(ERRORS)
 def test_raises_as_torch_does(case, device):
     case.check_error()
+
+
+def test_a_failed_cholesky_factor_is_left_as_lapack_leaves_it(device):
+    code = "p = x @ x.mH + torch.eye(5); p[0, 2, 2] = -1; L = torch.linalg; "
+    Case(code + "L.cholesky_ex(p), L.cholesky_ex(p, upper=True)", x=(2, 5, 5), grad=False).check()
+
+
+@pytest.mark.parametrize("dtype", ["float32", "complex64"])
+@pytest.mark.parametrize("shape", [(8, 6), (4, 7)])
+@pytest.mark.parametrize("device", ["cpu"], indirect=True)
+def test_gelsy_drops_columns_and_not_singular_values(dtype, shape, device):
+    # PyTorch's result varies from call to call. LAPACK's solves with A projected on its leading columns.
+    a, b = of(dtype, *shape).draw(0).astype(dtype) / 20, of(dtype, shape[0], 2).draw(1).astype(dtype)
+    a[0, 3], a[2, 1] = 5, 4
+    leading = a[:, [3, 1]]
+    want = np.linalg.pinv(leading @ np.linalg.pinv(leading) @ a, 1e-3) @ b
+    fit = wgpu_tensor.linalg.lstsq(wgpu_tensor.tensor(a), wgpu_tensor.tensor(b), 0.3)
+    assert fit.rank.item() == 2
+    assert_close(fit.solution, wgpu_tensor.tensor(want))
+
+
+def test_gels_refuses_a_matrix_without_full_rank(device):
+    case = Case("torch.linalg.lstsq(x, x[:, :1], driver='gels')", x=exactly([[1, 2], [2, 4], [3, 6]]))
+    with pytest.raises(wgpu_tensor.linalg.LinAlgError, match="full rank"):
+        case.evaluate(wgpu_tensor, **case.tensors(wgpu_tensor))

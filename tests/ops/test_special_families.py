@@ -172,3 +172,23 @@ def test_incomplete_gamma_has_a_derivative_by_its_shape(device):
     shape.igamma(wgpu_tensor.tensor(x)).sum().backward()
     above, below = (torch.igamma(torch.tensor(a + step), torch.tensor(x)).numpy() for step in (1e-5, -1e-5))
     np.testing.assert_allclose(shape.grad.numpy(), (above - below) / 2e-5, rtol=1e-6, atol=1e-9)
+
+
+def test_zeta_keeps_a_sum_whose_terms_underflow(device):
+    got, want = ours_and_exact("zeta", np.array([2, 3, 1.5]), np.array([1e30, 1e16, 1e37]))
+    np.testing.assert_allclose(got, want, rtol=1e-5)
+
+
+@each_case(
+    [
+        *cases(
+            *(f"torch.special.chebyshev_polynomial_{kind}(x[:, None], torch.arange(7.0))" for kind in "tuvw"),
+            x=exactly([1e30, -1e30, 1e10, INF]),
+            grad=False,
+        ),
+        *cases("x.igamma(x[:, None]), x.igammac(x[:, None])", x=exactly([-1, 0, 1, INF, NAN]), grad=False),
+    ]
+)
+@pytest.mark.parametrize("device", ["cpu"], indirect=True)
+def test_overflow_and_nan_are_pytorchs(case, device):
+    case.check()

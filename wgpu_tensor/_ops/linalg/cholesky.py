@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..._api.export import export
-from ..._core import apply
+from ..._core import apply, cast
 from ..._core.autograd.tape import is_tracked
 from ..._core.rules import BROADCAST, Rule
 from ..._graph.primitives import (
@@ -17,7 +17,9 @@ from .failures import first_of, raise_failures
 from .operands import check_square, system
 from .parts import (
     column_major,
+    diagonal_mask,
     diagonal_of,
+    diagonal_row,
     identity_like,
     lower_half,
     panel_primitive,
@@ -39,7 +41,20 @@ class CholeskyAndInfo(NamedTuple):
     info: Tensor
 
 
-def _factor(A: Tensor, attrs: None) -> Tensor:
+def _factor(A: Tensor, attrs: bool) -> Tensor:
+    """attrs: whether the factor of a matrix that fails is given to the caller."""
+    L = _by_panels(A)
+    if not attrs:
+        return L
+    # LAPACK stops at a pivot that is not positive. It stores that, and leaves the rest of A as it was.
+    unfinished = diagonal_row(L).isnan()
+    finished = L.masked_fill(unfinished, 0)
+    pivots = diagonal_row(A).real - (finished.conj() * finished).real.sum(-1).unsqueeze(-2)
+    is_failed_pivot = diagonal_mask(A) & (unfinished.cumsum(-1) == 1)
+    return column_major(cast(pivots, A.dtype).where(is_failed_pivot, A.tril()).where(unfinished, finished))
+
+
+def _by_panels(A: Tensor) -> Tensor:
     ranges = panels("linalg.cholesky", A)
     if len(ranges) == 1:
         return apply(CHOLESKY_PANEL, A)
@@ -55,7 +70,7 @@ def _gradient(g: Tensor, out: Tensor) -> Tensor:
     return divide_right(divide(out, LOWER, (half + half.mH) / 2, adjoint=True), out, LOWER)
 
 
-def _tangent(operands: Sequence[Tensor], tangents: Sequence[Tensor], L: Tensor, attrs: None) -> Tensor:
+def _tangent(operands: Sequence[Tensor], tangents: Sequence[Tensor], L: Tensor, attrs: bool) -> Tensor:
     return L @ lower_half(divide_right(divide(L, LOWER, tangents[0]), L, LOWER, adjoint=True))
 
 
@@ -67,8 +82,8 @@ _CHOLESKY = Primitive(
 
 def _cholesky(name: str, A: Tensor, upper: bool, check_errors: bool) -> CholeskyAndInfo:
     check_square(name, A)
-    L = apply(_CHOLESKY, A.mH if upper else A)
-    info = first_of(diagonal_of(L.detach()).isnan())
+    L = apply(_CHOLESKY, A.mH if upper else A, attrs=not check_errors)
+    info = first_of(~(diagonal_of(L.detach()).real > 0))
     if check_errors:
         raise_failures(name, info, _NOT_DEFINITE)
     return CholeskyAndInfo(column_major(L.mH) if upper else L, info)
@@ -78,7 +93,7 @@ def _cholesky(name: str, A: Tensor, upper: bool, check_errors: bool) -> Cholesky
 def cholesky_ex(input: Tensor, *, upper: bool = False, check_errors: bool = False) -> CholeskyAndInfo:
     """`cholesky` with no read-back. `info` is the order of the first leading minor that is not positive.
 
-    From that column on, the factor is NaN.
+    From that column on, the factor is unfinished, and must not be used.
     """
     return _cholesky("linalg.cholesky_ex", input, upper, check_errors)
 

@@ -13,6 +13,7 @@ from ..._graph.primitives import (
     Primitive,
 )
 from ..base.creation import arange
+from ..elementwise.checks import provided
 from .lu import packed_factors, split
 from .operands import check_square
 from .parts import diagonal_mask, diagonal_row, identity_like, tied_to
@@ -49,6 +50,23 @@ def _inverse_transpose(A: Tensor, packed: Tensor) -> Tensor:
     return solve_with(A, packed, identity_like(A)).mT
 
 
+def _if_regular(change: Tensor, is_regular: Tensor) -> Tensor:
+    return provided(
+        is_regular, change, "linalg.det: at a singular matrix, only the first derivative is implemented"
+    )
+
+
+# (A, whether it is regular), giving A. Its derivative raises at a singular matrix, where the derivative of
+# the cofactors would be all rounding error.
+_IF_REGULAR = Primitive(
+    "linalg_det_cofactors",
+    composite=lambda A, is_regular, attrs: A.clone(),
+    vjp=[Rule(lambda g, y: _if_regular(g, y)), None],
+    jvp=lambda operands, tangents, out, attrs: _if_regular(tangents[0], operands[1]),
+    batch=BROADCAST,
+)
+
+
 def _cofactors(A: Tensor, packed: Tensor) -> Tensor:
     """det(A) * inv(A).mT, which is continuous: a zero pivot is replaced by one as small as rounding."""
     if not A.shape[-1]:
@@ -59,8 +77,7 @@ def _cofactors(A: Tensor, packed: Tensor) -> Tensor:
     smallest = sizes.where(sizes != 0, largest.where(largest != 0, 1)).amin(-1, keepdim=True)
     nudge = cast(smallest * dtypes.finfo(sizes.dtype).eps, A.dtype)
     nudged = nudge.where(diagonal_mask(packed) & (packed == 0), packed)
-    # Higher derivatives would be all rounding error there, so they are NaN.
-    A = A * sizes.new_ones(()).where((sizes != 0).all(-1, keepdim=True), math.nan)
+    A = apply(_IF_REGULAR, A, (sizes != 0).all(-1, keepdim=True))
     return apply(_DET, A, nudged) * _inverse_transpose(A, nudged)
 
 
@@ -89,7 +106,7 @@ _LOG_DET = Primitive(
 
 @export("torch.linalg", out=True, autocast=False)
 def det(A: Tensor) -> Tensor:
-    """The determinant of each matrix. At a singular one it has a first derivative, and the rest are NaN."""
+    """The determinant of each matrix. At a singular one it has a first derivative, and the rest raise."""
     check_square("linalg.det", A)
     return apply(_DET, A, packed_factors(A.detach())).squeeze(-2, -1)
 

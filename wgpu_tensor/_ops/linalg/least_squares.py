@@ -15,6 +15,7 @@ from .eigenvalues import eigh, eigvalsh
 from .failures import first_of, raise_failures
 from .operands import check_matrices, holds_vectors, system
 from .parts import column_major
+from .pivoted_qr import LEADING_BASIS
 from .singular_values import svd, svdvals
 
 if TYPE_CHECKING:
@@ -130,8 +131,8 @@ def matrix_rank(
 def lstsq(input: Tensor, b: Tensor, rcond: float | None = None, *, driver: str | None = None) -> Fit:
     """The shortest X that minimizes the norm of `input @ X - b`. Runs on the host.
 
-    Every `driver` uses singular values, and only decides which other results are not empty: "gelsy", the
-    default, gives the rank; "gels" needs full rank, and gives residuals; "gelsd" and "gelss" give all.
+    `driver` decides which other results are not empty: "gelsy", the default, gives the rank; "gels" needs
+    full rank, and gives residuals; "gelsd" and "gelss" give all.
     """
     check_matrices("linalg.lstsq", input)
     driver = (driver or "gelsy").lower()
@@ -141,12 +142,18 @@ def lstsq(input: Tensor, b: Tensor, rcond: float | None = None, *, driver: str |
     A, B = system("linalg.lstsq", input, b[..., None] if of_vectors else b)
     if input.ndim - b.ndim not in (0, 1):
         raise RuntimeError(f"linalg.lstsq: b needs the input's {input.ndim} dims or one fewer, not {b.ndim}")
-    U, S, Vh = svd(A.detach(), full_matrices=False)
-    if driver == "gels":
-        rcond = 0.0
-    elif rcond is not None and rcond < 0:  # LAPACK's way to ask for the machine's precision
-        rcond = dtypes.finfo(S.dtype).eps
-    counted = _above_tolerance("linalg.lstsq", A, S, None, rcond)
+    if driver == "gelsy" and rcond is not None and rcond > 0 and A.numel():
+        # A cutoff above rounding error shows that this driver drops columns, not singular values.
+        basis = apply(LEADING_BASIS, A.detach(), attrs=rcond)
+        U, S, Vh = svd(basis @ (basis.mH @ A.detach()), full_matrices=False)
+        counted = (basis != 0).any(-2)
+    else:
+        U, S, Vh = svd(A.detach(), full_matrices=False)
+        if driver == "gels":  # NumPy works in float64, so anything less is its rounding of a zero
+            rcond = dtypes.finfo(dtypes.float64).eps * max(A.shape[-2:])
+        elif rcond is not None and rcond < 0:  # LAPACK's way to ask for the machine's precision
+            rcond = dtypes.finfo(S.dtype).eps
+        counted = _above_tolerance("linalg.lstsq", A, S, None, rcond)
     if driver == "gels":
         raise_failures(
             "linalg.lstsq", first_of(~counted), "the input does not have full rank, as 'gels' needs."

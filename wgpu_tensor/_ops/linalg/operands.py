@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from ..._core import is_tensor, on_one_device
+from ..._core import is_tensor, narrowed, on_one_device
 from ..._graph import dtypes
 from ..._graph.layout import broadcast_shapes
 
@@ -46,6 +46,7 @@ def system(name: str, A: Tensor, B: Tensor, left: bool = True) -> tuple[Tensor, 
     """The two sides of `A @ X = B`, or of `X @ A = B`, on one device."""
     check_matrices(name, A)
     check_matrices(name, B)
+    A, B = narrowed(A, B)
     if A.dtype is not B.dtype:
         raise RuntimeError(f"{name}: both sides must have the same dtype, but got {A.dtype} and {B.dtype}")
     shared = -2 if left else -1

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..._api.export import export
-from ..._core import apply, on_one_device
+from ..._core import apply, narrowed, on_one_device
 from ..._core.autograd.tape import is_tracked
 from ..._core.rules import BROADCAST, Rule, Spec
 from ..._graph.layout import contiguous_format
@@ -158,6 +158,7 @@ def geqrf(input: Tensor) -> Reflectors:
 
 def _given_reflectors(name: str, a: Tensor, tau: Tensor) -> Reflectors:
     check_matrices(name, a)
+    a, tau = narrowed(a, tau)
     if tau.dtype is not a.dtype:
         raise RuntimeError(f"{name}: tau must have the input's dtype, {a.dtype}, not {tau.dtype}")
     if not tau.ndim or tau.shape[:-1] != a.shape[:-2] or tau.shape[-1] > min(a.shape[-2:]):
@@ -184,6 +185,7 @@ def ormqr(
     input: Tensor, input2: Tensor, input3: Tensor, left: bool = True, transpose: bool = False
 ) -> Tensor:
     """`Q @ input3`, or `input3 @ Q`, where `geqrf` gave the first two. `transpose` puts Q.mH in Q's place."""
+    input, input2, input3 = narrowed(input, input2, input3)
     reflectors = _given_reflectors("ormqr", input, input2)
     check_matrices("ormqr", input3)
     B = input3 if left else input3.mH

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from ..._api.export import export
-from ..._core import cast
+from ..._core import cast, narrowed
 from ..._graph import dtypes
 from ..base.promotion import all_tensors
 from ..products import vector_products
@@ -30,6 +30,7 @@ def diagonal(A: Tensor, *, offset: int = 0, dim1: int = -2, dim2: int = -1) -> T
 @export("torch.linalg", out=True)
 def vecdot(x: Tensor, y: Tensor, *, dim: int = -1) -> Tensor:
     """sum(conj(x) * y) along a dim."""
+    x, y = narrowed(x, y)
     if x.dtype is not y.dtype or not dtypes.is_differentiable(x.dtype):
         raise RuntimeError(f"vecdot takes one float or complex dtype, but got {x.dtype} and {y.dtype}")
     of, (left, right) = all_tensors(x, y)

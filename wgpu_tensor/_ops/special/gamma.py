@@ -36,11 +36,12 @@ def _start_and_bernoulli(x: Tensor) -> tuple[int, list[tuple[int, float]]]:
 def _zeta(power: Any, first: Any, direct: int, bernoulli: list[tuple[int, float]]) -> Any:
     """sum((first + j) ** -power) over j >= 0, by Euler and Maclaurin. For tensors or numbers."""
     edge = first + direct
-    tail, factor = edge / (power - 1) + 0.5, power / edge
+    # The tail is in units of edge ** (1 - power), since edge ** -power may underflow where the sum does not.
+    tail, factor = 1 / (power - 1) + 0.5 / edge, power / edge / edge
     for order, number in bernoulli:
         tail = tail + factor * (number / math.factorial(order))
         factor = factor * ((power + order - 1) * (power + order)) / edge / edge
-    return sum(((first + j) ** -power for j in reversed(range(direct))), tail * edge**-power)
+    return sum(((first + j) ** -power for j in reversed(range(direct))), tail * edge ** (1 - power))
 
 
 @cache

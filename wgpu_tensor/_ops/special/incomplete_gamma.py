@@ -79,7 +79,9 @@ def _regularized(a: Tensor, x: Tensor, upper: bool) -> Tensor:
     none_below, all_below = (x == 0) | (a == math.inf), (a == 0) | (x == math.inf)
     value = where(none_below, float(upper), where(all_below, float(not upper), value))
     at_both = ((x == 0) & (a == 0)) | (x.isinf() & a.isinf())
-    return where((a >= 0) & (x >= 0) & ~at_both, value, math.nan)
+    # As in PyTorch, a limit holds even where the other argument is NaN.
+    is_known = (none_below | (x == math.inf) | ((a >= 0) & (x >= 0))) & ~((a < 0) | (x < 0) | at_both)
+    return where(is_known, value, math.nan)
 
 
 def log_quantile_slope(a: Tensor, log_x: Tensor) -> Tensor:

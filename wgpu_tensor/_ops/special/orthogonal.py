@@ -5,6 +5,7 @@ The degree is the whole part of `n`, and a negative one gives zero. As in PyTorc
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -69,7 +70,9 @@ def _chebyshev(kind: str, shifted: bool = False) -> Polynomial:
 
     def plain(x: Tensor, n: Tensor) -> Tensor:
         x = 2 * x - 1 if shifted else x
-        return apply(_CHEBYSHEV, x, n, _WEIGHTS[kind](x))
+        value, earlier = (apply(_CHEBYSHEV, x, degree, _WEIGHTS[kind](x)) for degree in (n, n - 2))
+        # PyTorch's recurrence meets inf - inf two degrees after it overflows.
+        return value.masked_fill(earlier.isinf(), math.nan)
 
     return _function(f"{'shifted_' * shifted}chebyshev_polynomial_{kind}", plain, loops=False)
 
