@@ -266,3 +266,33 @@ def test_bad_parameters_and_values_raise(code, device):
 def test_validation_can_be_turned_off(device):
     uniform = wgpu_tensor.distributions.Uniform(0, 1, validate_args=False)
     assert uniform.log_prob(wgpu_tensor.tensor(2.0)).item() == -np.inf
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "Exponential(1.0).cdf(torch.tensor(-1.0))",
+        "Gamma(2.0, 1.0).cdf(torch.tensor(-1.0))",
+        "HalfNormal(1.0).cdf(torch.tensor(-1.0))",
+        "Uniform(0.0, 1.0).cdf(torch.tensor(2.0))",
+        "LogNormal(0.0, 1.0).cdf(torch.tensor(-1.0))",
+        *(f"{name}(0.0, 1.0).cdf(torch.tensor(nan))" for name in ("Normal", "Cauchy", "Laplace", "Gumbel")),
+    ],
+)
+def test_cdf_refuses_a_value_outside_the_support(code, device):
+    case = Case(f"torch.distributions.{code}.item()")
+    with pytest.raises(ValueError):
+        case.evaluate(torch)
+    with pytest.raises(ValueError if device == "cpu" else RuntimeError):
+        case.evaluate(wgpu_tensor)
+
+
+@like_torch
+def test_gumbel_and_half_normal_are_transformed_distributions(lib):
+    D = lib.distributions
+    gumbel, half_normal = D.Gumbel(lib.tensor([0.5, -1.0]), 2.0), D.HalfNormal(lib.tensor([0.5, 2.0]))
+    found = [gumbel.icdf(lib.tensor([0.0, 1.0]))]
+    for each in (gumbel, half_normal):
+        assert isinstance(each, D.TransformedDistribution)
+        found += [D.ComposeTransform(each.transforms)(each.base_dist.icdf(lib.tensor([0.2, 0.7])))]
+    return found

@@ -21,7 +21,7 @@ class LocationScale(Distribution):
 
     def __init__(self, loc: Tensor | float, scale: Tensor | float, validate_args: bool | None = None) -> None:
         self.loc, self.scale = broadcast_all(loc, scale)
-        super().__init__(self.loc.shape, validate_args=validate_args)
+        Distribution.__init__(self, self.loc.shape, validate_args=validate_args)
 
     @property
     def mode(self) -> Tensor:

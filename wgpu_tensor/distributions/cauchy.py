@@ -6,6 +6,7 @@ import math
 
 from .._tensor import Tensor
 from ._location_scale import LocationScale
+from .distribution import within_support
 
 __all__ = ["Cauchy"]
 
@@ -24,6 +25,7 @@ class Cauchy(LocationScale):
     def entropy(self) -> Tensor:
         return self.scale.log() + math.log(4 * math.pi)
 
+    @within_support
     def cdf(self, value: Tensor) -> Tensor:
         return self._standardized(value).atan() / math.pi + 0.5
 

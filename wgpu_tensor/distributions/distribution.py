@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Sequence
-from typing import ClassVar, Self
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, Self, TypeVar, cast
 
 from .._core.autograd.grad_mode import no_grad
 from .._graph.layout import Size
@@ -16,12 +17,30 @@ from .utils import broadcast_all
 
 __all__ = ["Distribution"]
 
+_Method = TypeVar("_Method", bound=Callable[..., Tensor])
+
+
+def within_support(method: _Method) -> _Method:
+    """Makes a method check its `value` against the support, unless `validate_args` is False."""
+
+    @functools.wraps(method)
+    def checking(self: Distribution, value: Any) -> Tensor:
+        if not self._validate_args:
+            return method(self, value)
+        if not isinstance(value, Tensor):
+            raise ValueError(f"{method.__name__} takes a Tensor, not {type(value).__name__}")
+        supported = self._check_or_defer(self._supports(value), "values within its support")
+        result = self._checked(method(self, value))
+        return result if supported is None else provided(supported, result, "")
+
+    return cast(_Method, checking)
+
 
 class Distribution:
     """A batch of distributions. A draw has the shape `sample_shape + batch_shape + event_shape`.
 
     Unless `validate_args` is False, a bad parameter or value raises: ValueError at once on the CPU, and
-    RuntimeError on a GPU, when a draw or a `log_prob` is next read.
+    RuntimeError on a GPU, when a draw, a `log_prob` or a `cdf` is next read.
     """
 
     arg_constraints: ClassVar[dict[str, Constraint]] = {}
@@ -76,15 +95,12 @@ class Distribution:
             raise NotImplementedError(f"{type(self).__name__} has no differentiable draws. Use sample().")
         return self._checked(self._draw(self._extended_shape(sample_shape)))
 
+    @within_support
     def log_prob(self, value: Tensor) -> Tensor:
         """The logarithm of the density, or of the chance, of each event in `value`."""
         if not isinstance(value, Tensor):
             raise ValueError(f"log_prob takes a Tensor, not {type(value).__name__}")
-        if not self._validate_args:
-            return self._log_prob(value)
-        supported = self._check_or_defer(self._supports(value), "values within its support")
-        result = self._checked(self._log_prob(value))
-        return result if supported is None else provided(supported, result, "")
+        return self._log_prob(value)
 
     def cdf(self, value: Tensor) -> Tensor:
         """The chance of a draw of at most `value`."""

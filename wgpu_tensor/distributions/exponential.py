@@ -7,7 +7,7 @@ from typing import ClassVar
 from .._graph.layout import Size
 from .._tensor import Tensor
 from . import constraints
-from .distribution import Distribution
+from .distribution import Distribution, within_support
 from .utils import broadcast_all
 
 __all__ = ["Exponential"]
@@ -39,6 +39,7 @@ class Exponential(Distribution):
     def entropy(self) -> Tensor:
         return 1 - self.rate.log()
 
+    @within_support
     def cdf(self, value: Tensor) -> Tensor:
         return -(-self.rate * value).expm1()
 

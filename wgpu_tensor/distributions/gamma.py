@@ -11,7 +11,7 @@ from .._graph.layout import Size
 from .._ops.special.incomplete_gamma import igamma, log_quantile_slope
 from .._tensor import Tensor
 from . import constraints
-from .distribution import Distribution
+from .distribution import Distribution, within_support
 from .utils import broadcast_all
 
 __all__ = ["Gamma"]
@@ -71,6 +71,7 @@ class Gamma(Distribution):
         shape = self.concentration
         return shape - self.rate.log() + shape.lgamma() + (1 - shape) * shape.digamma()
 
+    @within_support
     def cdf(self, value: Tensor) -> Tensor:
         return igamma(self.concentration, self.rate * value)
 

@@ -8,14 +8,16 @@ from typing import ClassVar
 from .._graph.layout import Size
 from .._tensor import Tensor
 from . import constraints
-from .distribution import Distribution
+from .distribution import Distribution, within_support
 from .normal import Normal
+from .transformed_distribution import TransformedDistribution
+from .transforms import AbsTransform, Transform
 from .utils import broadcast_all
 
 __all__ = ["HalfNormal"]
 
 
-class HalfNormal(Distribution):
+class HalfNormal(TransformedDistribution):
     """The size of a normal variable with mean zero and standard deviation `scale`."""
 
     arg_constraints: ClassVar = {"scale": constraints.positive}
@@ -24,12 +26,17 @@ class HalfNormal(Distribution):
 
     def __init__(self, scale: Tensor | float, validate_args: bool | None = None) -> None:
         (self.scale,) = broadcast_all(scale)
-        super().__init__(self.scale.shape, validate_args=validate_args)
+        Distribution.__init__(self, self.scale.shape, validate_args=validate_args)
 
     @property
-    def base_dist(self) -> Normal:
+    def base_dist(self) -> Normal:  # type: ignore[override]
         """The normal distribution whose size this is."""
         return Normal(0.0, self.scale, validate_args=False)
+
+    @property
+    def transforms(self) -> list[Transform]:  # type: ignore[override]
+        """What turns a draw from `base_dist` into one of these."""
+        return [AbsTransform()]
 
     @property
     def mean(self) -> Tensor:
@@ -46,6 +53,7 @@ class HalfNormal(Distribution):
     def entropy(self) -> Tensor:
         return self.base_dist.entropy() - math.log(2)
 
+    @within_support
     def cdf(self, value: Tensor) -> Tensor:
         return (value / (self.scale * math.sqrt(2))).erf()
 

@@ -7,6 +7,7 @@ import math
 from .._ops.elementwise.comparison import where
 from .._tensor import Tensor
 from ._location_scale import LocationScale
+from .distribution import within_support
 
 __all__ = ["Laplace"]
 
@@ -25,6 +26,7 @@ class Laplace(LocationScale):
     def entropy(self) -> Tensor:
         return 1 + (2 * self.scale).log()
 
+    @within_support
     def cdf(self, value: Tensor) -> Tensor:
         z = self._standardized(value)
         tail = where(z < 0, z, -z).exp() / 2

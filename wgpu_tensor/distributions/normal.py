@@ -9,6 +9,7 @@ from .._ops.random.generator import randn_like
 from .._ops.special.error_function import ndtr, ndtri
 from .._tensor import Tensor
 from ._location_scale import LocationScale
+from .distribution import within_support
 
 __all__ = ["Normal"]
 
@@ -33,6 +34,7 @@ class Normal(LocationScale):
     def entropy(self) -> Tensor:
         return self.scale.log() + (_LOG_ROOT_TAU + 0.5)
 
+    @within_support
     def cdf(self, value: Tensor) -> Tensor:
         return ndtr(self._standardized(value))
 

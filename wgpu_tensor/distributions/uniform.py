@@ -9,7 +9,7 @@ from .._graph.layout import Size
 from .._tensor import Tensor
 from . import constraints
 from .constraints import Constraint
-from .distribution import Distribution
+from .distribution import Distribution, within_support
 from .utils import broadcast_all
 
 __all__ = ["Uniform"]
@@ -45,6 +45,7 @@ class Uniform(Distribution):
     def entropy(self) -> Tensor:
         return (self.high - self.low).log()
 
+    @within_support
     def cdf(self, value: Tensor) -> Tensor:
         return ((value - self.low) / (self.high - self.low)).clamp(0, 1)
 
