@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from ..._api.export import export
-from ..._core import apply, cast, chunks, fits
+from ..._core import apply, cast, chunks, fits, narrowed
 from ..._core.rules import Rule, batch_in_front
 from ..._graph import dtypes
 from ..._graph.layout import likely_format
@@ -92,7 +92,10 @@ def _cross_entropy(logits: Tensor, classes: Tensor, attrs: None) -> Tensor:
 
 
 def _cross_entropy_slope(x: Tensor, y: Tensor) -> Tensor:
-    return softmax(x, -1) - cast(arange(x.shape[-1], dtype=dtypes.int32, device=x.device) == y.int(), x.dtype)
+    classes = arange(x.shape[-1], dtype=dtypes.int32, device=x.device)
+    # A lookup reports a bad class, also where only the gradient is wanted and the loss is never computed.
+    chosen = classes.gather(0, y.flatten()).view(y.shape)
+    return softmax(x, -1) - cast(classes == chosen, x.dtype)
 
 
 _CROSS_ENTROPY = Primitive(
@@ -167,6 +170,7 @@ def layer_norm(
     eps: float = 1e-5,
 ) -> Tensor:
     """(input - mean) / sqrt(variance + eps) * weight + bias, over the last dims."""
+    input, weight, bias = narrowed(input, weight, bias)
     return _normalize(input, normalized_shape, weight, bias, eps, centred=True)
 
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 import warnings
 
 from ..._api.export import export
+from ..._core import narrowed
 from ..._graph.dtypes import dtype as DType
 from ..._ops.base.conversion import laid_out_after
 from ..._ops.nn import activations
@@ -61,6 +62,7 @@ def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = Fals
 @rounded_once
 def prelu(input: Tensor, weight: Tensor) -> Tensor:
     """Leaky ReLU with a learned slope: one in all, or one for each channel."""
+    input, weight = narrowed(input, weight)
     channels = input.shape[1] if input.ndim > 1 else 1
     if weight.ndim > 1 or weight.numel() not in (1, channels):
         raise RuntimeError(
@@ -84,7 +86,9 @@ def rrelu(
 
 def _exponential(x: Tensor, alpha: float, rate: float = 1.0) -> Tensor:
     positive = x > 0
-    return x.where(positive, alpha * (rate * x.masked_fill(positive, 0)).expm1())
+    exponent = rate * x.masked_fill(positive, 0)
+    # At 0 the curve's tangent stands in, for PyTorch's second derivative of 0.
+    return x.where(positive, alpha * exponent.where(x == 0, exponent.expm1()))
 
 
 @export("torch.nn.functional")

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ..._api.export import export
-from ..._core import widened
+from ..._core import narrowed, widened
 from ..._graph.dtypes import int64
 from ..._ops.base.arguments import with_size
 from ..._ops.base.creation import arange
@@ -53,6 +53,8 @@ def _binned(input: Tensor, counts: Sequence[int]) -> Tensor:
 def _adaptive_avg_pool(rank: int, input: Tensor, output_size: OutputSize) -> Tensor:
     name = f"adaptive_avg_pool{rank}d"
     counts = _output_sizes(name, rank, input, output_size)
+    if set(counts) == {1} and not input.dtype.is_floating_point:  # PyTorch's error is that of `mean`
+        raise RuntimeError(f"{name} needs a floating point tensor, not {input.dtype}")
     x = floating(name, input)
     for dim, count in enumerate(counts, -rank):
         if x.shape[dim] % count:
@@ -85,6 +87,7 @@ def _fractional_max_pool(
 ) -> Any:
     name = f"fractional_max_pool{rank}d"
     check_rank(name, input, rank + 1, rank + 2)
+    input, random_samples = narrowed(input, random_samples)
     planes, sizes = input.shape[:-rank], input.shape[-rank:]
     if output_size is None:
         if output_ratio is None:

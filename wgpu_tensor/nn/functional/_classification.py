@@ -6,15 +6,17 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from ..._api.export import export
+from ..._core import narrowed, widened
 from ..._core.mode import autocast_dtype
-from ..._graph.dtypes import bool_, dtype, int64, uint8
+from ..._graph.dtypes import dtype, int64, uint8
 from ..._ops.base.promotion import unsupported
+from ..._ops.elementwise.checks import provided
 from ..._ops.nn.linear import linear
 from ..._ops.nn.rows import row_cross_entropy
 from ..._tensor import Tensor
 from ._activation import logsigmoid
-from ._reduction import chosen_reduction, loss, reduced
-from ._shared import per_channel
+from ._reduction import check_broadcasts_to, chosen_reduction, loss, never_double_for, reduced
+from ._shared import check_class_dtype, per_channel
 
 
 def _class_dim(name: str, input: Tensor, weight: Tensor | None) -> int:
@@ -25,9 +27,12 @@ def _class_dim(name: str, input: Tensor, weight: Tensor | None) -> int:
         raise RuntimeError(
             f"{name}: a weight of shape {tuple(weight.shape)} does not suit {input.shape[dim]} classes"
         )
+    return dim
+
+
+def _check_weight_dtype(name: str, input: Tensor, weight: Tensor | None) -> None:
     if weight is not None and weight.dtype is not input.dtype and autocast_dtype(input) is None:
         raise RuntimeError(f"{name}: the weight is {weight.dtype}, but the input is {input.dtype}")
-    return dim
 
 
 def _class_indices(name: str, input: Tensor, target: Tensor) -> Tensor:
@@ -40,10 +45,7 @@ def _class_indices(name: str, input: Tensor, target: Tensor) -> Tensor:
             f"{name}: an input of shape {tuple(input.shape)} needs a target of shape {expected}, "
             f"not {tuple(target.shape)}"
         )
-    if target.dtype not in (int64, uint8):
-        raise RuntimeError(
-            f"{name}: class indices must be int64, not {target.dtype}. Convert them with .long()."
-        )
+    check_class_dtype(name, target, uint8)
     return target.to(int64)
 
 
@@ -85,9 +87,11 @@ def nll_loss(
     reduction: str = "mean",
 ) -> Tensor:
     """Minus the log-probability of the target class, for an input of shape (C) or (N, C, ...)."""
-    if input.dtype is bool_:
-        raise unsupported("nll_loss", bool_)
+    if not input.dtype.is_floating_point:
+        raise unsupported("nll_loss", input.dtype)
     dim = _class_dim("nll_loss", input, weight)
+    input, weight = narrowed(input, weight)
+    _check_weight_dtype("nll_loss", input, weight)
     target = _class_indices("nll_loss", input, target)
     reduction = chosen_reduction(reduction, size_average, reduce)
     return _by_class_index(
@@ -96,7 +100,6 @@ def nll_loss(
 
 
 @export("torch.nn.functional")
-@loss
 def cross_entropy(
     input: Tensor,
     target: Tensor,
@@ -112,18 +115,29 @@ def cross_entropy(
     reduction = chosen_reduction(reduction, size_average, reduce)
     if not 0 <= label_smoothing <= 1:
         raise RuntimeError(f"cross_entropy: label_smoothing must be between 0 and 1, not {label_smoothing}")
+    if not input.dtype.is_floating_point:
+        raise unsupported("cross_entropy", input.dtype)
     if target.shape != input.shape:
+        input, weight = narrowed(input, weight)
+        if weight is not None:
+            _check_weight_dtype("cross_entropy", widened(input), widened(weight))
         logits, target = input.movedim(dim, -1), _class_indices("cross_entropy", input, target)
         return _by_class_index(
             row_cross_entropy, logits, target, weight, ignore_index, reduction, label_smoothing
         )
-
     if not target.dtype.is_floating_point:
         raise RuntimeError(
             f"cross_entropy: a target of the input's shape holds probabilities, not {target.dtype}"
         )
     if ignore_index >= 0:
         raise RuntimeError("cross_entropy: ignore_index applies to class indices, not to probabilities")
+    return _by_probabilities(input, dim, target, weight, reduction, label_smoothing)
+
+
+@loss
+def _by_probabilities(
+    input: Tensor, dim: int, target: Tensor, weight: Tensor | None, reduction: str, label_smoothing: float
+) -> Tensor:
     if label_smoothing:
         target = (1 - label_smoothing) * target + label_smoothing / input.shape[dim]
     if weight is not None:
@@ -198,7 +212,6 @@ def _check_binary_target(name: str, input: Tensor, target: Tensor) -> None:
 
 
 @export("torch.nn.functional")
-@loss
 def binary_cross_entropy(
     input: Tensor,
     target: Tensor,
@@ -209,11 +222,23 @@ def binary_cross_entropy(
 ) -> Tensor:
     """`-t * log(p) - (1 - t) * log(1 - p)`, with each logarithm kept above -100.
 
-    A `p` outside [0, 1] gives NaN. PyTorch raises, which here would take a read-back.
+    A `p` or `t` outside [0, 1] raises, on a GPU at the next read-back.
     """
+    input, target = narrowed(input, target)
+    return _binary_cross_entropy(input, target, weight, chosen_reduction(reduction, size_average, reduce))
+
+
+@never_double_for("weight")
+@loss
+def _binary_cross_entropy(input: Tensor, target: Tensor, weight: Tensor | None, reduction: str) -> Tensor:
     if input.dtype is target.dtype and not input.dtype.is_floating_point:
         raise unsupported("binary_cross_entropy", input.dtype)
     _check_binary_target("binary_cross_entropy", input, target)
+    if input.dtype is not target.dtype:
+        raise RuntimeError(
+            f"binary_cross_entropy: the input is {input.dtype}, but the target is {target.dtype}"
+        )
+    check_broadcasts_to("binary_cross_entropy", input, weight=weight)
     # The slope is (p - t) / (p * (1 - p)). Where that divisor vanishes, a line stands in for the curve.
     least_divisor, fixed = 1e-12, input.detach()
     saturated = fixed * (1 - fixed) < least_divisor
@@ -224,10 +249,17 @@ def binary_cross_entropy(
     log_rest = (-p.masked_fill(is_one, 0)).log1p().masked_fill(is_one, -100).clamp(min=-100)
     losses = (target - 1) * log_rest - target * log_p
     losses = losses + (input - fixed) * ((fixed - target.detach()) / least_divisor).masked_fill(~saturated, 0)
-    return reduced(losses if weight is None else losses * weight, reduction, size_average, reduce)
+    losses = provided(
+        (fixed >= 0) & (fixed <= 1) & (target >= 0) & (target <= 1),
+        losses,
+        "binary_cross_entropy: every input and target must be in [0, 1]. For logits, use "
+        "binary_cross_entropy_with_logits.",
+    )
+    return reduced(losses if weight is None else losses * weight, reduction)
 
 
 @export("torch.nn.functional")
+@never_double_for("input", "weight", "pos_weight")
 @loss
 def binary_cross_entropy_with_logits(
     input: Tensor,
@@ -240,6 +272,7 @@ def binary_cross_entropy_with_logits(
 ) -> Tensor:
     """`binary_cross_entropy` of `sigmoid(input)`, without overflow. `pos_weight` scales the positive term."""
     _check_binary_target("binary_cross_entropy_with_logits", input, target)
+    check_broadcasts_to("binary_cross_entropy_with_logits", input, weight=weight, pos_weight=pos_weight)
     log_p = logsigmoid(input)
     if pos_weight is not None:
         log_p = log_p * (1 + (pos_weight - 1) * target)
@@ -274,6 +307,8 @@ def kl_div(
 ) -> Tensor:
     """`t * (log(t) - input)`, for log-probabilities `input`. For the divergence, use "batchmean"."""
     reduction = chosen_reduction(reduction, size_average, reduce)
+    if not (input.dtype.is_floating_point and target.dtype.is_floating_point):
+        raise RuntimeError(f"kl_div takes floating point tensors, not {input.dtype} and {target.dtype}")
     if log_target:
         losses = target.exp() * (target - input)
     else:

@@ -12,13 +12,14 @@ from ..._graph.dtypes import bool_, int64
 from ..._ops.shape.join import stack
 from ..._ops.shape.padding import pad_with
 from ..._tensor import Tensor
-from ._reduction import loss, reduced
-from ._shared import check_rank, table
+from ._reduction import loss, never_double_for, reduced
+from ._shared import check_rank, floating, table
 
 _IMPOSSIBLE = -1e30  # with -inf, an unreachable state would have a NaN gradient
 
 
 @export("torch.nn.functional")
+@never_double_for("targets")
 @loss
 def ctc_loss(
     log_probs: Tensor,
@@ -34,6 +35,7 @@ def ctc_loss(
     The targets are padded to (N, S) or concatenated. The lengths decide shapes, so they are read.
     """
     check_rank("ctc_loss", log_probs, 2, 3)
+    log_probs = floating("ctc_loss", log_probs)
     batched = log_probs.ndim == 3
     log_p = log_probs if batched else log_probs.unsqueeze(1)
     steps, samples, classes = log_p.shape
@@ -41,6 +43,8 @@ def ctc_loss(
         np.ravel(each.tolist() if isinstance(each, Tensor) else each)
         for each in (input_lengths, target_lengths)
     )
+    if frames.dtype.kind == "f" or lengths.dtype.kind == "f":
+        raise RuntimeError(f"ctc_loss: the lengths must be integers, not {frames} and {lengths}")
     if not 0 <= blank < classes:
         raise RuntimeError(f"ctc_loss: blank is {blank}, but there are {classes} classes")
     if (
@@ -53,6 +57,8 @@ def ctc_loss(
             f"ctc_loss: lengths {frames} and {lengths} do not suit {samples} samples of {steps} steps"
         )
 
+    if not batched and targets.ndim == 1:  # one sample's target may be padded
+        targets = targets.unsqueeze(0)
     running = table(np.arange(steps)[:, None, None] < frames[:, None], log_p, bool_)
     losses = -_log_likelihood(log_p, _states(targets, lengths, blank), running, lengths)
     # PyTorch's gradient is the one for logits: it adds exp(log_probs), which log_softmax's own then cancels.
@@ -67,9 +73,13 @@ def ctc_loss(
 def _states(targets: Tensor, lengths: np.typing.NDArray[np.int64], blank: int) -> Tensor:
     """Each target with a blank before, between and after its labels: (N, 2 * longest + 1)."""
     padded = targets.ndim == 2
-    if (lengths.max() > targets.shape[1]) if padded else (lengths.sum() > targets.numel()):
+    if padded:
+        fits = len(targets) == len(lengths) and lengths.max() <= targets.shape[1]
+    else:
+        fits = targets.ndim < 2 and lengths.sum() == targets.numel()
+    if not fits:
         raise RuntimeError(
-            f"ctc_loss: target_lengths {lengths} exceed targets of shape {tuple(targets.shape)}"
+            f"ctc_loss: target_lengths {lengths} do not suit targets of shape {tuple(targets.shape)}"
         )
     starts = np.arange(len(lengths)) * targets.shape[1] if padded else lengths.cumsum() - lengths
     label, is_label = np.divmod(np.arange(2 * lengths.max() + 1), 2)

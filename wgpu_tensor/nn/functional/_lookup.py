@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import math
+
 from ..._api.export import export
-from ..._core import widened
-from ..._graph.dtypes import int64
+from ..._core import narrowed, widened
+from ..._graph.dtypes import int32, int64
 from ..._ops.base.creation import arange
 from ..._ops.nn.linear import embedding
+from ..._ops.reduction.scans import scan
+from ..._ops.shape.padding import pad_with
 from ..._tensor import Tensor
-from ._shared import check_rank
+from ._shared import check_class_dtype, check_rank
 
 
 @export("torch.nn.functional")
@@ -17,8 +21,7 @@ def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
 
     Without `num_classes` the largest index decides the shape, and has to be read back.
     """
-    if tensor.dtype is not int64:
-        raise RuntimeError(f"one_hot takes int64 indices, not {tensor.dtype}")
+    check_class_dtype("one_hot", tensor)
     if num_classes == -1:
         if not tensor.numel():
             raise RuntimeError("one_hot cannot infer num_classes from an empty tensor")
@@ -61,20 +64,36 @@ def embedding_bag(
             raise ValueError(
                 f"embedding_bag: per_sample_weights must have the input's shape {tuple(input.shape)}"
             )
-        rows = rows * per_sample_weights.reshape(-1, 1)
+        rows, scales = narrowed(rows, per_sample_weights)
+        rows = rows * scales.reshape(-1, 1)
     if padding_idx is not None:
         bags = bags.masked_fill(tokens == padding_idx % len(weight), count)
+    if mode == "max" and scale_grad_by_freq:
+        raise ValueError("embedding_bag: mode 'max' does not support scale_grad_by_freq")
 
     # Indices that belong to no bag go to a spare one.
-    result = rows.new_zeros((count + 1, rows.shape[1]))
-    if mode == "max":
-        result = result.index_reduce(0, bags, rows, "amax", include_self=False)
-    else:
-        result = result.index_add(0, bags, rows)
-    if mode == "mean":
-        sizes = rows.new_zeros(count + 1).index_add(0, bags, rows.new_ones(len(bags)))
-        result = result / sizes.clamp(min=1).unsqueeze(1)
-    return result[:count].to(weight.dtype)
+    sizes = bags.new_zeros(count + 1).index_add(0, bags, bags.new_ones(len(bags)))[:count, None]
+    if mode == "max" and len(tokens):
+        winners = _places_of_maxima(rows.detach(), bags, sizes)
+        return weight.gather(0, tokens[winners]).masked_fill(sizes == 0, 0)
+    result = rows.new_zeros((count + 1, rows.shape[1])).index_add(0, bags, rows)[:count]
+    return (result / sizes.clamp(min=1) if mode == "mean" else result).to(weight.dtype)
+
+
+def _places_of_maxima(rows: Tensor, bags: Tensor, sizes: Tensor) -> Tensor:
+    """For each bag and column, the row that holds its maximum. For an empty bag it is any row.
+
+    As in PyTorch, the first of equal values wins, and a NaN only if it opens its bag.
+    """
+    bags, order = bags.sort()
+    opens_bag = (bags != pad_with(bags, [(1, 0)], -1)[:-1]).unsqueeze(1)
+    keys = rows.index_select(0, order)
+    keys = keys.masked_fill(keys.isnan() & opens_bag, math.inf).nan_to_num(-math.inf, math.inf, -math.inf)
+    running = scan(Tensor.maximum, keys, 0, bags.int().unsqueeze(1).expand(keys.shape))
+    is_record = opens_bag | (keys > running.roll(1, 0))
+    places = arange(len(bags), dtype=int32, device=bags.device).unsqueeze(1)
+    latest_record = scan(Tensor.maximum, places.where(is_record, 0), 0)
+    return order[latest_record[sizes.flatten().cumsum(0) - 1]]
 
 
 def _bags(input: Tensor, offsets: Tensor | None, include_last_offset: bool) -> tuple[int, Tensor]:

@@ -6,19 +6,20 @@ from collections.abc import Callable
 from functools import partial
 
 from ..._api.export import export
-from ..._core import widened
 from ..._core.autograd.tape import is_tracked
 from ..._graph.dtypes import int32
 from ..._ops.base.creation import arange
 from ..._ops.base.pieces import reduced_in_pieces
+from ..._ops.elementwise.checks import provided
 from ..._tensor import Tensor
 from ._activation import logsigmoid
-from ._reduction import chosen_reduction, loss, reduced
-from ._shared import check_rank
+from ._reduction import check_broadcasts_to, chosen_reduction, loss, never_double_for, reduced
+from ._shared import check_class_dtype, check_rank, floating, in_one_precision
 from ._vectors import pairwise_distance
 
 
 @export("torch.nn.functional")
+@never_double_for("target")
 @loss
 def soft_margin_loss(
     input: Tensor,
@@ -28,10 +29,12 @@ def soft_margin_loss(
     reduction: str = "mean",
 ) -> Tensor:
     """`log(1 + exp(-target * input))`, for targets of 1 or -1."""
+    check_broadcasts_to("soft_margin_loss", input, target=target)
     return reduced(-logsigmoid(input * target), reduction, size_average, reduce)
 
 
 @export("torch.nn.functional")
+@never_double_for("target")
 @loss
 def hinge_embedding_loss(
     input: Tensor,
@@ -68,6 +71,7 @@ def margin_ranking_loss(
 
 
 @export("torch.nn.functional")
+@never_double_for("target")
 @loss
 def cosine_embedding_loss(
     input1: Tensor,
@@ -88,7 +92,13 @@ def cosine_embedding_loss(
     return reduced(losses, reduction, size_average, reduce)
 
 
+def _within(name: str, target: Tensor, lowest: int, classes: int) -> Tensor:
+    complaint = f"{name}: every target must be in [{lowest}, {classes})"
+    return provided((target >= lowest) & (target < classes), target, complaint)
+
+
 @export("torch.nn.functional")
+@in_one_precision
 @loss
 def multi_margin_loss(
     input: Tensor,
@@ -104,13 +114,15 @@ def multi_margin_loss(
     if p not in (1, 2):
         raise ValueError(f"multi_margin_loss: p must be 1 or 2, not {p}")
     check_rank("multi_margin_loss", input, 0, 1, 2)
+    input = floating("multi_margin_loss", input)
+    check_class_dtype("multi_margin_loss", target)
     scores = input if input.ndim == 2 else input.reshape(1, -1)
     samples, classes = scores.shape
     if target.ndim > 1 or target.numel() != samples:
         raise RuntimeError(f"multi_margin_loss: expected {samples} targets, got shape {tuple(target.shape)}")
     if weight is not None and weight.numel() != classes:
         raise RuntimeError(f"multi_margin_loss: expected {classes} weights, got shape {tuple(weight.shape)}")
-    chosen = target.reshape(samples, 1)
+    chosen = _within("multi_margin_loss", target.reshape(samples, 1), 0, classes)
     hinges = (margin - scores.gather(1, chosen) + scores).relu() ** p
     losses = hinges.masked_fill(arange(classes, device=scores.device) == chosen, 0).mean(1)
     if weight is not None:
@@ -138,10 +150,12 @@ def multilabel_margin_loss(
             f"multilabel_margin_loss: the target {tuple(target.shape)} must match {tuple(input.shape)}"
         )
     classes = input.shape[-1]
+    x = floating("multilabel_margin_loss", input)
+    check_class_dtype("multilabel_margin_loss", target)
+    target = _within("multilabel_margin_loss", target, -1, classes)
     listed = (target < 0).cumsum(-1) == 0
     labels = target.masked_fill(~listed, 0)
     labelled = input.new_zeros(input.shape, dtype=int32).scatter_add(-1, labels, listed.int()) > 0
-    x = widened(input)
     scores = x.gather(-1, labels)
     sides = (
         scores.detach().unsqueeze(-1),

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from ..._api.export import export
-from ..._core import widened
+from ..._core import narrowed, widened
 from ..._core.autograd.grad_mode import no_grad
 from ..._graph.dtypes import int64
 from ..._ops.nn import rows as neural
@@ -89,6 +89,7 @@ def batch_norm(
     """
     if input.shape == (0,):  # PyTorch passes an empty tensor through before it looks for channels
         return input.clone()
+    input, weight, bias, *_ = narrowed(input, weight, bias, running_mean, running_var)
     x = _checked(
         "batch_norm", input, running_mean=running_mean, running_var=running_var, weight=weight, bias=bias
     )
@@ -114,6 +115,7 @@ def instance_norm(
 ) -> Tensor:
     """Standardizes each channel of each sample of (N, C, ...) by itself."""
     name = "instance_norm"
+    input, weight, bias, *_ = narrowed(input, weight, bias, running_mean, running_var)
     x = _checked(name, input, running_mean=running_mean, running_var=running_var, weight=weight, bias=bias)
     running = running_mean, running_var
     if not use_input_stats:
@@ -131,6 +133,7 @@ def group_norm(
     eps: float = 1e-5,
 ) -> Tensor:
     """Standardizes each of `num_groups` groups of channels, in each sample of (N, C, ...)."""
+    input, weight, bias = narrowed(input, weight, bias)
     x = _checked("group_norm", input, weight=weight, bias=bias)
     if num_groups < 1 or x.shape[1] % num_groups:
         raise RuntimeError(f"group_norm: {x.shape[1]} channels do not divide into {num_groups} groups")

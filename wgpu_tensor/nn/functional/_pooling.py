@@ -56,13 +56,15 @@ def pick_maxima(
         return peaks.squeeze(dims)
 
     # Among equal elements the first takes the whole gradient, where `amax` would share it out.
+    # Among NaNs it is the last, as in PyTorch, so their places are ranked as negative numbers.
     area = math.prod(input.shape[-rank:])
     places = windows_of(arange(area, dtype=int32, device=input.device).reshape(input.shape[-rank:]), area)
 
     def first_peak(values: Tensor, peaks: Tensor, places: Tensor) -> Tensor:
-        return places.where((values == peaks) | values.isnan(), area).amin(dims, keepdim=True)
+        return (~places).where(values.isnan(), places.where(values == peaks, area)).amin(dims, keepdim=True)
 
-    indices = reduced_in_pieces(first_peak, (values, peaks, places), dims).squeeze(dims).to(int64)
+    ranks = reduced_in_pieces(first_peak, (values, peaks, places), dims).squeeze(dims)
+    indices = ranks.maximum(~ranks).to(int64)
     maxima = input.flatten(-rank).gather(-1, indices.flatten(-rank)).reshape(indices.shape)
     return (maxima, indices) if return_indices else maxima
 

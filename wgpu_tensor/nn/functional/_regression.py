@@ -6,10 +6,10 @@ import math
 import warnings
 
 from ..._api.export import export
-from ..._graph.dtypes import bool_
-from ..._ops.base.promotion import unsupported
+from ..._ops.base.promotion import result_type, unsupported
+from ..._ops.elementwise.checks import holds_on_cpu, provided
 from ..._tensor import Tensor
-from ._reduction import loss, reduced
+from ._reduction import loss, never_double_for, reduced
 
 
 def _errors(input: Tensor, target: Tensor, weight: Tensor | None = None) -> Tensor:
@@ -24,9 +24,11 @@ def _errors(input: Tensor, target: Tensor, weight: Tensor | None = None) -> Tens
     return input - target
 
 
-def _check_not_bool(name: str, input: Tensor, target: Tensor) -> None:
-    if input.dtype is bool_ or target.dtype is bool_:
-        raise unsupported(name, bool_)
+def _in_common_float(name: str, input: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+    common = result_type(input, target)
+    if not common.is_floating_point:
+        raise unsupported(name, common)
+    return input.to(common), target.to(common)
 
 
 def _weighted(losses: Tensor, weight: Tensor | None) -> Tensor:
@@ -49,7 +51,7 @@ def mse_loss(
     weight: Tensor | None = None,
 ) -> Tensor:
     """The squared error."""
-    _check_not_bool("mse_loss", input, target)
+    input, target = _in_common_float("mse_loss", input, target)
     errors = _errors(input, target, weight)
     return reduced(_weighted(errors * errors, weight), reduction, size_average, reduce, weight)
 
@@ -71,12 +73,13 @@ def l1_loss(
 
 
 @export("torch.nn.functional")
+@never_double_for("target")
 @loss
 def huber_loss(
     input: Tensor, target: Tensor, reduction: str = "mean", delta: float = 1.0, weight: Tensor | None = None
 ) -> Tensor:
     """Half the squared error up to `delta`, and its tangent beyond."""
-    _check_not_bool("huber_loss", input, target)
+    input, target = _in_common_float("huber_loss", input, target)
     if delta <= 0:
         raise RuntimeError(f"huber_loss: delta must be positive, not {delta}")
     return reduced(_weighted(_huber(_errors(input, target, weight), delta), weight), reduction)
@@ -93,7 +96,7 @@ def smooth_l1_loss(
     beta: float = 1.0,
 ) -> Tensor:
     """The absolute error, rounded off within `beta` of zero: `huber_loss / beta`."""
-    _check_not_bool("smooth_l1_loss", input, target)
+    input, target = _in_common_float("smooth_l1_loss", input, target)
     if beta < 0:
         raise RuntimeError(f"smooth_l1_loss: beta cannot be negative, got {beta}")
     errors = _errors(input, target)
@@ -135,7 +138,7 @@ def gaussian_nll_loss(
 ) -> Tensor:
     """`(log(var) + (input - target) ** 2 / var) / 2`. With `full` it includes the constant term.
 
-    A variance below `eps` counts as `eps`. So does a negative one in a tensor, where PyTorch raises.
+    A variance below `eps` counts as `eps`. A negative one raises, on a GPU at the next read-back.
     """
     if not isinstance(var, Tensor):
         if var < 0:
@@ -149,6 +152,11 @@ def gaussian_nll_loss(
         raise ValueError(
             f"gaussian_nll_loss: a var of shape {tuple(var.shape)} does not suit {tuple(input.shape)}"
         )
+    is_valid = ~(var < 0)
     var = var.detach().clamp(min=eps) + (var - var.detach())  # a variance that is too small can still grow
     losses = 0.5 * (var.log() + (input - target) ** 2 / var)
+    if is_valid._executor.is_lazy:
+        losses = provided(is_valid, losses, "")
+    elif not holds_on_cpu(is_valid):
+        raise ValueError("gaussian_nll_loss: var cannot be negative")
     return reduced(losses + 0.5 * math.log(2 * math.pi) if full else losses, reduction)

@@ -9,8 +9,8 @@ from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 
-from ..._core import widened
-from ..._graph.dtypes import dtype, int64, is_half
+from ..._core import narrowed, widened
+from ..._graph.dtypes import dtype, int32, int64, is_half
 from ..._ops.base.creation import tensor
 from ..._tensor import Tensor
 
@@ -27,6 +27,17 @@ def rounded_once(function: _Function) -> _Function:
         if not is_half(input.dtype):
             return function(input, *args, **kwargs)
         return function(widened(input), *args, **kwargs).to(input.dtype)
+
+    return cast(_Function, call)
+
+
+def in_one_precision(function: _Function) -> _Function:
+    """Applies `narrowed` to the arguments of a function whose twin in PyTorch takes a single dtype."""
+
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Tensor:
+        values = narrowed(*args, *kwargs.values())
+        return function(*values[: len(args)], **dict(zip(kwargs, values[len(args) :], strict=True)))
 
     return cast(_Function, call)
 
@@ -55,6 +66,14 @@ def check_rank(name: str, input: Tensor, *ranks: int, error: type[Exception] = R
     if input.ndim not in ranks:
         allowed = " or ".join(f"{rank}D" for rank in ranks)
         raise error(f"{name}: expected {allowed} input, got one of shape {tuple(input.shape)}")
+
+
+def check_class_dtype(name: str, classes: Tensor, *also: dtype) -> None:
+    """PyTorch refuses int32, but that is NumPy's default integer in Pyodide."""
+    if classes.dtype not in (int64, int32, *also):
+        raise RuntimeError(
+            f"{name}: class indices must be int64 or int32, not {classes.dtype}. Convert them with .long()."
+        )
 
 
 def last_dims(count: int) -> tuple[int, ...]:

@@ -15,7 +15,7 @@ from ..._graph.dtypes import int64
 from ..._tensor import Tensor
 from ._activation import hardtanh
 from ._resizing import cubic_far, cubic_near
-from ._shared import floating, table
+from ._shared import floating, in_one_precision, table
 
 
 @export("torch.nn.functional")
@@ -33,6 +33,7 @@ def affine_grid(theta: Tensor, size: Sequence[int], align_corners: bool | None =
 
 
 @export("torch.nn.functional")
+@in_one_precision
 def grid_sample(
     input: Tensor,
     grid: Tensor,
