@@ -5,6 +5,8 @@ from .._core.autograd.hooks import RemovableHandle
 from . import attention, functional, init, modules, parallel, parameter, utils
 from .functional._classification import LinearCrossEntropyOptions
 from .modules._hooks import Hook, HookTable
+from .modules._legacy_hooks import LegacyBackwardHook
+from .modules._paths import add_pytorch_paths
 from .modules._state import IncompatibleKeys
 from .modules.activation import (
     CELU,
@@ -59,6 +61,9 @@ from .modules.lazy import (
     LazyConvTranspose1d,
     LazyConvTranspose2d,
     LazyConvTranspose3d,
+    LazyInstanceNorm1d,
+    LazyInstanceNorm2d,
+    LazyInstanceNorm3d,
     LazyLinear,
 )
 from .modules.linear import Bilinear, Identity, Linear
@@ -237,6 +242,9 @@ __all__ = [
     "LazyConvTranspose1d",
     "LazyConvTranspose2d",
     "LazyConvTranspose3d",
+    "LazyInstanceNorm1d",
+    "LazyInstanceNorm2d",
+    "LazyInstanceNorm3d",
     "LazyLinear",
     "LeakyReLU",
     "Linear",
@@ -324,4 +332,16 @@ __all__ = [
 ]
 
 
-publish(globals(), pickled=[Hook, HookTable, IncompatibleKeys, RemovableHandle, _SpectralNorm, _WeightNorm])
+publish(
+    globals(),
+    pickled=[
+        Hook,
+        HookTable,
+        IncompatibleKeys,
+        LegacyBackwardHook,
+        RemovableHandle,
+        _SpectralNorm,
+        _WeightNorm,
+    ],
+)
+add_pytorch_paths(globals())

@@ -35,6 +35,11 @@ def _own_state(module: Module) -> dict[str, Tensor]:
     }
 
 
+def materialize(tensor: Any, shape: tuple[int, ...]) -> None:
+    """A float64 tensor that stands in for a GPU's stays one, so that `.float()` takes it back there."""
+    tensor.materialize(shape, (tensor._executor.instead_of or tensor._executor).device)
+
+
 def _overrides(module: Module, method: str) -> bool:
     return sum(method in vars(base) for base in type(module).__mro__) > 1
 
@@ -136,7 +141,7 @@ def _load_tensor(module: Module, name: str, value: object, assign: bool) -> str 
     if not isinstance(value, Tensor):
         return f"{{key}} should be a wgpu_tensor.Tensor, not {type(value).__module__}.{type(value).__name__}"
     if is_lazy(own) and not is_lazy(value):
-        own.materialize(value.shape)
+        materialize(own, value.shape)
     if value.shape != own.shape:
         return f"size mismatch for {{key}}: {tuple(value.shape)} was saved, {tuple(own.shape)} is needed"
     if not assign:

@@ -31,16 +31,6 @@ class ReLU(Stateless):
 
 
 @settings
-class ReLU6(Stateless):
-    """Clamps to [0, 6]."""
-
-    inplace: bool = False
-
-    def forward(self, input: Tensor) -> Tensor:
-        return F.relu6(input, self.inplace)
-
-
-@settings
 class LeakyReLU(Stateless):
     """`x` above 0, and `negative_slope * x` elsewhere."""
 
@@ -259,6 +249,19 @@ class Hardtanh(Stateless):
 
     def forward(self, input: Tensor) -> Tensor:
         return F.hardtanh(input, self.min_val, self.max_val, self.inplace)
+
+
+class ReLU6(Hardtanh):
+    """Clamps to [0, 6]."""
+
+    min_val, max_val = 0.0, 6.0
+
+    def __init__(self, inplace: bool = False) -> None:
+        Module.__init__(self)
+        self.inplace = inplace
+
+    def extra_repr(self) -> str:
+        return describe(self, inplace=False)
 
 
 @settings

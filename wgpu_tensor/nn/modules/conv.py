@@ -6,6 +6,8 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
+import numpy as np
+
 from ..._executors.registry import DeviceLike
 from ..._graph.dtypes import dtype
 from ..._tensor import Tensor
@@ -20,8 +22,9 @@ __all__ = ["Conv1d", "Conv2d", "Conv3d", "ConvTranspose1d", "ConvTranspose2d", "
 
 
 class _ConvNd(Module):
-    _rank: ClassVar[int]
-    _convolve: ClassVar[Callable[..., Tensor]]
+    """The settings and weights. Programs subclass this, so its arguments are those of PyTorch's."""
+
+    _rank: int
     transposed = False
 
     def __init__(
@@ -29,22 +32,26 @@ class _ConvNd(Module):
         in_channels: int,
         out_channels: int,
         kernel_size: Sizes,
-        stride: Sizes = 1,
-        padding: Sizes | str = 0,
-        dilation: Sizes = 1,
-        groups: int = 1,
-        bias: bool = True,
-        padding_mode: str = "zeros",
+        stride: Sizes,
+        padding: Sizes | str,
+        dilation: Sizes,
+        transposed: bool,
+        output_padding: Sizes,
+        groups: int,
+        bias: bool,
+        padding_mode: str,
         device: DeviceLike = None,
         dtype: dtype | None = None,
     ) -> None:
         super().__init__()
+        if not hasattr(self, "_rank"):  # a program's own subclass
+            self._rank, self.transposed = np.size(kernel_size), transposed
         self.in_channels = in_channels
         self.out_channels = out_channels
         self.kernel_size = _ntuple(self._rank, kernel_size)
         self.stride = _ntuple(self._rank, stride)
         self.padding = padding if isinstance(padding, str) else _ntuple(self._rank, padding)
-        self.output_padding = (0,) * self._rank
+        self.output_padding = _ntuple(self._rank, output_padding)
         self.dilation = _ntuple(self._rank, dilation)
         self.groups = groups
         self.padding_mode = padding_mode
@@ -88,6 +95,34 @@ class _ConvNd(Module):
             )
         return [side for total in reversed(totals) for side in (total // 2, total - total // 2)]
 
+    def extra_repr(self) -> str:
+        zeros, ones = (0,) * self._rank, (1,) * self._rank
+        usual = {"padding": zeros, "dilation": ones, "output_padding": zeros, "groups": 1, "bias": True}
+        return describe(
+            self, self.in_channels, self.out_channels, "kernel_size", "stride", **usual, padding_mode="zeros"
+        )
+
+
+class _Conv(_ConvNd):
+    _convolve: ClassVar[Callable[..., Tensor]]
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Sizes,
+        stride: Sizes = 1,
+        padding: Sizes | str = 0,
+        dilation: Sizes = 1,
+        groups: int = 1,
+        bias: bool = True,
+        padding_mode: str = "zeros",
+        device: DeviceLike = None,
+        dtype: dtype | None = None,
+    ) -> None:
+        window = kernel_size, stride, padding, dilation, self.transposed, 0
+        super().__init__(in_channels, out_channels, *window, groups, bias, padding_mode, device, dtype)
+
     def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         padding: Any = self.padding
         if self.padding_mode != "zeros":
@@ -97,33 +132,26 @@ class _ConvNd(Module):
     def forward(self, input: Tensor) -> Tensor:
         return self._conv_forward(input, self.weight, self.bias)
 
-    def extra_repr(self) -> str:
-        zeros, ones = (0,) * self._rank, (1,) * self._rank
-        usual = {"padding": zeros, "dilation": ones, "output_padding": zeros, "groups": 1, "bias": True}
-        return describe(
-            self, self.in_channels, self.out_channels, "kernel_size", "stride", **usual, padding_mode="zeros"
-        )
 
-
-class Conv1d(_ConvNd):
+class Conv1d(_Conv):
     """Cross-correlates ([N,] C, L) with a weight of shape (out_channels, C / groups, kernel_size)."""
 
     _rank, _convolve = 1, F.conv1d
 
 
-class Conv2d(_ConvNd):
+class Conv2d(_Conv):
     """Cross-correlates ([N,] C, H, W) with a weight of shape (out_channels, C / groups, *kernel_size)."""
 
     _rank, _convolve = 2, F.conv2d
 
 
-class Conv3d(_ConvNd):
+class Conv3d(_Conv):
     """Cross-correlates ([N,] C, D, H, W) with a weight of shape (out_channels, C / groups, *kernel_size)."""
 
     _rank, _convolve = 3, F.conv3d
 
 
-class _ConvTransposeNd(_ConvNd):
+class _ConvTransposeNd(_Conv):
     transposed = True
     padding: tuple[int, ...]
 

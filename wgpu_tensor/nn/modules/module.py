@@ -16,6 +16,7 @@ from ..._tensor import Tensor
 from ..parameter import Buffer, Parameter, is_lazy
 from . import _hooks, _state, _tree
 from ._hooks import Hook, HookTable
+from ._legacy_hooks import LegacyBackwardHook, needs_grad_input
 
 __all__ = [
     "Module",
@@ -249,8 +250,13 @@ class Module:
         return self._backward_hooks.add(Hook(hook), prepend)
 
     def register_backward_hook(self, hook: _Callback) -> RemovableHandle:
-        """`register_full_backward_hook`. In PyTorch this older hook sees only the module's last operation."""
-        return self.register_full_backward_hook(hook)
+        """The older form of `register_full_backward_hook`, which in PyTorch sees only the last operation.
+
+        `grad_input` is whole for most activations and pools. For convolutions and norms it has item 0.
+        Reading any other item raises.
+        """
+        table = self._backward_hooks if needs_grad_input(self) else self._backward_pre_hooks
+        return table.add(Hook(LegacyBackwardHook(hook)))
 
     def register_state_dict_pre_hook(self, hook: _Callback) -> RemovableHandle:
         """Runs `hook(module, prefix, keep_vars)` before the state is collected."""

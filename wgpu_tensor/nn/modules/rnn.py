@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
+from ..._core import narrowed
 from ..._core.mode import autocast_dtype
 from ..._executors.registry import DeviceLike
 from ..._graph.dtypes import dtype
@@ -115,21 +116,27 @@ class RNNBase(Module):
         """
         if isinstance(input, PackedSequence):
             sizes = input.batch_sizes.tolist()
-            state = _reordered(self._initial_state(input.data, hx, sizes[:1]), input.sorted_indices)
-            data, state = self._run(input.data, sizes, state)
+            data = self._checked(input.data)
+            state = _reordered(self._initial_state(data, hx, sizes[:1]), input.sorted_indices)
+            data, state = self._run(data, sizes, state)
             output: Any = input._replace(data=data)
             state = _reordered(state, input.unsorted_indices)
         else:
             check_rank(self._get_name(), input, 2, 3, error=ValueError)
+            input = self._checked(input)
             swap = self.batch_first and input.ndim == 3
             output, state = self._run_padded(input.transpose(0, 1) if swap else input, hx)
             output = output.transpose(0, 1) if swap else output
         return output, tuple(state) if self.mode == "LSTM" else state[0]
 
-    def _initial_state(self, input: Tensor, hx: Any, batch: Sequence[int]) -> State:
+    def _checked(self, input: Tensor) -> Tensor:
         check_features(self, input)
-        if input.dtype is not self.weight_ih_l0.dtype and autocast_dtype(self.weight_ih_l0) is None:
-            raise ValueError(f"The input is {input.dtype}, but the weights are {self.weight_ih_l0.dtype}")
+        input, weight = narrowed(input, self.weight_ih_l0)
+        if input.dtype is not weight.dtype and autocast_dtype(weight) is None:
+            raise ValueError(f"The input is {input.dtype}, but the weights are {weight.dtype}")
+        return input
+
+    def _initial_state(self, input: Tensor, hx: Any, batch: Sequence[int]) -> State:
         leading = (self.num_layers * (1 + self.bidirectional), *batch)
         sizes = (
             (self.proj_size or self.hidden_size, self.hidden_size)

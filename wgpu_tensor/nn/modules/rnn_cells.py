@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
-from ..._core import widened
+from ..._core import narrowed, widened
 from ..._executors.registry import DeviceLike
 from ..._graph.dtypes import dtype
 from ..._tensor import Tensor
@@ -69,7 +69,7 @@ def initial_state(module: Module, hx: Any, input: Tensor, shapes: Sequence[tuple
         raise RuntimeError(
             f"{module._get_name()}: this input needs a hidden state of {list(shapes)}, not {given}"
         )
-    return state
+    return narrowed(input, *state)[1:]
 
 
 class RNNCellBase(Module):
@@ -105,6 +105,7 @@ class RNNCellBase(Module):
         for tensor in (input, *([hx] if isinstance(hx, Tensor) else hx or ())):
             check_rank(self._get_name(), tensor, 1, 2, error=ValueError)
         check_features(self, input)
+        input, _ = narrowed(input, self.weight_ih)
         shape = (*input.shape[:-1], self.hidden_size)
         state = initial_state(self, hx, input, [shape] * (2 if self._mode == "LSTM" else 1))
         state = step(

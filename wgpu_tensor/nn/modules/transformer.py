@@ -7,12 +7,16 @@ import math
 from collections.abc import Callable
 from typing import Any, ClassVar, TypeAlias
 
+from ..._core import narrowed
+from ..._core.autograd.grad_mode import is_grad_enabled
+from ..._core.mode import autocast_dtype
 from ..._executors.registry import DeviceLike
-from ..._graph.dtypes import dtype
+from ..._graph.dtypes import bool_, dtype, float64
 from ..._ops.base.creation import full
 from ..._tensor import Tensor
 from .. import functional as F
 from .. import init
+from .activation import GELU, ReLU
 from .attention import MultiheadAttention
 from .container import ModuleList
 from .dropout import Dropout
@@ -69,6 +73,8 @@ class _Layer(Module):
 
     def _through(self, x: Tensor, *attentions: _Block) -> Tensor:
         """Each attention and then the feed-forward block, with a residual connection and a norm apiece."""
+        if x.dtype is float64:  # the residual connections would keep it so
+            x, _ = narrowed(x, self.linear1.weight)
         for number, block in enumerate((*attentions, self._feed_forward), 1):
             norm, dropout = getattr(self, f"norm{number}"), getattr(self, f"dropout{number}")
             x = x + dropout(block(norm(x))) if self.norm_first else norm(x + dropout(block(x)))
@@ -146,15 +152,20 @@ class _Stack(Module):
     def _through(self, x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         for layer in self.layers:
             x = layer(x, *args, **kwargs)
+        return x
+
+    def _normalized(self, x: Tensor) -> Tensor:
         return x if self.norm is None else self.norm(x)
 
 
 class TransformerEncoder(_Stack):
     """`num_layers` copies of a layer, and then `norm`.
 
-    `enable_nested_tensor` and `mask_check` permit a shortcut with which PyTorch skips padding in inference.
-    It is never taken here, so padded positions hold what they would in training instead of zeros.
+    `enable_nested_tensor` permits PyTorch's fast path, which skips padding in inference. Wherever PyTorch
+    would take it, the padded positions are zero before `norm`.
     """
+
+    use_nested_tensor = True  # programs clear this to leave the fast path
 
     def __init__(
         self,
@@ -175,8 +186,43 @@ class TransformerEncoder(_Stack):
         src_key_padding_mask: Tensor | None = None,
         is_causal: bool | None = None,
     ) -> Tensor:
-        return self._through(
-            src, src_mask=mask, src_key_padding_mask=src_key_padding_mask, is_causal=bool(is_causal)
+        padding, skipped = src_key_padding_mask, None
+        if padding is not None and mask is None and self._skips_padding(src, padding):
+            skipped, padding = self._skipped_positions(padding)
+            src = src.masked_fill(skipped, 0)
+        x = self._through(src, src_mask=mask, src_key_padding_mask=padding, is_causal=bool(is_causal))
+        return self._normalized(x if skipped is None else x.masked_fill(skipped, 0))
+
+    def _skips_padding(self, src: Tensor, padding: Tensor) -> bool:
+        """The conditions of PyTorch's fast path, but for the one on the mask's values."""
+        layer = self.layers[0]
+        return (
+            self.enable_nested_tensor
+            and self.use_nested_tensor
+            and isinstance(layer, TransformerEncoderLayer)
+            and not layer.training
+            and not layer.norm_first
+            and layer.self_attn.batch_first
+            and layer.self_attn.in_proj_bias is not None
+            and layer.self_attn.num_heads % 2 == 0
+            and (layer.activation in (F.relu, F.gelu) or isinstance(layer.activation, ReLU | GELU))
+            and layer.norm1.eps == layer.norm2.eps
+            and src.ndim == 3
+            and padding.shape == src.shape[:2]
+            and autocast_dtype(src) is None
+            and not (is_grad_enabled() and any(each.requires_grad for each in (src, *layer.parameters())))
+        )
+
+    def _skipped_positions(self, padding: Tensor) -> tuple[Tensor, Tensor]:
+        """What the fast path skips, as (N, L, 1), and a padding mask that hides it. Nothing is read back."""
+        is_padded = padding != 0
+        if self.mask_check:  # padding that is not all at the ends of the rows rules the fast path out
+            skipped = is_padded & (is_padded[:, 1:] | ~is_padded[:, :-1]).all()
+        else:  # the padding is taken to be there
+            skipped = is_padded.sort(1).values
+            padding = padding.new_zeros(padding.shape)
+        return skipped.unsqueeze(-1), padding.masked_fill(
+            skipped, True if padding.dtype is bool_ else -math.inf
         )
 
 
@@ -197,7 +243,7 @@ class TransformerDecoder(_Stack):
         tgt_is_causal: bool | None = None,
         memory_is_causal: bool = False,
     ) -> Tensor:
-        return self._through(
+        x = self._through(
             tgt,
             memory,
             tgt_mask=tgt_mask,
@@ -207,6 +253,7 @@ class TransformerDecoder(_Stack):
             tgt_is_causal=bool(tgt_is_causal),
             memory_is_causal=memory_is_causal,
         )
+        return self._normalized(x)
 
 
 class Transformer(Module):
