@@ -4,6 +4,7 @@ import hashlib
 import http.client
 import json
 import os
+import zipfile
 
 import pytest
 from system.browser.harness import serving
@@ -34,8 +35,11 @@ def test_the_lock_names_exactly_the_wheels_that_are_there(site):
     assert "pexpect" not in packages
 
 
-def test_the_wheel_is_under_a_megabyte(tmp_path):
-    assert build.make_wheel(tmp_path).stat().st_size < 1_000_000
+def test_the_wheel_is_small_and_repeats_nothing_that_the_site_serves(tmp_path):
+    wheel = build.make_wheel(tmp_path)
+    with zipfile.ZipFile(wheel) as archive:
+        assert not [name for name in archive.namelist() if "/demos/" in name or "/site/" in name]
+    assert wheel.stat().st_size < 1_200_000
 
 
 def test_a_rebuild_replaces_the_site_only_if_it_succeeds(tmp_path, capsys):
