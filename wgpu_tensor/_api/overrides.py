@@ -6,6 +6,7 @@ for a dispatcher, in place, so that every reference to it, however old, dispatch
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -72,6 +73,8 @@ def no_override(func: Callable[..., Any], found: Sequence[Any]) -> TypeError:
 
 
 def make_overridable(function: Any, going_by: Any = None) -> None:
+    if function.__code__.co_flags & (inspect.CO_COROUTINE | inspect.CO_GENERATOR):
+        return  # Python does not let plain code take the place of theirs
     _OVERRIDABLE[function] = going_by or function
     if _PLAIN:
         _make_dispatch(function)
