@@ -11,7 +11,8 @@ fn main(
     load_panel(flat_group(group, grid), thread);
     for (var column = 0u; column < params.columns; column++) {
         storageBarrier();
-        for (var row = owned_from(column); row < params.rows; row += params.lanes) {
+        for (var first = column; first < params.rows; first += params.lanes) {
+            let row = owned_from(first);
             var known = Scalar();
             for (var earlier = 0u; earlier < column; earlier++) {
                 known += times(at(row, earlier), conjugate(at(column, earlier)));
@@ -22,7 +23,8 @@ fn main(
         let pivot = parts_of(at(column, column)).x;
         let root = nan_where_f32(!lt_f32(0.0, pivot), sqrt_f32(pivot));
         storageBarrier();
-        for (var row = own_lane; row < params.rows; row += params.lanes) {
+        for (var first = 0u; first < params.rows; first += params.lanes) {
+            let row = owned_from(first);
             if row > column {
                 put(row, column, at(row, column) / root);
             } else {

@@ -10,7 +10,8 @@ fn fold(a: Elem, b: Elem, stage: u32) -> Elem {
 
 fn pivot_row(column: u32, thread: u32) -> u32 {
     var best = Elem(0u, column);
-    for (var row = owned_from(column); row < params.rows; row += params.lanes) {
+    for (var first = column; first < params.rows; first += params.lanes) {
+        let row = owned_from(first);
         best = fold(best, Elem(bitcast<u32>(magnitude(at(row, column))), row), 0u);
     }
     let chosen = lane_group_fold(best, thread, own_lane, 1u, 0u).y;
@@ -35,17 +36,21 @@ fn main(
     for (var corner = 0u; corner < min(params.rows, params.columns); corner++) {
         let chosen = pivot_row(corner, thread);
         storageBarrier();
-        for (var column = own_lane; column < params.columns; column += params.lanes) {
-            let displaced = at(corner, column);
-            put(corner, column, at(chosen, column));
-            put(chosen, column, displaced);
+        for (var first = 0u; first < params.columns; first += params.lanes) {
+            let column = first + own_lane;
+            if column < params.columns {
+                let displaced = at(corner, column);
+                put(corner, column, at(chosen, column));
+                put(chosen, column, displaced);
+            }
         }
         if own_lane == 0u {
             put(corner, params.columns, scalar_of(vec2(f32(chosen + 1u), 0.0)));
         }
         storageBarrier();
         let pivot = at(corner, corner);
-        for (var row = owned_from(corner + 1u); row < params.rows; row += params.lanes) {
+        for (var first = corner + 1u; first < params.rows; first += params.lanes) {
+            let row = owned_from(first);
             let multiplier = multiplier_of(at(row, corner), pivot);
             put(row, corner, multiplier);
             for (var column = corner + 1u; column < params.columns; column++) {

@@ -11,12 +11,15 @@ var<private> own_lane: u32;
 var<private> work_start: u32;
 var<private> is_spare: bool;
 
+// FXC refuses the barriers of these kernels if any loop's length depends on the thread. So all lanes make
+// the same turns, and past the last row they read zeros and write nothing.
 fn at(row: u32, column: u32) -> Scalar {
-    return bitcast<Scalar>(work[work_start + column * params.rows + row]);
+    let stored = work[work_start + column * params.rows + min(row, params.rows - 1u)];
+    return bitcast<Scalar>(select(ScalarBits(), stored, row < params.rows));
 }
 
 fn put(row: u32, column: u32, value: Scalar) {
-    if !is_spare {
+    if !is_spare && (row < params.rows) {
         work[work_start + column * params.rows + row] = bitcast<ScalarBits>(value);
     }
 }
@@ -32,10 +35,12 @@ fn load_panel(workgroup: u32, thread: u32) {
     is_spare = lane_group >= params.count;
 
     let start = source_start(panel);
-    for (var row = own_lane; row < params.rows; row += params.lanes) {
+    for (var first = 0u; first < params.rows; first += params.lanes) {
+        let row = owned_from(first);
         put(row, params.stored_columns - 1u, Scalar());
+        let row_start = start + min(row, params.rows - 1u) * params.source_down;
         for (var column = 0u; column < params.columns; column++) {
-            put(row, column, load_source(start + row * params.source_down + column * params.source_across));
+            put(row, column, load_source(row_start + column * params.source_across));
         }
     }
 }

@@ -17,7 +17,8 @@ fn make_reflector(corner: u32, thread: u32) -> Scalar {
     let head = at(corner, corner);
     storageBarrier();
     var off_axis = abs_f32(parts_of(head).y);
-    for (var row = owned_from(corner + 1u); row < params.rows; row += params.lanes) {
+    for (var first = corner + 1u; first < params.rows; first += params.lanes) {
+        let row = owned_from(first);
         off_axis = maximum_f32(off_axis, magnitude(at(row, corner)));
     }
     off_axis = lane_group_fold(Elem(off_axis, 0.0), thread, own_lane, 1u, LARGEST).x;
@@ -25,22 +26,23 @@ fn make_reflector(corner: u32, thread: u32) -> Scalar {
     // Scaled, so that the squares neither overflow nor vanish.
     let scale = maximum_f32(off_axis, magnitude(head));
     var squares = 0.0;
-    for (var row = owned_from(corner); row < params.rows; row += params.lanes) {
+    for (var first = corner; first < params.rows; first += params.lanes) {
+        let row = owned_from(first);
         let parts = parts_of(at(row, corner));
         let scaled = vec2(div_f32(parts.x, scale), div_f32(parts.y, scale));
         squares += dot(scaled, scaled);
     }
     let size = scale * sqrt_f32(lane_group_fold(Elem(squares, 0.0), thread, own_lane, 1u, TOTAL).x);
 
-    var tau = Scalar();
-    if !flushes_to_zero_f32(off_axis) {
-        let image = scalar_of(vec2(neg_f32(copysign_f32(size, parts_of(head).x)), 0.0));
-        for (var row = owned_from(corner); row < params.rows; row += params.lanes) {
+    let reflects = !flushes_to_zero_f32(off_axis);
+    let image = scalar_of(vec2(neg_f32(copysign_f32(size, parts_of(head).x)), 0.0));
+    for (var first = corner; first < params.rows; first += params.lanes) {
+        let row = owned_from(first);
+        if reflects {
             put(row, corner, select(over(at(row, corner), head - image), image, row == corner));
         }
-        tau = over(image - head, image);
     }
-    return tau;
+    return select(Scalar(), over(image - head, image), reflects);
 }
 
 fn vector_at(row: u32, corner: u32) -> Scalar {
@@ -61,12 +63,14 @@ fn main(
         }
         for (var column = corner + 1u; column < params.columns; column++) {
             var share = Scalar();
-            for (var row = owned_from(corner); row < params.rows; row += params.lanes) {
+            for (var first = corner; first < params.rows; first += params.lanes) {
+                let row = owned_from(first);
                 share += times(conjugate(vector_at(row, corner)), at(row, column));
             }
             let overlap = scalar_of(lane_group_fold(parts_of(share), thread, own_lane, 1u, TOTAL));
             let weight = times(conjugate(tau), overlap);
-            for (var row = owned_from(corner); row < params.rows; row += params.lanes) {
+            for (var first = corner; first < params.rows; first += params.lanes) {
+                let row = owned_from(first);
                 put(row, column, at(row, column) - times(weight, vector_at(row, corner)));
             }
         }

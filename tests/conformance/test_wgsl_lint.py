@@ -34,6 +34,8 @@ BUFFERS = "".join(f"@group(0) @binding({n}) var<storage, read> b{n}: array<u32>;
         ("fn f(v: vec4<f32>, i: u32) -> f32 { return v[i]; }", "variable index"),
         ("const N = 2u * 513u; alias E = vec4<f32>; var<workgroup> t: array<E, N>;", "16416 bytes"),
         ("const N = 32u; @compute @workgroup_size(N, 16) fn main() {}", "512 threads"),
+        ("fn f() { for (var i = own_lane; i < 9u; i++) {} storageBarrier(); }", "starts by the thread"),
+        ("fn both(a: bool, b: bool) -> bool { return a & b; }", "FXC misreads"),
         (BUFFERS, "9 storage buffers"),
     ],
 )

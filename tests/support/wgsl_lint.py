@@ -27,6 +27,7 @@ _PATTERNS = {
     "a division by a literal zero": r"[/%] 0(?:\.0*)?[uif]?(?![\w.])",
     "an optional feature": r"\benable\b|\b(?:f16|f64|i64|u64)\b|atomic<f32>|var<immediate>",
     "a pointer parameter that naga refuses": r"ptr<(?:storage|workgroup)",
+    "an & of bools, which FXC misreads in a loop": r"a: bool, b: bool\) -> bool \{ return a & b",
     "an assignment to a swizzle": r"\w\.[xyzw]{2,4} [-+*/|&^]?= ",
 }
 _FUNCTION = re.compile(r"\bfn (\w+)\((.*?)(?=\bfn \w+\(|\Z)", re.DOTALL)
@@ -68,6 +69,13 @@ def _vector_indices(body):
         for index in set(re.findall(rf"(?<![\w.]){name}\[([^]]+)\]", body)):
             if any(f"const {each} = " not in body for each in re.findall(r"\b[a-z_]\w*", index)):
                 yield f"a vector at a variable index: {name}[{index}]"
+
+
+def _uneven_loops(source):
+    """FXC refuses a storage barrier in a loop (X4026) if another loop's length depends on the thread."""
+    if "storageBarrier()" in source:
+        for loop in re.findall(r"for \(var \w+ = [^;]*\b(?:thread|\w*lane|owned_from)\b[^;]*;", source):
+            yield f"a loop that starts by the thread, beside a storage barrier: {loop}"
 
 
 @cache
@@ -124,7 +132,7 @@ def _over_limits(source):
 def lint(source):
     """A line for each trap in the shader."""
     source = re.sub(r"//.*", "", source)
-    found = [*_over_limits(source), *_in_function("", re.split(r"\bfn ", source)[0])]
+    found = [*_over_limits(source), *_uneven_loops(source), *_in_function("", re.split(r"\bfn ", source)[0])]
     if "fn subgroup_fold(" not in source and re.search(r"\bsubgroup", source):
         found.append("subgroups, an optional feature, outside the variant that is chosen for them")
     if "@compute" in source and re.search(r"fn unseen_zero\(\) -> u32 \{\s*return 0u", source):
