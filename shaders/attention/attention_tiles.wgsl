@@ -44,16 +44,16 @@ fn tile_products(head: Head, of_values: bool, first_query: u32, first_key: u32, 
     var products: mat4x4<f32>;
     for (var first = 0u; 4u * first < select(KEY_SIZE, VALUE_SIZE, of_values); first += DEPTH_VEC4S) {
         workgroupBarrier();
-        for (var iteration = 0u; iteration < OWN_ITERATIONS; iteration++) { // unroll
+        for (var iteration = 0u; iteration < OWN_ITERATIONS; iteration++) { // unroll unless ROLLED
             let own = own_vec4(head, of_values, first_query + row + ROW_STEP * iteration, first + vec_index);
             staged[slot(row, vec_index, DOWN, DEPTH_VEC4S) + ROW_STEP / 4u * iteration] = own;
         }
-        for (var iteration = 0u; iteration < OTHER_ITERATIONS; iteration++) { // unroll
+        for (var iteration = 0u; iteration < OTHER_ITERATIONS; iteration++) { // unroll unless ROLLED
             let other = other_vec4(head, of_values, first_key + row + ROW_STEP * iteration, first + vec_index);
             staged[OTHERS_AT + slot(row, vec_index, ACROSS, DEPTH_VEC4S) + ROW_STEP / 4u * iteration] = other;
         }
         workgroupBarrier();
-        for (var depth = 0u; depth < DEPTH_VEC4S; depth++) { // unroll
+        for (var depth = 0u; depth < DEPTH_VEC4S; depth++) { // unroll unless ROLLED
             let own = staged_block(depth * (DOWN + 1u) + down_of(thread), DEPTH_VEC4S * (DOWN + 1u));
             let other = staged_block(OTHERS_AT + depth * (ACROSS + 1u) + thread % ACROSS, DEPTH_VEC4S * (ACROSS + 1u));
             products = add_block_product(products, own, transpose(other));
@@ -79,7 +79,7 @@ fn add_weighted(before: Results, head: Head, weights: mat4x4<f32>, first_key: u3
     }
     var results = before;
     for (var first = 0u; first < ACROSS; first += STEP_VEC4S) {
-        for (var iteration = 0u; iteration < STEP_ITERATIONS; iteration++) { // unroll
+        for (var iteration = 0u; iteration < STEP_ITERATIONS; iteration++) { // unroll unless ROLLED
             let index = thread + THREADS * iteration;
             let key = first_key + 4u * first + index / RESULT_WIDTH;
             if THREADS * (iteration + 1u) <= SUMMING_VEC4S - VALUES_AT || index < SUMMING_VEC4S - VALUES_AT {
@@ -88,7 +88,7 @@ fn add_weighted(before: Results, head: Head, weights: mat4x4<f32>, first_key: u3
             }
         }
         workgroupBarrier();
-        for (var step = 0u; step < STEP_VEC4S; step++) { // unroll
+        for (var step = 0u; step < STEP_VEC4S; step++) { // unroll unless ROLLED
             let own = staged_block((first + step) * (DOWN + 1u) + down, ACROSS * (DOWN + 1u));
             for (var t = 0u; t < RESULT_ITERATIONS; t++) { // unroll
                 let values = staged_block(VALUES_AT + 4u * step * RESULT_WIDTH + ACROSS * t + across, RESULT_WIDTH);
@@ -126,7 +126,7 @@ fn across_lanes(own: vec4<f32>, is_maximum: bool, thread: u32) -> vec4<f32> {
     partials[thread] = own;
     workgroupBarrier();
     var joined = select(vec4(0.0), own, is_maximum);
-    for (var lane = 0u; lane < ACROSS; lane++) { // unroll
+    for (var lane = 0u; lane < ACROSS; lane++) { // unroll unless ROLLED
         let other = partials[ACROSS * down_of(thread) + lane];
         joined = select(joined + other, max(joined, other), is_maximum);
     }

@@ -92,7 +92,7 @@ fn main(
     for (var k = tile.k_start; k < tile.k_end; k += DEPTH) {
         stage(tile, k, thread);
         workgroupBarrier();
-        for (var depth = 0u; depth < DEPTH_VEC4S; depth++) { // unroll
+        for (var depth = 0u; depth < DEPTH_VEC4S; depth++) { // unroll unless ROLLED
             var a: array<mat4x4<f32>, ROW_VEC4S>;
             for (var r = 0u; r < ROW_VEC4S; r++) { // unroll
                 a[r] = a_block(depth, down + DOWN * r);

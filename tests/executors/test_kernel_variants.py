@@ -25,7 +25,7 @@ def tuning_for(maker, backend, kind):
     ("adapter", "name"),
     [
         (("amd", "Vulkan", "discrete"), "discrete"),
-        (("intel", "D3D12", "discrete"), "discrete"),
+        (("intel", "D3D12", "integrated"), "dx12"),
         (("nvidia", "WebGPU", "unknown"), "discrete"),
         (("qualcomm", "WebGPU", "unknown"), "mobile"),
     ],

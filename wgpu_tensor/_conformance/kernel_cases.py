@@ -66,6 +66,9 @@ def _reductions() -> Iterator[Case]:
     yield from _row("amax", "two-passes", ORDERED, "noise(70_001).amax()", 0)
     yield from _row("amax", "nan", FLOATS, "spiked(9, 301).amax(1)", 0)
     yield from _row("amin", "nan", ORDERED, "spiked(12, 40).T.contiguous().amin(0)", 0)
+    truths = "(noise(9, 40) > -0.95)"
+    yield from _row("amin", "all", ("float32",), f"{truths}.all(1), {truths}.all(0), {truths}.all()", 0)
+    yield from _row("prod", "truths", ("float32",), f"{truths}.prod(1, dtype=torch.bool)", 0)
     infinite = "given([[-inf] * 9, [inf] * 9, [-inf] * 8 + [nan], [-nan] + [inf] * 8])"
     for op in ("amax", "amin"):
         code = f"{infinite}.{op}(1), {infinite}.T.clone(memory_format=torch.contiguous_format).{op}(0)"
@@ -122,9 +125,9 @@ def _product_variants() -> Iterator[Case]:
         ("quantized_matmul", "any-tile", "gradients(lambda x: packed_linear(x, 'Q4_K', 70), noise(19, 512))"),
         ("conv", "any-tile", f"gradients({convolution}, noise(2, 6, 9, 11), noise(20, 6, 3, 3))"),
     ]:
-        is_quick = (op, situation) == ("matmul", "any-tile")
+        is_quick, others = (op, situation) == ("matmul", "any-tile"), [*PRODUCT_VARIANTS, "mobile", "dx12"]
         case = Case(op, situation, code, _SUM_ULPS, None, is_quick=is_quick)
-        yield from case.over(FLOATS[: 1 + is_quick], [*PRODUCT_VARIANTS, "mobile"], quick_variants=len(TILES))
+        yield from case.over(FLOATS[: 1 + is_quick], others, quick_variants=len(TILES))
 
 
 def _products() -> Iterator[Case]:
@@ -213,11 +216,11 @@ def _attention() -> Iterator[Case]:
         visible = f"torch.arange({keys}, device=device) < {keys} // 2 + indices(9, {queries}, 1)"
         code = f"{_ATTEND}({operands}, {visible}, enable_gqa=True)"
         case = Case("attention", situation, code, _SUM_ULPS, None, is_quick=situation == "grouped-decode")
-        yield from case.over(FLOATS[:2], ["gpu", "discrete", "lavapipe"])
+        yield from case.over(FLOATS[:2], ["gpu", "discrete", "dx12", "lavapipe"])
     for size in (82, 256):
         code = f"gradients(lambda *heads: {_ATTEND}(*heads, is_causal=True), *noise(3, 2, 70, {size}))"
         case = Case("attention", f"head-{size}-backward", code, 2 * _SUM_ULPS, None, is_quick=False)
-        yield from case.over(FLOATS[:1], ["gpu", "discrete"])
+        yield from case.over(FLOATS[:1], ["gpu", "discrete", "dx12"])
     for situation, (size, options) in {
         "causal": (4, "is_causal=True"),
         "masked": (3, "noise(70, 70)"),

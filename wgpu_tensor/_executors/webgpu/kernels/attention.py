@@ -50,6 +50,7 @@ def _tiled(file: str, key: View, result_vec4s: int, is_masked: bool, tuning: Tun
         "MASKED": is_masked,
         "DEPTH_VEC4S": depth,
         "STEP_VEC4S": step,
+        "ROLLED": tuning.rolled,
         "VEC4S_READ": across,
         "OWN_ITERATIONS": 4 * down * depth // _TILE_THREADS,
         "OTHER_ITERATIONS": 4 * across * depth // _TILE_THREADS,

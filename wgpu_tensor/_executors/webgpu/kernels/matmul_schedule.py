@@ -121,6 +121,7 @@ def _staged(product: Product, tile: Tile, tuning: Tuning) -> Schedule:
         "A_ITERATIONS": depth * tile.rows // (4 * tile.threads),
         "B_ITERATIONS": b_vec4s // span,
         "B_SPAN": span,
+        "ROLLED": tuning.rolled,
         "PADDING": int(fits(depth, 1)),
     }
     files = ["matmul_staged", f"matmul_{product.b_kind}"]

@@ -40,6 +40,7 @@ class Tuning:
     subgroups: bool = False  # to fold a row
     packed_dots: bool = False  # an instruction for four int8 products
     native_halves: bool = False  # the GPU's own rounding to float16, if it passes a test
+    rolled: bool = False  # leaves a tile's depth in a loop, for FXC, which takes seconds over a long body
     large_product: int = 1 << 26  # with fewer multiplications, the largest tile is not worth compiling
     scratch_bytes: int = 16 << 20  # the most that splitting a job may spend on partial results
     # Operations in one dispatch: a few tenths of a second on the slowest integrated GPUs. Windows resets

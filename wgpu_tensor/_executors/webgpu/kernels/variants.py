@@ -90,6 +90,7 @@ VARIANTS = {
     "dot4": replace(_PORTABLE, packed_dots=True),
     "discrete": _DISCRETE,  # with every feature, and all the workgroup memory
     "mobile": _MOBILE,
+    "dx12": replace(GPU, rolled=True),
     # Small products then take the largest tile too.
     "swiftshader": replace(SWIFTSHADER, large_product=0),
     "lavapipe": replace(LAVAPIPE, large_product=0),
@@ -104,4 +105,5 @@ def tuning_for(adapter: Adapter) -> Tuning:
         if name not in VARIANTS:
             raise ValueError(f"WGPU_TENSOR_KERNELS={name!r} is none of: {', '.join(VARIANTS)}.")
         return VARIANTS[name]
-    return next(each.tuning for each in _DEFAULTS if each.matches(adapter))
+    tuning = next(each.tuning for each in _DEFAULTS if each.matches(adapter))
+    return replace(tuning, rolled=adapter.backend == "D3D12")

@@ -13,8 +13,8 @@ _NAME = re.compile(r"[A-Za-z_]\w*")
 _DECLARATION = re.compile(r"^(?:fn|const) (\w+).*?(?=^(?:fn|const) |\Z)", re.MULTILINE | re.DOTALL)
 _OWN_NAME = re.compile(r"\b(?:fn|^const) +(\w+)", re.MULTILINE)
 _UNROLLED_LOOP = re.compile(
-    r"^(?P<indent> *)for \(var (?P<name>\w+) = 0u; (?P=name) < (?P<count>\w+); (?P=name)\+\+\) \{ // unroll\n"
-    r"(?P<body>.*?)^(?P=indent)\}$",
+    r"^(?P<indent> *)for \(var (?P<name>\w+) = 0u; (?P=name) < (?P<count>\w+); (?P=name)\+\+\) \{ // unroll"
+    r"(?P<is_optional> unless ROLLED)?\n(?P<body>.*?)^(?P=indent)\}$",
     re.MULTILINE | re.DOTALL,
 )
 
@@ -55,10 +55,12 @@ def unroll(source: str, constants: Mapping[str, int]) -> str:
     """Expands each `for (var i = 0u; i < COUNT; i++) { // unroll`, keeping the number of lines.
 
     Drivers keep an array in registers only if every index is a constant, and do not unroll the
-    guarded loops that WGSL compilers emit.
+    guarded loops that WGSL compilers emit. A loop marked `// unroll unless ROLLED` indexes no such array.
     """
 
     def expand(loop: re.Match[str]) -> str:
+        if loop["is_optional"] and constants["ROLLED"]:
+            return loop[0].replace(loop["body"], unroll(loop["body"], constants))
         count = loop["count"]
         iterations = int(count[:-1]) if count[0].isdigit() else constants[count]
         body = " ".join(without_comments(unroll(loop["body"], constants)).split())
