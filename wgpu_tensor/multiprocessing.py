@@ -89,10 +89,12 @@ class ProcessContext:
 
     def _collect(self) -> Exception | None:
         """Forgets the processes that have ended. Of several failures, it gives the likeliest cause."""
+        from multiprocessing.connection import wait
+
         failures: list[tuple[float, Exception]] = []
         for index, pipe in list(self._running.items()):
             process, report = self.processes[index], None
-            if process.is_alive() and not pipe.poll():
+            if process.is_alive() and not wait([pipe], 0):  # on Windows, `poll` raises for a closed pipe
                 continue
             with suppress(EOFError, OSError):
                 report = pipe.recv() if pipe.poll() else None

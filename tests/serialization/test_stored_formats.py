@@ -123,6 +123,7 @@ def test_a_write_that_fails_at_its_very_end_leaves_the_old_file(write, gpu, tmp_
 
 
 @each_writer
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="Windows has no pipes among its files")
 def test_a_link_or_a_pipe_is_written_through_and_stays_what_it_is(write, gpu, tmp_path):
     file, link, pipe = (tmp_path / name for name in ("file", "link", "pipe"))
     link.symlink_to(file)

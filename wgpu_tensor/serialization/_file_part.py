@@ -28,6 +28,9 @@ class FilePart:
     def first(self, size: int) -> FilePart:
         return FilePart(self._file, self.name, self.start, size, self.is_mapped)
 
+    def with_all_before(self) -> FilePart:
+        return FilePart(self._file, self.name, 0, self.start + self.size, self.is_mapped)
+
     def seekable(self) -> bool:
         return True
 

@@ -28,7 +28,7 @@ _RECORD_LENGTHS = struct.Struct("<26x2H")  # of the name and the extra field, wh
 class ZipContainer:
     def __init__(self, rest_of_file: FilePart) -> None:
         self._file, self._archive = _first_archive(rest_of_file)
-        self.size = self._file.size
+        self.size = self._file.start + self._file.size - rest_of_file.start
         self._records = _checkpoint_records(self._archive)
         if "constants.pkl" in self._records:
             raise Unsupported("it is a TorchScript program")
@@ -105,8 +105,13 @@ def _first_archive(file: FilePart) -> tuple[FilePart, zipfile.ZipFile]:
     """`zipfile` reads from the end, and so would give the last of several saves in one stream."""
     for end in _likely_ends(file):
         part = file.first(end)
-        archive = zipfile.ZipFile(part)
-        if min((record.header_offset for record in archive.infolist()), default=0) == 0:
+        try:
+            archive = zipfile.ZipFile(part)
+        except zipfile.BadZipFile:  # to newer Pythons, a Zip64 that counts from the stream's start
+            part = part.with_all_before()
+            archive = zipfile.ZipFile(part)
+        first = file.start - part.start
+        if min((record.header_offset for record in archive.infolist()), default=first) == first:
             return part, archive
     raise ValueError("it is not a whole zip archive, and may be cut short. Download or save it again")
 
