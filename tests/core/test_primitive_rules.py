@@ -20,6 +20,7 @@ WITHOUT_OPERANDS = {"empty", "fill", "gate", "iota"}
 # These run only inside composites and rules, where no tape or transform sees them.
 WITHOUT_RULES = {"patch_matmul", "padded_patch_matmul", "attention_sweep", "depthwise", "int8_matmul"}
 WITHOUT_RULES |= {"cholesky_panel", "lu_panel", "qr_panel", "substitute", "reinterpret", *WITHOUT_OPERANDS}
+WITHOUT_RULES.add("linalg_leading_basis")  # which is applied only to a detached tensor
 # Ops choose these only where the executor has them, and where they fit a binding.
 OPTIONAL = {"depthwise", "int8_matmul", "padded_patch_matmul", "reinterpret"}
 QUANTIZED = {

@@ -1,5 +1,6 @@
 """Bad input, unsupported ops, memory, and the cost to programs that have no sparse tensor."""
 
+import asyncio
 import inspect
 import tracemalloc
 
@@ -81,6 +82,7 @@ def test_every_method_refuses_or_agrees_with_the_dense_tensor():
             for count in (0, 1):
                 try:
                     got = getattr(small(), name)(*[small()] * count)
+                    got = asyncio.run(got) if inspect.iscoroutine(got) else got
                 except NotImplementedError:
                     continue
                 except (TypeError, RuntimeError, AttributeError):  # these are not its arguments

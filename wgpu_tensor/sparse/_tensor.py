@@ -126,8 +126,8 @@ class SparseTensor(Tensor):
     _sparse_grad: SparseTensor | None
 
     def __new__(cls, entries: Entries) -> Self:
+        overrides.activate()
         if not overrides.overrides(SparseTensor):
-            overrides.activate()
             SparseTensor.__torch_function__ = staticmethod(_dispatch)
         made = object.__new__(cls)
         made._history = made._base = made._sparse_grad = None
