@@ -6,6 +6,7 @@ import sys
 
 from support.paths import ROOT
 
+_WINES_COMPLAINT = "create_factory_media failed"  # from wgpu, which asks for what Wine lacks
 PRELUDE = """
 import os, signal, sys, threading, time
 import wgpu_tensor as torch
@@ -32,5 +33,6 @@ def printed_by(script, **variables):
         text=True,
         timeout=300,
     )
-    assert (finished.returncode, finished.stderr) == (0, ""), finished.stdout
+    complaints = [line for line in finished.stderr.splitlines() if not line.startswith(_WINES_COMPLAINT)]
+    assert (finished.returncode, complaints) == (0, []), finished.stdout
     return finished.stdout.splitlines()

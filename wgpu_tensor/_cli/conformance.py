@@ -26,6 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--list", action="store_true", help="name the cases, with their code, and stop")
     parser.add_argument("--report", metavar="FILE", help="write the results as JSON")
+    parser.add_argument("--label", metavar="TEXT", help="the adapter's name, if its own would mislead")
     parser.add_argument(
         "--timeout",
         type=seconds,
@@ -56,6 +57,7 @@ def run(args: argparse.Namespace) -> int:
 
     with Supervisor(args.timeout) as supervisor:
         adapter, started = supervisor.adapter, time.monotonic()
+        adapter["name"] = args.label or adapter["name"]
         print(
             f"Checking {adapter['name']} ({adapter['backend']}) against NumPy: {len(cases):,} cases",
             flush=True,
