@@ -82,6 +82,7 @@ class BufferPool:
         return buffer
 
     def _create(self, capacity: int) -> _Block:
+        self._keep_to_budget(self.allocated_bytes + capacity)
         if self._unfreed_bytes > _IDLE_FLOOR_BYTES:
             self._wait_for_frees()
         handle = self.with_room(capacity, self._backend.create_buffer, capacity)
@@ -116,8 +117,14 @@ class BufferPool:
             heapq.heappush(self._idle[block.capacity], block)
             self.allocated_bytes -= size
             self.idle_bytes += block.capacity
-        # A loop needs about its own peak again on the next iteration.
-        self.trim(max(_IDLE_FLOOR_BYTES, self.peak_bytes + self.peak_bytes // 4))
+        self._keep_to_budget(self.allocated_bytes)
+
+    def _keep_to_budget(self, in_use: int) -> None:
+        """Windows and macOS page a full GPU's memory out and report no error, so waiting for one won't do.
+
+        A loop needs about its own peak again on the next iteration, and more since sizes differ.
+        """
+        self.trim(max(_IDLE_FLOOR_BYTES, max(self.peak_bytes, in_use) * 3 // 2 - in_use))
 
     def trim(self, keep_bytes: int) -> None:
         """Destroys idle buffers, oldest first, until at most `keep_bytes` are left."""
