@@ -14,6 +14,8 @@ from wgpu_tensor._executors.webgpu.kernels import variants
 pytest.register_assert_rewrite("support.oracle")
 # PyTorch's threads spin while they wait, which starves a software driver and other workers.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# It runs only if the cache is new, so tests that watch a process from its start would vary.
+os.environ.setdefault("WGPU_TENSOR_SELF_TEST", "0")
 
 
 @contextmanager

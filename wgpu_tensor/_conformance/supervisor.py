@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import multiprocessing
+import os
 import signal
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -18,6 +19,7 @@ _MOST_DEATHS_IN_A_ROW = 10
 
 def _serve(connection: Any) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the supervisor ends this process
+    os.environ["WGPU_TENSOR_SELF_TEST"] = "0"  # which would refuse a faulty driver, or change its kernels
     try:
         connection.send(describe_adapter())
     except Exception as error:

@@ -11,12 +11,14 @@ from typing import TypeAlias
 from .._graph.device import ENTERED, device
 from .._graph.dtypes import dtype
 from .._runtime import adapters
+from .._runtime.backend import Adapter, UnusableAdapterError
 from .._runtime.call_sites import callers_depth
 from .._runtime.gpu import Gpu
 from .interface import Executor
 from .meta import MetaExecutor
 from .numpy.executor import CpuExecutor
 from .webgpu.executor import GpuExecutor
+from .webgpu.vetting import SelfTest, vet
 
 DeviceLike: TypeAlias = device | str | int | None
 
@@ -24,12 +26,14 @@ CPU = CpuExecutor()
 META = MetaExecutor()
 _WITHOUT_ADAPTER: dict[str, Executor] = {"cpu": CPU, "meta": META}
 _opened: dict[int, GpuExecutor] = {}
+_being_tested: dict[int, GpuExecutor] = {}  # seen only by the thread that holds `_opening`
 _opening = threading.RLock()
 _stand_ins: dict[Executor, CpuExecutor] = {}
 _has_warned_of_stand_in = False
 _default: Executor | None = None
 _is_default_set = False  # by the program, as opposed to chosen here
 _current: int | None = None  # the GPU that "webgpu" with no index means, if not the best one
+self_test: SelfTest | None = None
 
 WORKER_PROCESS_NAME = "DataLoaderWorker"
 # Only in such a process: the NumPy executor that serves for each GPU, and under None, for the default device.
@@ -71,7 +75,7 @@ def gpu_executor(index: int | None = None) -> GpuExecutor:
     if _substitutes:
         raise RuntimeError("A DataLoader's worker cannot use the GPU. Do this in the training loop instead.")
     if index is None:
-        index = adapters.chosen_index() if _current is None else _current
+        index = _working_index() if _current is None else _current
     if index in _opened:
         return _opened[index]
     found = adapters.usable_adapters()
@@ -84,18 +88,48 @@ def gpu_executor(index: int | None = None) -> GpuExecutor:
         listing = "; ".join(f"webgpu:{number} is {adapter}" for number, adapter in enumerate(found))
         raise RuntimeError(f"There is no device webgpu:{index}: {listing}.")
     with _opening:
-        if index not in _opened:
-            _opened[index] = GpuExecutor(Gpu(found[index]), index)
-    return _opened[index]
+        return _opened.get(index) or _being_tested.get(index) or _open(found[index], index)
+
+
+def _open(adapter: Adapter, index: int) -> GpuExecutor:
+    executor = _being_tested[index] = GpuExecutor(Gpu(adapter), index)
+    try:
+        if self_test is not None:
+            vet(executor, self_test)
+    finally:
+        del _being_tested[index]
+    return _opened.setdefault(index, executor)
+
+
+def _working_index() -> int | None:
+    """That of the best adapter that opens and passes the self-test. One warning names those that do not."""
+    if (index := adapters.chosen_index()) is None or index in _opened:
+        return index
+    failures = []
+    while index is not None:
+        try:
+            gpu_executor(index)
+            break
+        except UnusableAdapterError as error:
+            if not adapters.pass_over(index):
+                raise
+            failures.append(str(error))
+            index = adapters.chosen_index()
+    if failures:
+        instead = "NumPy on the CPU" if index is None else adapters.all_adapters()[index]
+        warnings.warn(
+            f"{' '.join(failures)} New tensors use {instead}.", RuntimeWarning, stacklevel=callers_depth()
+        )
+    return index
 
 
 def _choose_default() -> Executor:
     global _default
-    index = adapters.chosen_index()
     with _opening:
         if _default is None:
+            index = _working_index()
             _default = CPU if index is None else gpu_executor(index)
-            if index is None and not adapters.cpu_requested():
+            if not adapters.cpu_requested() and not adapters.all_adapters():
                 message = (
                     f"No WebGPU adapter was found, so tensors use NumPy on the CPU. {adapters.DRIVER_ADVICE}"
                 )

@@ -25,6 +25,8 @@ _KIND_ORDER = ["discrete", "integrated", "unknown", "software"]
 _LARGEST_BUFFER_BYTES = (1 << 31) - OFFSET_ALIGNMENT
 _MOST_STORAGE_BUFFERS = 28  # Metal has 31 slots for buffers of every kind
 
+_passed_over: set[int] = set()
+
 
 def _requested() -> str:
     return os.environ.get("WGPU_TENSOR_DEVICE", "").strip().lower()
@@ -82,9 +84,22 @@ def usable_adapters() -> tuple[Adapter, ...]:
     return () if cpu_requested() else all_adapters()
 
 
+def has_usable_adapter() -> bool:
+    return len(usable_adapters()) > len(_passed_over)
+
+
 def chosen_index() -> int | None:
     """The default adapter's index, or None if the NumPy device is to serve."""
-    return None if cpu_requested() else match(_requested(), all_adapters())
+    if _requested():
+        return None if cpu_requested() else match(_requested(), all_adapters())
+    return next((index for index in range(len(all_adapters())) if index not in _passed_over), None)
+
+
+def pass_over(index: int) -> bool:
+    """Gives up on an adapter as the default, unless the user chose it."""
+    if not _requested():
+        _passed_over.add(index)
+    return index in _passed_over
 
 
 def match(request: str, adapters: Sequence[Adapter]) -> int | None:

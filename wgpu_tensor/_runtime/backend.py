@@ -19,6 +19,10 @@ class DeviceLostError(RuntimeError):
     """The GPU was reset or removed, or dropped work. Its tensors are gone for good."""
 
 
+class UnusableAdapterError(RuntimeError):
+    """An adapter does not open, or computes wrongly."""
+
+
 class ShaderError(RuntimeError):
     """A shader did not compile."""
 

@@ -28,10 +28,10 @@ from .backend import (
     OutOfMemoryError,
     Range,
     RangeTuple,
-    ShaderError,
     with_directives,
 )
 from .javascript import block_on, load_script, require_blocking
+from .shader_errors import shader_error
 
 _DISPATCH, _COPY, _BIND, _RELEASE = range(4)
 _SOFTWARE_NAMES = ("swiftshader", "llvmpipe", "lavapipe", "basic render")
@@ -245,8 +245,7 @@ class _BrowserRead:
 
 def _exception_for(failure: Any) -> RuntimeError:
     if failure.kind == "shader":
-        listing = "\n".join(f"{n:4} {line}" for n, line in enumerate(failure.source.splitlines(), 1))
-        return ShaderError(f"{failure.message}\n{listing}")
+        return shader_error(failure.message, failure.source)
     if failure.kind == "memory":
         return OutOfMemoryError(
             f"The GPU is out of memory: {failure.message}. Results computed since then are invalid. "

@@ -12,6 +12,7 @@ from .adapters import checks_requested, limits_to_request
 from .backend import Adapter, Command, Dispatch, Handle, PendingRead, Range, ShaderError
 from .faults import FaultWord
 from .pool import Buffer, BufferPool
+from .shader_errors import shader_error
 from .timing import Timeline
 
 _PIPELINES_KEPT = 2048
@@ -63,8 +64,7 @@ class Gpu:
         try:
             pipeline = self.backend.create_pipeline(source, writable, trusted)
         except ShaderError as error:
-            listing = "\n".join(f"{n:4} {line}" for n, line in enumerate(source.splitlines(), 1))
-            raise ShaderError(f"{error}\n{listing}") from None
+            raise shader_error(str(error), source) from None
         self.stats.shaders_compiled += 1
         return pipeline
 

@@ -11,6 +11,13 @@ from pathlib import Path
 from typing import BinaryIO
 
 
+def cache_folder(name: str) -> Path:
+    """For what can be made again. RuntimeError if the user has no home folder."""
+    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "wgpu-tensor" / name
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
 def _is_stream(path: str | os.PathLike[str]) -> bool:
     """A pipe, a terminal or the null device, which a rename would put an ordinary file in the place of."""
     return os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))

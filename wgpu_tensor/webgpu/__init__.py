@@ -22,6 +22,7 @@ from .._runtime.gpu import Stats
 from .._runtime.interrupts import uninterrupted
 from .._runtime.pool import BufferPool
 from ._kernel import Kernel
+from ._self_test import failed_checks
 
 __all__ = [
     "DeviceLostError",
@@ -45,6 +46,8 @@ __all__ = [
     "stats",
     "synchronize",
 ]
+
+registry.self_test = failed_checks  # it is written in ops, which the registry lies below
 
 
 @dataclass(frozen=True)
@@ -86,8 +89,8 @@ def _executor(device: DeviceLike) -> GpuExecutor:
 
 
 def is_available() -> bool:
-    """Whether there is an adapter, be it a software driver."""
-    return device_count() > 0
+    """Whether there is an adapter, be it a software driver, that is not known to be unusable."""
+    return adapters.has_usable_adapter()
 
 
 def device_count() -> int:

@@ -19,6 +19,7 @@ from .._ops.base.arguments import new_shape
 from .._ops.base.promotion import as_operand
 from .._ops.shape.join import stack
 from .._runtime.backend import MAX_GRID, ShaderError
+from .._runtime.shader_errors import SOURCE_NOTE
 from .._tensor import Tensor
 
 _TAKEN_NAMES = {"result", "params", "size", "element", "main", "compute"}
@@ -102,9 +103,9 @@ class Kernel:
         return result
 
     def _in_users_terms(self, report: str) -> str:
-        """The driver's message, and the listing cut down to the user's own lines."""
-        message, _, listing = report.rpartition("\n   1 ")
-        own = f"   1 {listing}".splitlines()[: len(self._primitive.source.splitlines())]
+        """The driver's message, and the user's own lines, with which the shader begins."""
+        message, _, _ = report.rpartition(SOURCE_NOTE)
+        own = [f"{number:4} {line}" for number, line in enumerate(self._primitive.source.splitlines(), 1)]
         return "\n".join([f"{self._primitive.label} does not compile: {message.strip()}", *own])
 
     def _one_by_one(self, size: int, operands: Sequence[Any], batched: Sequence[bool], attrs: Any) -> Tensor:

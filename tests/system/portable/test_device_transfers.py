@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from support.device_helpers import add_constant, download, shared_gpu, upload
@@ -43,9 +45,10 @@ def test_a_bad_shader_raises_with_its_source_and_leaves_the_device_usable(gpu):
     buffer = upload(gpu, [5])
     source = "@compute @workgroup_size(1)\nfn main() { let x = no_such_name; }"
     for _ in range(2):
-        with pytest.raises(ShaderError, match=r"(?s)no_such_name.*   2 fn main"):
+        with pytest.raises(ShaderError, match=r"(?s)no_such_name.*source is in") as caught:
             gpu.submit([add_constant(gpu, buffer, 1, source)])
             download(gpu, buffer, 1)
+    assert Path(str(caught.value).rpartition(" is in ")[2]).read_text(encoding="utf-8") == source
     gpu.submit([add_constant(gpu, buffer, 1)])
     assert download(gpu, buffer, 1) == [6]
 

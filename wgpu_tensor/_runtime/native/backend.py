@@ -26,9 +26,16 @@ from ..backend import (
     Range,
     RangeTuple,
     ShaderError,
+    UnusableAdapterError,
 )
 from .queue import Queue, Read, check_process, refuse_forks
-from .wgpu_internals import create_bind_group, create_trusted_module, record_dispatches, timestamp_period_ns
+from .wgpu_internals import (
+    create_bind_group,
+    create_trusted_module,
+    poll_without_blocking,
+    record_dispatches,
+    timestamp_period_ns,
+)
 
 _KINDS = {"DiscreteGPU": "discrete", "IntegratedGPU": "integrated", "CPU": "software"}
 _MAKERS = {  # by Vulkan's and DXGI's vendor ID
@@ -77,9 +84,18 @@ def _describe(adapter: Any) -> Adapter:
             features=frozenset([*granted, PACKED_DOTS]),
         ),
         features=frozenset(adapter.features),
-        open=partial(NativeBackend, adapter),
+        open=partial(_open, adapter),
         maker=_MAKERS.get(info["vendor_id"], ""),
     )
+
+
+def _open(adapter: Any, limits: Limits) -> NativeBackend:
+    check_process()
+    try:
+        return NativeBackend(adapter, limits)
+    except (wgpu.GPUError, RuntimeError) as error:
+        reason = " ".join(str(error).split()).removesuffix(".")
+        raise UnusableAdapterError(f"{_describe(adapter)} could not be opened: {reason}.") from None
 
 
 class _Pipeline:
@@ -92,7 +108,6 @@ class _Pipeline:
 
 class NativeBackend:
     def __init__(self, adapter: Any, limits: Limits) -> None:
-        check_process()
         # wgpu-py grants the adapter's maxima unless asked for less, which would hide a kernel that
         # leans on them.
         self._device = adapter.request_device_sync(
@@ -112,6 +127,8 @@ class NativeBackend:
                 "min-uniform-buffer-offset-alignment": 256,
             },
         )
+        if adapter.info["backend_type"] == "Metal":  # where a blocking poll is slow, and can hang
+            poll_without_blocking(self._device)
         self._queue = Queue(self._device, limits.buffer_bytes)
         weakref.finalize(self, self._queue.close)  # also at exit
         self.tick_ns = timestamp_period_ns(self._device)
@@ -198,6 +215,8 @@ class NativeBackend:
                 compute.end()
             else:
                 _record_copy(encoder, command)
+        self._queue.submit(encoder)
+        encoder = self._queue.begin()  # Metal may give zeros for timestamps of the submit that resolves them
         encoder.resolve_query_set(queries, 0, count, ticks, 0)
         self._queue.submit(encoder)
         return self.start_read([Range(ticks, 0, 8 * count)])

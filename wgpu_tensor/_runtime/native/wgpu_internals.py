@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -11,6 +12,7 @@ from wgpu.backends.wgpu_native import _api, ffi, lib
 from ..backend import RangeTuple
 
 _NO_CHECKS = 0  # neither clamped indices nor a counter in each loop
+_POLL_SECONDS = 50e-6
 _ENTRIES = ffi.typeof("WGPUBindGroupEntry[]")
 _DESCRIPTOR = ffi.typeof("WGPUBindGroupDescriptor *")
 
@@ -50,6 +52,18 @@ def create_trusted_module(device: Any, source: str) -> Any:
 
 def timestamp_period_ns(device: Any) -> float:
     return lib.wgpuQueueGetTimestampPeriod(device.queue._internal)
+
+
+def poll_without_blocking(device: Any) -> None:
+    """Makes wgpu-py's polling thread sleep between polls, and never wait inside the driver."""
+    poll = device._poller._poll_func
+
+    def poll_soon(is_waiting: bool) -> None:
+        if is_waiting:
+            time.sleep(_POLL_SECONDS)
+        poll(False)
+
+    device._poller._poll_func = poll_soon
 
 
 def stop_finalizers() -> None:
