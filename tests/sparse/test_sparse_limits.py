@@ -86,7 +86,8 @@ def test_every_method_refuses_or_agrees_with_the_dense_tensor():
                 except NotImplementedError:
                     continue
                 except (TypeError, RuntimeError, AttributeError):  # these are not its arguments
-                    assert method.__name__ in _OPS or name in ("as_subclass", "requires_grad_", "size"), name
+                    own = "as_subclass", "numpy_async", "requires_grad_", "size"
+                    assert method.__name__ in _OPS or name in own, name
                     continue
                 want = getattr(small().to_dense().clone(), name)(*[small().to_dense()] * count)
                 assert_same(got.to_dense() if torch.is_tensor(got) else got, want, where=name)

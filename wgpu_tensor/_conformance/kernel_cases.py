@@ -125,9 +125,9 @@ def _product_variants() -> Iterator[Case]:
         ("quantized_matmul", "any-tile", "gradients(lambda x: packed_linear(x, 'Q4_K', 70), noise(19, 512))"),
         ("conv", "any-tile", f"gradients({convolution}, noise(2, 6, 9, 11), noise(20, 6, 3, 3))"),
     ]:
-        is_quick, others = (op, situation) == ("matmul", "any-tile"), [*PRODUCT_VARIANTS, "mobile", "dx12"]
+        is_quick, others = (op, situation) == ("matmul", "any-tile"), ["dx12", *PRODUCT_VARIANTS, "mobile"]
         case = Case(op, situation, code, _SUM_ULPS, None, is_quick=is_quick)
-        yield from case.over(FLOATS[: 1 + is_quick], others, quick_variants=len(TILES))
+        yield from case.over(FLOATS[: 1 + is_quick], others, quick_variants=1 + len(TILES))
 
 
 def _products() -> Iterator[Case]:
@@ -219,8 +219,8 @@ def _attention() -> Iterator[Case]:
         yield from case.over(FLOATS[:2], ["gpu", "discrete", "dx12", "lavapipe"])
     for size in (82, 256):
         code = f"gradients(lambda *heads: {_ATTEND}(*heads, is_causal=True), *noise(3, 2, 70, {size}))"
-        case = Case("attention", f"head-{size}-backward", code, 2 * _SUM_ULPS, None, is_quick=False)
-        yield from case.over(FLOATS[:1], ["gpu", "discrete", "dx12"])
+        case = Case("attention", f"head-{size}-backward", code, 2 * _SUM_ULPS, None, is_quick=size == 82)
+        yield from case.over(FLOATS[:1], ["dx12", "gpu", "discrete"])
     for situation, (size, options) in {
         "causal": (4, "is_causal=True"),
         "masked": (3, "noise(70, 70)"),

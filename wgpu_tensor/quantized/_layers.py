@@ -42,6 +42,7 @@ class _UnpackedWeight(Tensor):
         _refuse_write()
 
     # Shown, copied and stored as a plain tensor.
+    _is_saved_as_plain = True
 
     def __repr__(self) -> str:
         return repr(self.detach())

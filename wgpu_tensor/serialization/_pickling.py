@@ -84,6 +84,8 @@ class Pickler(pickle._Pickler):
         return (*fields, None) if self._is_legacy else fields
 
     def reducer_override(self, obj: Any) -> Any:
+        if isinstance(obj, Tensor) and getattr(obj, "_is_saved_as_plain", False):
+            obj = obj.detach()
         if isinstance(obj, Tensor) and obj.layout is not layouts.layout.strided:
             return _Name("torch._utils", "_rebuild_sparse_tensor"), _sparse_arguments(obj)
         if isinstance(obj, Tensor) and type(obj).__reduce_ex__ is Tensor.__reduce_ex__:

@@ -69,7 +69,9 @@ def pytorch_name(value: Any) -> tuple[str, str] | None:
     if isinstance(value, FunctionType):
         if vars(nn.functional).get(name) is value:
             return "torch.nn.functional", name
-        return ("torch", name) if value.__module__ == PACKAGE and name.isidentifier() else None
+        return (
+            ("torch", name) if value.__module__ == PACKAGE and name in sys.modules[PACKAGE].__all__ else None
+        )
     if value is Tensor:
         return "torch", name
     is_in_nn = getattr(nn, name, None) == value

@@ -106,7 +106,7 @@ def test_gpt_explains_bad_input(run, text, tmp_path, capsys):
         ([text, "--context=1000"], "needs 3003"),
         ([text, "--heads=5"], "does not divide"),
         ([text, "--steps=0"], "must be positive"),
-        ([text], "checkpoint.pt is not a whole"),
+        ([text], "checkpoint.pt is damaged"),
     ]:
         with pytest.raises(SystemExit) as stop:
             run("gpt.py", *arguments, "--output", tmp_path)

@@ -72,7 +72,8 @@ def test_growing_shapes_leave_a_bounded_number_of_plans_and_idle_buffers(gpu, mo
 
 # These have no limit because their arguments come from a fixed set.
 FINITE = {"_discovery", "load_script", "read_shader", "promote_types", "_rule", "_word_copy"}
-FINITE |= {"_decay_factor", "_taylor_at_two", "_wave_factor"}
+FINITE |= {"_decay_factor", "_taylor_at_two", "_wave_factor", "_dispatcher", "_float8_values"}
+FINITE |= {"_gauss_legendre"}
 
 
 def test_every_cache_has_a_limit():

@@ -41,7 +41,8 @@ def _zeta(power: Any, first: Any, direct: int, bernoulli: list[tuple[int, float]
     for order, number in bernoulli:
         tail = tail + factor * (number / math.factorial(order))
         factor = factor * ((power + order - 1) * (power + order)) / edge / edge
-    return sum(((first + j) ** -power for j in reversed(range(direct))), tail * edge ** (1 - power))
+    exponent = -power  # once, since the tape keeps it
+    return sum(((first + j) ** exponent for j in reversed(range(direct))), tail * edge ** (1 - power))
 
 
 @cache

@@ -61,7 +61,8 @@ def pick_maxima(
     places = windows_of(arange(area, dtype=int32, device=input.device).reshape(input.shape[-rank:]), area)
 
     def first_peak(values: Tensor, peaks: Tensor, places: Tensor) -> Tensor:
-        return (~places).where(values.isnan(), places.where(values == peaks, area)).amin(dims, keepdim=True)
+        is_nan = values.isnan()
+        return (places.where((values == peaks) | is_nan, area) ^ -is_nan.int()).amin(dims, keepdim=True)
 
     ranks = reduced_in_pieces(first_peak, (values, peaks, places), dims).squeeze(dims)
     indices = ranks.maximum(~ranks).to(int64)
