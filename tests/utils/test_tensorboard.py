@@ -85,6 +85,7 @@ def test_embeddings_are_pytorchs_and_a_resumed_run_keeps_them(device, tmp_path):
     assert (ours / "metadata.tsv").read_text() == (theirs / "metadata.tsv").read_text()
     assert pixels((ours / "sprite.png").read_bytes()) == pixels((theirs / "sprite.png").read_bytes())
     listed = (want / "projector_config.pbtxt").read_text().replace(theirs.name, ours.name)
+    listed = listed.replace("\\\\", "/")  # on Windows, PyTorch writes that system's separator
     logged(wgpu_tensor, "add_embedding(x[:2, 0, 0].bfloat16(), [lib.tensor(1), 'a\\nb'])", got)
     assert (got / "projector_config.pbtxt").read_text().startswith(listed)
     assert (got / "00000/default/metadata.tsv").read_text() == "1\na b\n"

@@ -90,10 +90,15 @@ def _pickled_result(result: Result, worker: int) -> bytes:
     return pickle.dumps(Result(result.number, Outcome.ERROR, Failure.of(error, worker)))
 
 
+def _parent_id() -> int | None:
+    """It changes when the parent dies, except on Windows."""
+    return None if os.name == "nt" else os.getppid()
+
+
 class _Parent:
     def __init__(self, connection: Any) -> None:
         self._connection = connection
-        self._pid = os.getppid()
+        self._pid = _parent_id()
         self._epoch: int | None = None  # of the newest task; None once told to stop
         self._tasks = SimpleQueue[Task | None]()
         self._replies = SimpleQueue[StorageReply | None]()
@@ -123,7 +128,7 @@ class _Parent:
         process: Any = multiprocessing.parent_process()
         try:
             with suppress(EOFError, OSError):
-                while os.getppid() == self._pid and process.is_alive():
+                while _parent_id() == self._pid and process.is_alive():
                     if self._connection.poll(POLL_SECONDS):
                         self._deliver(self._connection.recv())
         except Exception:  # an index that cannot be unpickled
