@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import sys
 from importlib import import_module
 from types import FunctionType, ModuleType
@@ -12,32 +11,8 @@ from .. import nn, optim
 from .._api.export import PACKAGE
 from .._core.autograd.hooks import RemovableHandle
 from .._tensor import Tensor
+from ..nn.modules._paths import pytorch_file
 
-# The module of `torch.nn.modules` that defines each layer, by a pattern in its name. The first match counts.
-_LAYER_MODULES = {
-    "adaptive": "^AdaptiveLogSoftmax",
-    "loss": "Loss",
-    "pooling": "Pool|Unpool",
-    "dropout": "Dropout",
-    "padding": r"Pad\dd",
-    "conv": "Conv",
-    "batchnorm": "BatchNorm",
-    "instancenorm": "InstanceNorm",
-    "normalization": "Norm|LRN",
-    "linear": "[Ll]inear$|^Identity$",
-    "rnn": "^(RNN|LSTM|GRU)",
-    "transformer": "^Transformer",
-    "sparse": "^Embedding",
-    "container": "^Sequential$|^Container$|List$|Dict$",
-    "module": "^Module$",
-    "distance": "^(CosineSimilarity|PairwiseDistance)$",
-    "flatten": "^(Flatten|Unflatten)$",
-    "fold": "^(Fold|Unfold)$",
-    "upsampling": "^Upsampl",
-    "pixelshuffle": "^Pixel",
-    "channelshuffle": "^ChannelShuffle$",
-    "activation": "",
-}
 _OPTIMIZER_MODULES = {"Muon": "torch.optim"}
 # Where PyTorch keeps the functions that it writes in C++, and the prefix that their names have there.
 _NATIVE_MODULES = {
@@ -79,9 +54,8 @@ def pytorch_name(value: Any) -> tuple[str, str] | None:
         return "torch.nn.parameter", name
     if value is nn.DataParallel:
         return "torch.nn.parallel.data_parallel", name
-    if (is_in_nn and issubclass(value, nn.Module)) or name == "NonDynamicallyQuantizableLinear":
-        home = next(home for home, pattern in _LAYER_MODULES.items() if re.search(pattern, name))
-        return f"torch.nn.modules.{home}", name
+    if is_in_nn and issubclass(value, nn.Module):
+        return f"torch.nn.modules.{pytorch_file(value)}", name
     if vars(optim).get(name) is value:
         return _OPTIMIZER_MODULES.get(name, f"torch.optim.{name.lower()}"), name
     if vars(optim.lr_scheduler).get(name) is value:

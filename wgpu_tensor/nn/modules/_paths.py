@@ -31,6 +31,12 @@ _ELSEWHERE = {
 }
 
 
+def pytorch_file(layer: type) -> str:
+    """The module of `torch.nn.modules` that defines a layer's twin."""
+    moved = (file for file, names in _ELSEWHERE.items() if layer.__name__ in names.split())
+    return next(moved, layer.__module__.rpartition(".")[2])
+
+
 def add_pytorch_paths(nn: dict[str, Any]) -> None:
     """Takes the finished namespace of `nn`. As in PyTorch, `nn.modules` gets every layer too."""
     package = nn["modules"]
