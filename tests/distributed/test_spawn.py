@@ -14,7 +14,7 @@ import wgpu_tensor
 from wgpu_tensor import distributed as dist
 from wgpu_tensor import multiprocessing as mp
 
-needs_fork = pytest.mark.skipif(sys.platform != "linux", reason="Forking spares each process its imports")
+needs_fork = pytest.mark.skipif(sys.platform != "linux", reason="Only a fork can pass on these closures")
 
 
 def forked(function, *args, nprocs=2, **options):
