@@ -26,7 +26,7 @@ from support.tiny_models import (
 import wgpu_tensor
 from wgpu_tensor import webgpu
 from wgpu_tensor.models import Chat, Llama
-from wgpu_tensor.models._sampling import Sampling
+from wgpu_tensor.models._sampling import Sampler, Sampling
 
 pytestmark = pytest.mark.filterwarnings("error:.*compile")  # a step that is not replayed only warns
 
@@ -94,14 +94,15 @@ def test_a_warm_step_is_replayed_and_reads_back_once(model, options):
     assert webgpu.memory_allocated() <= held
 
 
-def test_a_finished_stream_frees_its_cache_without_the_collector(model):
-    list(model.generate(PROMPT, max_new_tokens=1))
+def test_the_cache_goes_with_the_model_without_the_collector(gpu, original):
     gc.collect()
     held = webgpu.memory_allocated()
     gc.disable()
     try:
-        tokens = model.generate(PROMPT, max_new_tokens=8)
-        assert len(list(tokens)) == 8 and webgpu.memory_allocated() == held
+        model = Llama.from_pretrained(original)
+        assert len(list(model.generate(PROMPT, max_new_tokens=8))) == 8
+        del model
+        assert webgpu.memory_allocated() == held
     finally:
         gc.enable()
 
@@ -116,11 +117,16 @@ def test_streams_are_independent_and_leave_grad_mode_alone(model):
     assert pairs == list(zip(*expected, strict=True))
 
 
+def drawn_by(sampling, logits, draws, generator):
+    logits = wgpu_tensor.tensor(logits).expand(1, draws, -1)
+    return Sampler.of([sampling], [generator], [[]], logits.shape[-1], logits.device).choose(logits)[0]
+
+
 @pytest.mark.parametrize("temperature", [0.5, 2.0])
 def test_sampling_follows_the_softmax(temperature, gpu):
     logits, draws = np.array([0.0, 1.0, 2.0, -1.0, -np.inf], np.float32), 20_000
     generator = wgpu_tensor.Generator("webgpu").manual_seed(0)
-    drawn = Sampling(temperature).choose(wgpu_tensor.tensor(logits).expand(1, draws, -1), [generator])[0]
+    drawn = drawn_by(Sampling(temperature), logits, draws, generator)
     chances = np.exp(logits / temperature) / np.exp(logits / temperature).sum()
     deviations = np.sqrt(draws * chances * (1 - chances))
     assert (abs(np.bincount(drawn.numpy(), minlength=5) - draws * chances) <= 4 * deviations).all()
@@ -135,11 +141,9 @@ def test_top_k_and_top_p_cut_as_in_transformers(temperature, top_k, top_p, devic
     scores = transformers.TopKLogitsWarper(top_k or len(logits))(None, torch.tensor([logits]) / temperature)
     chances = transformers.TopPLogitsWarper(top_p)(None, scores).softmax(-1)[0].numpy()
     generator = wgpu_tensor.Generator(device).manual_seed(0)
-    drawn = Sampling(temperature, top_k, top_p).choose(
-        wgpu_tensor.tensor(logits).expand(1, draws, -1), [generator]
-    )
+    drawn = drawn_by(Sampling(temperature, top_k, top_p), logits, draws, generator)
     deviations = np.sqrt(draws * chances * (1 - chances))
-    assert (abs(np.bincount(drawn[0].numpy(), minlength=7) - draws * chances) <= 4 * deviations).all()
+    assert (abs(np.bincount(drawn.numpy(), minlength=7) - draws * chances) <= 4 * deviations).all()
 
 
 @pytest.mark.parametrize("options", [{}, {"temperature": 1.5, "top_k": 20, "top_p": 0.9, "seed": 5}])

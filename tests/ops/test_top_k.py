@@ -17,7 +17,7 @@ from support.oracle import (
 )
 
 import wgpu_tensor
-from wgpu_tensor.models._sampling import Sampling
+from wgpu_tensor.models._sampling import Sampler, Sampling
 
 on_hardware = pytest.mark.parametrize("kernel_variants", ["hardware"], indirect=True)
 
@@ -116,7 +116,11 @@ def test_sampling_draws_what_it_would_from_sorted_logits(top_k, top_p, kernel_va
 
     def draw():
         generator = wgpu_tensor.Generator("webgpu").manual_seed(5)
-        return Sampling(1.5, top_k, top_p).choose(logits, [generator]).tolist()
+        return (
+            Sampler.of([Sampling(1.5, top_k, top_p)], [generator], [[]], 3000, logits.device)
+            .choose(logits)
+            .tolist()
+        )
 
     def by_sorting(x, k):
         values, indices = whole = x.sort(descending=True)

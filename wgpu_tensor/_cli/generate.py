@@ -8,7 +8,6 @@ import json
 import os
 import secrets
 import sys
-from dataclasses import asdict
 from typing import Any
 
 from .. import webgpu
@@ -16,7 +15,7 @@ from .._graph.device import device
 from .._runtime.sources import MemorySource
 from ..formats._text import LARGEST_TEXT_BYTES, read_text
 from ..models import Chat
-from ..models._generation import check_options
+from ..models._request import check_options
 from ..models._sampling import Sampling
 
 _STDIN = 0
@@ -69,7 +68,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     check_options(args.max_new_tokens, args.seed)
-    options = asdict(Sampling(args.temperature, args.top_k, args.top_p))
+    options = {"temperature": args.temperature, "top_k": args.top_k, "top_p": args.top_p}
+    Sampling(**options)
     options["max_new_tokens"] = args.max_new_tokens
     if args.batch_size < 1:
         raise ValueError(f"--batch-size must be at least 1, not {args.batch_size}.")

@@ -6,7 +6,7 @@ from .dispatch import apply
 from .limits import check_storage, fits, most_terms, lacks_dtype
 from .placement import in_precision_of, narrowed, on_one_device
 from .state import TensorState, alias, is_tensor, live, wrap
-from .storage import Storage, in_place_of_view, read, read_async, shared_array
+from .storage import Storage, in_place_of_view, read, read_async, shared_array, start_read
 from .trace import at_each_replay, run_eagerly, supplied
 from .updates import overwrite, unshared, update
 
@@ -14,5 +14,6 @@ __all__ = [
     "Storage", "TensorState", "adopted", "alias", "allocate", "apply", "at_each_replay", "cast",
     "check_storage", "copied", "fits", "generate", "holding", "in_place_of_view", "in_precision_of",
     "is_tensor", "lacks_dtype", "live", "most_terms", "narrowed", "on_one_device", "overwrite", "read",
-    "read_async", "run_eagerly", "shared_array", "supplied", "unshared", "update", "widened", "wrap",
+    "read_async", "run_eagerly", "shared_array", "start_read", "supplied", "unshared", "update", "widened",
+    "wrap",
 ]  # fmt: skip

@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary, WeakSet
 
 import numpy as np
 
-from .._executors.interface import Executor
+from .._executors.interface import Executor, Reading
 from .._graph.dtypes import dtype
 from .._graph.host import Array, strided
 from .._graph.layout import Layout, contiguous
@@ -64,13 +64,17 @@ class Storage(NamedTuple):
 
 def read(tensor: Tensor) -> Array:
     """A tensor's stored bits, in memory that the caller owns."""
-    tensor = _readable(tensor)
-    return tensor._executor.read(tensor._cell, tensor._layout, tensor._offset)
+    return start_read(tensor).wait()
 
 
 async def read_async(tensor: Tensor) -> Array:
+    return await start_read(tensor).wait_async()
+
+
+def start_read(tensor: Tensor) -> Reading:
+    """Of its present value. Work that is submitted later does not delay the result."""
     tensor = _readable(tensor)
-    return await tensor._executor.read_async(tensor._cell, tensor._layout, tensor._offset)
+    return tensor._executor.start_read(tensor._cell, tensor._layout, tensor._offset)
 
 
 def _readable(tensor: Tensor) -> Tensor:

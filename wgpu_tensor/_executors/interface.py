@@ -6,7 +6,7 @@ import os
 import threading
 from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
 from .._graph.device import device
 from .._graph.dtypes import dtype
@@ -14,6 +14,24 @@ from .._graph.host import Array
 from .._graph.layout import Layout
 from .._graph.node import Cell, Node
 from .._runtime.sources import ByteSource
+
+
+class Reading(Protocol):
+    """Gives an array that the caller owns. At most one of its two methods is called, once."""
+
+    def wait(self) -> Array: ...
+
+    async def wait_async(self) -> Array: ...
+
+
+class FinishedReading(NamedTuple):
+    array: Array
+
+    def wait(self) -> Array:
+        return self.array
+
+    async def wait_async(self) -> Array:
+        return self.array
 
 
 class Executor(ABC):
@@ -67,8 +85,9 @@ class Executor(ABC):
         """Starts all pending work."""
 
     @abstractmethod
-    def read(self, cell: Cell, layout: Layout, offset: int) -> Array:
-        """The stored bits of a view of `cell`, in memory that the caller owns."""
+    def start_read(self, cell: Cell, layout: Layout, offset: int) -> Reading:
+        """Starts to fetch the stored bits of a view of `cell`."""
 
-    async def read_async(self, cell: Cell, layout: Layout, offset: int) -> Array:
-        return self.read(cell, layout, offset)
+    def one_submit(self) -> AbstractContextManager[Any]:
+        """Lets a read at the end of the block share the submit of the work before it."""
+        return nullcontext()

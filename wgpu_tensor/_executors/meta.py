@@ -6,11 +6,10 @@ import sys
 
 from .._graph.device import device
 from .._graph.dtypes import BY_NAME, dtype
-from .._graph.host import Array
 from .._graph.layout import Layout
 from .._graph.node import Cell, Node
 from .._runtime.sources import ByteSource
-from .interface import Executor
+from .interface import Executor, Reading
 
 
 class MetaExecutor(Executor):
@@ -37,7 +36,7 @@ class MetaExecutor(Executor):
     def flush(self) -> None:
         pass
 
-    def read(self, cell: Cell, layout: Layout, offset: int) -> Array:
+    def start_read(self, cell: Cell, layout: Layout, offset: int) -> Reading:
         raise NotImplementedError(
             "Cannot copy out of a meta tensor: it has no values. To give a module some, use "
             "to_empty(device=...) or load_state_dict(..., assign=True)."

@@ -41,7 +41,10 @@ class Node:
     host, a device buffer, or the exception that stopped it.
     """
 
-    __slots__ = ("attrs", "data", "dtype", "owner", "pin", "primitive", "shape", "size", "sources", "write")
+    __slots__ = (
+        "__weakref__", "attrs", "data", "dtype", "owner", "pin", "primitive", "shape", "size", "sources",
+        "write",
+    )  # fmt: skip
 
     def __init__(
         self,

@@ -23,6 +23,7 @@ from ._checkpoints import Checkpoint, check_is_open, open_checkpoint
 from ._config import Config
 from ._generation import TokenStream, generate_batch
 from ._linear import load_linear
+from ._request import Request
 from ._sampling import Sampling
 from ._weights import Weights
 
@@ -44,7 +45,7 @@ class _RMSNorm(nn.Module):
 class _Positions(NamedTuple):
     """Where the tokens stand, in the forms that every layer needs."""
 
-    slots: Tensor  # (T,)
+    slots: Tensor  # (B or 1, 1, T, 1)
     cos: Tensor  # (B or 1, 1, T, 2, D/2)
     sin: Tensor  # the same, negated in the first half
     visible: Tensor | None  # (B or 1, 1, T, slots), if there is a cache
@@ -73,7 +74,7 @@ class _Attention(nn.Module):
         value = self._split_heads(self.v_proj(x))
         if cache is not None:
             key, value = (
-                stored.index_copy_(2, positions.slots, new.to(stored.dtype)).to(query.dtype)
+                stored.scatter_(2, positions.slots.expand(new.shape), new.to(stored.dtype)).to(query.dtype)
                 for stored, new in zip(cache, (key, value), strict=True)
             )
         mixed = F.scaled_dot_product_attention(
@@ -127,17 +128,14 @@ class _Decoder(nn.Module):
         ids: Tensor,
         slots: Tensor,
         cache: Sequence[_LayerCache] | None = None,
-        first_slots: Tensor | None = None,
     ) -> Tensor:
-        """`slots` (T,) are where `ids` go in the cache. Sequences begin at `first_slots` (B,), or at 0."""
-        here = slots.view(1, 1, -1, 1)
-        first = 0 if first_slots is None else first_slots.view(-1, 1, 1, 1)
-        angles = (here - first).unsqueeze(-1) * self._frequencies.to(slots.device)
+        """`slots` (B or 1, T) are the positions of `ids` in their sequences, and so in the cache."""
+        here = slots[:, None, :, None]
+        angles = here.unsqueeze(-1) * self._frequencies.to(slots.device)
         visible = None
         if cache is not None:
-            every = torch.arange(cache[0][0].shape[2], device=slots.device)
-            visible = (first <= every) & (every <= here)
-        positions = _Positions(slots, angles.cos(), angles.sin(), visible)
+            visible = torch.arange(cache[0][0].shape[2], device=slots.device) <= here
+        positions = _Positions(here, angles.cos(), angles.sin(), visible)
 
         x = self.embed_tokens._look_up(ids)  # (B, T, C)
         for index, layer in enumerate(self.layers):
@@ -180,7 +178,10 @@ class Llama(nn.Module):
         """The float32 logits (B, T, vocabulary) for the token after each of `input_ids` (B, T)."""
         if input_ids.dim() != 2:
             raise ValueError(f"Llama: expected ids of shape (batch, length), not {tuple(input_ids.shape)}.")
-        return self.lm_head(self.model(input_ids, torch.arange(input_ids.shape[1], device=self.device)))
+        return self._logits(self.model(input_ids, torch.arange(input_ids.shape[1], device=self.device)[None]))
+
+    def _logits(self, hidden: Tensor) -> Tensor:
+        return self.lm_head(hidden)
 
     def generate(
         self,
@@ -188,8 +189,10 @@ class Llama(nn.Module):
         *,
         max_new_tokens: int = 256,
         temperature: float = 0.0,
-        top_k: int = 0,
-        top_p: float = 1.0,
+        top_k: int | None = None,
+        top_p: float | None = None,
+        min_p: float | None = None,
+        repetition_penalty: float | None = None,
         seed: int | None = None,
         stop_tokens: Collection[int] = (),
     ) -> TokenStream:
@@ -200,8 +203,8 @@ class Llama(nn.Module):
         all for 0, and of those from the fewest that make up a share of `top_p`. Without a `seed`, sampling
         uses the default generator.
         """
-        sampling = Sampling(temperature, top_k, top_p)
-        return TokenStream(self, prompt, max_new_tokens, sampling, seed, stop_tokens)
+        sampling = self._sampling(temperature, top_k, top_p, min_p, repetition_penalty)
+        return TokenStream(self, Request(self._config, prompt, max_new_tokens, sampling, seed, stop_tokens))
 
     def generate_batch(
         self,
@@ -209,8 +212,10 @@ class Llama(nn.Module):
         *,
         max_new_tokens: int = 256,
         temperature: float = 0.0,
-        top_k: int = 0,
-        top_p: float = 1.0,
+        top_k: int | None = None,
+        top_p: float | None = None,
+        min_p: float | None = None,
+        repetition_penalty: float | None = None,
         seed: int | Sequence[int] | None = None,
         stop_tokens: Collection[int] = (),
     ) -> list[list[int]]:
@@ -218,8 +223,32 @@ class Llama(nn.Module):
 
         `seed` is one for all the prompts, or one for each.
         """
-        sampling = Sampling(temperature, top_k, top_p)
-        return generate_batch(self, prompts, max_new_tokens, sampling, seed, stop_tokens)
+        sampling = self._sampling(temperature, top_k, top_p, min_p, repetition_penalty)
+        seeds = list(seed) if isinstance(seed, Sequence) else [seed] * len(prompts)
+        if len(seeds) != len(prompts):
+            raise ValueError(f"There are {len(prompts)} prompts, but {len(seeds)} seeds.")
+        requests: list[Request] = []
+        for prompt, own_seed in zip(prompts, seeds, strict=True):
+            try:
+                requests.append(
+                    Request(self._config, prompt, max_new_tokens, sampling, own_seed, stop_tokens)
+                )
+            except ValueError as error:
+                error.add_note(f"In prompt {len(requests) + 1} of the batch.")
+                raise
+        return generate_batch(self, requests)
+
+    def _sampling(
+        self,
+        temperature: float = 0.0,
+        top_k: int | None = None,
+        top_p: float | None = None,
+        min_p: float | None = None,
+        repetition_penalty: float | None = None,
+    ) -> Sampling:
+        """None stands for the model's own default."""
+        given = {"top_k": top_k, "top_p": top_p, "min_p": min_p, "repetition_penalty": repetition_penalty}
+        return Sampling(temperature, **{name: each for name, each in given.items() if each is not None})  # type: ignore[arg-type]
 
     def _empty_cache(self, sequences: int, slots: int) -> list[_LayerCache]:
         shape = (sequences, self._config.num_key_value_heads, slots, self._config.head_dim)

@@ -14,7 +14,7 @@ from ..._graph.layout import Layout
 from ..._graph.node import Cell, Node, Scalar, Source, Supplied
 from ..._graph.primitives import EMPTY, UPDATES
 from ..._runtime.sources import ByteSource
-from ..interface import Executor
+from ..interface import Executor, FinishedReading, Reading
 from . import functions
 
 
@@ -60,8 +60,8 @@ class CpuExecutor(Executor):
     def flush(self) -> None:
         pass
 
-    def read(self, cell: Cell, layout: Layout, offset: int) -> Array:
-        return host.strided(cell.node.host_data(), layout, offset).copy(order="K")
+    def start_read(self, cell: Cell, layout: Layout, offset: int) -> Reading:
+        return FinishedReading(host.strided(cell.node.host_data(), layout, offset).copy(order="K"))
 
 
 def _operand(source: Source | Scalar) -> Array | Scalar:

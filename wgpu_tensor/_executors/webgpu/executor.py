@@ -8,7 +8,7 @@ import traceback
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -29,7 +29,7 @@ from ..._runtime.interrupts import uninterrupted
 from ..._runtime.pool import PADDING_BYTES, Buffer
 from ..._runtime.sources import ByteSource
 from ..._support.debugging import SWITCHES
-from ..interface import Executor
+from ..interface import Executor, FinishedReading, Reading
 from .autotune import Autotuner, default_cache
 from .kernels import factorization
 from .kernels.ir import Group
@@ -246,27 +246,18 @@ class GpuExecutor(Executor):
         node.data = buffer
         return buffer
 
-    def read(self, cell: Cell, layout: Layout, offset: int) -> Array:
-        started = self._start_read(cell, layout, offset)
-        return _unpack(started.wait(), cell.node, layout) if isinstance(started, Download) else started
-
-    async def read_async(self, cell: Cell, layout: Layout, offset: int) -> Array:
-        started = self._start_read(cell, layout, offset)
-        return (
-            _unpack(await started.wait_async(), cell.node, layout)
-            if isinstance(started, Download)
-            else started
-        )
-
-    def _start_read(self, cell: Cell, layout: Layout, offset: int) -> Array | Download:
+    def start_read(self, cell: Cell, layout: Layout, offset: int) -> Reading:
         with self.lock:
             node = cell.node
             if isinstance(node.data, np.ndarray) and threading.current_thread() not in self._unreported:
-                return host.strided(node.data, layout, offset).copy(order="K")
+                return FinishedReading(host.strided(node.data, layout, offset).copy(order="K"))
             self.claim([node])
             self.flush()
             buffer, itemsize = self.buffer_of(node), node.dtype.itemsize
-            return self.gpu.start_download(buffer, (offset + layout.low) * itemsize, layout.span * itemsize)
+            download = self.gpu.start_download(
+                buffer, (offset + layout.low) * itemsize, layout.span * itemsize
+            )
+            return _Reading(download, node.dtype, layout)
 
     def synchronize(self) -> None:
         with self.lock:
@@ -275,11 +266,22 @@ class GpuExecutor(Executor):
         _raise_faults(download.wait()[0])
 
 
-def _unpack(result: tuple[int, memoryview], node: Node, layout: Layout) -> Array:
-    faults, data = result
-    _raise_faults(faults)
-    view = host.strided(np.frombuffer(data, node.dtype._storage), layout, -layout.low)
-    return view if layout.dense and view.flags.writeable and view.flags.aligned else view.copy(order="K")
+class _Reading(NamedTuple):
+    download: Download
+    dtype: dtype
+    layout: Layout
+
+    def wait(self) -> Array:
+        return self._unpack(*self.download.wait())
+
+    async def wait_async(self) -> Array:
+        return self._unpack(*await self.download.wait_async())
+
+    def _unpack(self, faults: int, data: memoryview) -> Array:
+        _raise_faults(faults)
+        view = host.strided(np.frombuffer(data, self.dtype._storage), self.layout, -self.layout.low)
+        is_usable = self.layout.dense and view.flags.writeable and view.flags.aligned
+        return view if is_usable else view.copy(order="K")
 
 
 def _raise_faults(faults: int) -> None:
