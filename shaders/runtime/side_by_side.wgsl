@@ -1,7 +1,8 @@
-// Runs several independent kernels in one dispatch, each on its own range of workgroups.
-// Assumes:  they have one workgroup size and at most 4 KiB of workgroup memory each, find their work by
-//           `flat_group`, and ignore groups past their last.
-// Prelude:  const ACROSS, DOWN; fn run_part, which calls the `main` of the kernel that a group belongs to.
+// Runs several independent kernels in one dispatch, each on its own range of workgroups. Before that, every
+// workgroup runs the whole of a prologue of tiny kernels. Their results go to workgroup memory, or else to a
+// buffer, where all workgroups store the same bits, each before it reads them.
+// Assumes:  they have one workgroup size, find their work by `flat_group`, and ignore groups past their last.
+// Prelude:  const ACROSS, DOWN; fn run_prologue; fn run_part, which calls the `main` of a group's kernel.
 
 @compute @workgroup_size(ACROSS, DOWN)
 fn main(
@@ -10,5 +11,6 @@ fn main(
     @builtin(local_invocation_id) place: vec3<u32>,
     @builtin(local_invocation_index) thread: u32,
 ) {
+    run_prologue(place, thread);
     run_part(flat_group(group, grid), place, thread);
 }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
+from itertools import starmap
 from typing import Any
 
 from .._core.trace import Trace
@@ -18,7 +19,7 @@ class Graph:
         self._vectors = program.integers, program.floats
         self._patches = program.supplied
         self._supplied = trace.supplied  # in order, with those that only have an effect on the host
-        self._outputs = [(node.dtype, node.size) for node in program.outputs]
+        self._outputs = [(None, (), None, node.dtype, (node.size,), node.size) for node in program.outputs]
         self._plan: Plan | None = None
 
     @property
@@ -26,9 +27,9 @@ class Graph:
         parameters = repr(self._parameters([0] * len(self._patches)))  # as text, so that NaN equals NaN
         return self._key, parameters, len(self._supplied)
 
-    def prepare(self) -> Sequence[int]:
+    def prepare(self, repeats: bool = True) -> Sequence[int]:
         """Builds the plan. Returns the donated inputs, whose buffers it reuses."""
-        self._plan = self.executor.plan(self._key, True) if self._outputs else None
+        self._plan = self.executor.plan(self._key, repeats) if self._outputs else None
         return self._plan.donated_inputs if self._plan else ()
 
     def _parameters(self, values: Sequence[Any]) -> tuple[list[int], list[float]]:
@@ -49,6 +50,10 @@ class Graph:
             return []
         if self._plan.has_checks:
             self.executor.gpu.faults.note_check()
-        parameters = self._parameters([scalar.value for scalar, _, _ in self._patches])
+        values = [scalar.value for scalar, _, _ in self._patches]
+        parameters = self._parameters(values) if values else self._vectors
         buffers = self.executor.run(self._plan, inputs, *parameters)
-        return [Node.holding(buffer, *each) for buffer, each in zip(buffers, self._outputs, strict=True)]
+        nodes = list(starmap(Node, self._outputs))
+        for node, buffer in zip(nodes, buffers, strict=True):
+            node.data = buffer
+        return nodes

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from operator import attrgetter, call, itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ from .results import Handle, Results
 from .tapes import Replayer
 
 _OLD, _CONSTANT, _OUTPUT = range(3)
+_NODE, _PIN = attrgetter("node"), attrgetter("node.pin")
 
 
 class _Value(NamedTuple):
@@ -130,7 +132,6 @@ class Recording:
         saved = {value for segment in self._results.segments for value in segment.values}
         accounted = saved | {store.value for store in self._stores}
         self.leaks = not accounted.issuperset(map(values.get, [*program.outputs, *kept_constants]))
-        self._donated: list[int] = []  # the places of the cells whose buffers the plan takes over
 
     def only_reads(self, argument: int) -> bool:
         place = self._aliasing[argument]
@@ -152,7 +153,26 @@ class Recording:
         return self._identity() == earlier._identity()
 
     def prepare(self) -> None:
-        self._donated = [self._inputs[slot].number for slot in self._graph.prepare()]
+        """Builds the plan, and works out what each replay looks up, so that little of one runs in Python."""
+        self._donated = _getter([self._inputs[slot].number for slot in self._graph.prepare()])
+        old_places = [at for at, each in enumerate(self._others, len(self._aliasing)) if each is not None]
+        self._old_cells = _getter([*range(len(self._aliasing)), *old_places])
+        self._makers = [each or Cell for each in self._others]
+        self._cell_count = len(set(self._aliasing)) + len(self._others)
+        # A replay lists its nodes end to end: those of the old cells, the constants, and the outputs.
+        old = {place: at for at, place in enumerate([*range(len(self._aliasing)), *old_places])}
+        starts = {_CONSTANT: len(old), _OUTPUT: len(old) + len(self._constants)}
+        self._position = lambda value: (
+            old[value.number] if value.kind == _OLD else starts[value.kind] + value.number
+        )
+        self._input_nodes = _getter(list(map(self._position, self._inputs)))
+        self._constant_nodes = [each.pin.node for each in self._constants]
+        self._moves = [
+            (place, self._position(value)) for place, value in self._stores if value.kind != _CONSTANT
+        ]
+        self._refills = [
+            (place, self._constants[at]) for place, (kind, at) in self._stores if kind == _CONSTANT
+        ]
 
     def _gather(self, arguments: Sequence[Tensor]) -> tuple[list[Any], list[Any]] | None:
         """The cells, and the tensors whose `.grad` is used. None if aliasing or gradients have changed."""
@@ -165,10 +185,12 @@ class Recording:
                 cells.append(tensor._grad._cell)
         if any(cells[place] is not cells[first] for place, first in enumerate(self._aliasing)):
             return None
-        cells += [Cell() if each is None else each() for each in self._others]
-        if None in cells or len(set(cells)) != len(set(self._aliasing)) + len(self._others):
+        cells += map(call, self._makers)
+        distinct = set(cells)
+        if None in distinct or len(distinct) != self._cell_count:
             return None
-        return None if any(cells[place].node.pin() for place in self._donated) else (cells, graded)
+        # The plan takes over the buffers of these, which the tape must not need.
+        return None if any(map(call, map(_PIN, self._donated(cells)))) else (cells, graded)
 
     def replay(self, arguments: Sequence[Tensor]) -> tuple[Any] | None:
         """The result in a tuple, or None if this recording does not apply."""
@@ -187,19 +209,28 @@ class Recording:
     def _run(self, arguments: Sequence[Tensor], cells: list[Any], graded: list[Any]) -> Any:
         executor = self._graph.executor
         self._graph.supply()
-        olds = [getattr(cell, "node", None) for cell in cells]  # a new cell has none yet
-        nodes: list[list[Any]] = [olds, [each.pin.node for each in self._constants]]
-        nodes.append(self._graph.run([nodes[kind][number] for kind, number in self._inputs]))
-        for place, (kind, number) in self._stores:
-            cells[place].point_at(
-                self._constants[number].fresh() if kind == _CONSTANT else nodes[kind][number]
-            )
-            if cells[place].copies is not None:
-                cells[place].expire_copies()
+        nodes = [*map(_NODE, self._old_cells(cells)), *self._constant_nodes]
+        nodes += self._graph.run(self._input_nodes(nodes))
+        for place, at in self._moves:
+            cell = cells[place]
+            cell.node = node = nodes[at]
+            node.owner = weakref.ref(cell)
+            if cell.copies is not None:
+                cell.expire_copies()
+        for place, constant in self._refills:
+            cells[place].point_at(constant.fresh())
+            cells[place].expire_copies()
         for tensor, gradient in zip(graded, self._gradients, strict=True):
             if not gradient.is_untouched:
                 tensor._grad = gradient.after and gradient.after.over(cells, executor)
-        return self._results.make(arguments, cells, lambda value: nodes[value.kind][value.number], executor)
+        return self._results.make(arguments, cells, lambda value: nodes[self._position(value)], executor)
+
+
+def _getter(positions: Sequence[int]) -> Callable[[Sequence[Any]], Sequence[Any]]:
+    """`itemgetter`, but it gives a sequence for any number of positions."""
+    if len(positions) > 1:
+        return itemgetter(*positions)
+    return itemgetter(slice(positions[0], positions[0] + 1) if positions else slice(0))
 
 
 def _state_of(grad: Tensor | None) -> Hashable:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from operator import countOf
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 # A backend's own buffer, pipeline or bind group. Handles hash by identity, and dropping the last
@@ -93,6 +95,16 @@ class Copy(NamedTuple):
 Command: TypeAlias = Dispatch | Copy
 
 
+class CommandList(list[Command]):
+    """Commands that are submitted again and again, and never changed."""
+
+    encoded: Any = None  # a backend's own form of them
+
+    @cached_property
+    def dispatches(self) -> int:
+        return countOf(map(type, self), Dispatch)
+
+
 class PendingRead(Protocol):
     """A read that the queue has accepted. Exactly one of its two methods is called, once."""
 
@@ -120,18 +132,24 @@ class Backend(Protocol):
     def write(self, buffer: Handle, offset: int, data: memoryview) -> None: ...
 
     def create_pipeline(self, source: str, writable: tuple[bool, ...], trusted: bool = False) -> Handle:
-        """Compiles `main`, or raises ShaderError.
+        """Starts to compile `main`.
 
         Binding 0 is a uniform buffer, and a storage buffer follows for each item of `writable`.
         Code that is `trusted` may be compiled with no bounds checks.
         """
 
-    def check_pipeline(self, pipeline: Handle) -> None:
-        """Where errors arrive late, waits for the compiler if Python can, and raises its ShaderError."""
+    def await_pipelines(self, pipelines: Sequence[Handle]) -> None:
+        """Before their first use: waits, and raises ShaderError. A browser leaves both to the next read."""
+
+    def check_pipelines(self, pipelines: Sequence[Handle]) -> None:
+        """The same, but a browser waits too, if Python can block there."""
 
     def create_bind_group(self, pipeline: Handle, ranges: Sequence[RangeTuple]) -> Handle: ...
 
     def submit(self, commands: Sequence[Command]) -> None: ...
+
+    def hold_submits(self, is_holding: bool) -> None:
+        """Meanwhile the latest commands may wait, to share the submit of a read."""
 
     def submit_timed(self, commands: Sequence[Command]) -> PendingRead:
         """Submits, and reads the 64-bit timestamps before and after each dispatch. Needs TIMESTAMPS."""

@@ -1,6 +1,6 @@
 """The backend on the browser's WebGPU. `web/backend.js` is its other half.
 
-The browser reports errors late, and only `check_pipeline` waits for them. Otherwise running out of
+The browser reports errors late, and only `check_pipelines` waits for them. Otherwise running out of
 memory, a bad shader and any other error are all raised by the next read.
 """
 
@@ -170,9 +170,16 @@ class BrowserBackend:
         self._script.createPipeline(pipeline.index, with_directives(source), access)
         return pipeline
 
-    def check_pipeline(self, pipeline: Handle) -> None:
-        if can_run_sync() and (failure := block_on(self._script.checkPipeline(pipeline.index))):
-            raise _exception_for(failure)
+    def await_pipelines(self, pipelines: Sequence[Handle]) -> None:
+        """Commands queue up in JavaScript until their pipelines are ready."""
+
+    def check_pipelines(self, pipelines: Sequence[Handle]) -> None:
+        for pipeline in pipelines if can_run_sync() else ():
+            if failure := block_on(self._script.checkPipeline(pipeline.index)):
+                raise _exception_for(failure)
+
+    def hold_submits(self, is_holding: bool) -> None:
+        """The browser sends all of a task's submits to the GPU's process together."""
 
     def create_bind_group(self, pipeline: Handle, ranges: Sequence[RangeTuple]) -> Handle:
         group = self._new_handle()

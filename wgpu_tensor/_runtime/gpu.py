@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import threading
+import weakref
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from operator import countOf
 
 from .adapters import checks_requested, limits_to_request
-from .backend import Adapter, Command, Dispatch, Handle, PendingRead, Range, ShaderError
+from .backend import Adapter, Command, CommandList, Handle, PendingRead, Range
 from .faults import FaultWord
 from .pool import Buffer, BufferPool
-from .shader_errors import shader_error
 from .timing import Timeline
 
 _PIPELINES_KEPT = 2048
@@ -34,6 +33,20 @@ class Stats:
     read_backs: int = 0
 
 
+class _Holding:
+    """A block whose last commands share the submit of the read that ends it."""
+
+    def __init__(self, gpu: Gpu) -> None:
+        self._gpu = gpu
+
+    def __enter__(self) -> None:
+        self._gpu.backend.hold_submits(True)
+
+    def __exit__(self, *exception: object) -> None:
+        with self._gpu.lock:
+            self._gpu.backend.hold_submits(False)
+
+
 class Gpu:
     """Hold `lock` around every call but `Download`'s, and not while waiting for a result."""
 
@@ -53,6 +66,7 @@ class Gpu:
         self.timeline: Timeline | None = None  # set while a profile is being taken
         self.faults = FaultWord(self.backend)
         self.pipeline = lru_cache(_PIPELINES_KEPT)(self._compile)
+        self.holding_submits = _Holding(weakref.proxy(self))
         self._staged_bytes = 0
 
     def get_ready(self) -> None:
@@ -61,10 +75,7 @@ class Gpu:
         self.backend.catch_up(_SUBMITS_AHEAD)
 
     def _compile(self, source: str, writable: tuple[bool, ...], trusted: bool = False) -> Handle:
-        try:
-            pipeline = self.backend.create_pipeline(source, writable, trusted)
-        except ShaderError as error:
-            raise shader_error(str(error), source) from None
+        pipeline = self.backend.create_pipeline(source, writable, trusted)
         self.stats.shaders_compiled += 1
         return pipeline
 
@@ -76,7 +87,9 @@ class Gpu:
         else:
             self.timeline.submit(commands, labels)
         self.stats.submits += 1
-        self.stats.dispatches += countOf(map(type, commands), Dispatch)
+        self.stats.dispatches += (
+            commands if type(commands) is CommandList else CommandList(commands)
+        ).dispatches
         self._staged_bytes = 0
 
     def upload(self, buffer: Buffer, data: memoryview, offset: int = 0) -> None:

@@ -6,39 +6,46 @@ from __future__ import annotations
 import _signal as signal  # type: ignore[import-not-found]
 import sys
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from types import FrameType
+from typing import Any
 
 # Programs give these a handler that raises, or that saves a checkpoint.
-_SIGNALS = [
-    getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGALRM", "SIGUSR1") if hasattr(signal, name)
-]
+_NAMES = "SIGINT", "SIGBREAK", "SIGTERM", "SIGALRM", "SIGUSR1"
+_SIGNALS = [getattr(signal, name) for name in _NAMES if hasattr(signal, name)]
 
 
-@contextmanager
-def uninterrupted() -> Iterator[None]:
+class uninterrupted:
     """The handler of a signal that arrives within the block runs when the block ends."""
-    if threading.current_thread() is not threading.main_thread():  # only that one runs handlers
-        yield
-        return
-    handlers = {number: each for number in _SIGNALS if callable(each := signal.getsignal(number))}
-    arrived: list[int] = []
-    is_holding = True
 
-    def hold(number: int, frame: FrameType | None) -> None:
-        if is_holding:
-            arrived.append(number)
+    __slots__ = ("_arrived", "_handlers", "_is_holding")
+
+    def __enter__(self) -> None:
+        self._handlers: dict[int, Any] = {}
+        self._arrived: list[int] = []
+        self._is_holding = True
+        if threading.get_ident() != threading.main_thread().ident:  # only that one runs handlers
+            return
+        try:
+            for number in _SIGNALS:
+                handler = signal.getsignal(number)
+                if type(handler) is uninterrupted and handler._is_holding:  # an outer block
+                    return
+                if callable(handler):
+                    self._handlers[number] = handler
+                    signal.signal(number, self)
+        except BaseException:
+            self.__exit__()
+            raise
+
+    def __call__(self, number: int, frame: FrameType | None) -> None:
+        if self._is_holding:
+            self._arrived.append(number)
         else:  # another signal stopped us from putting this one's handler back
-            handlers[number](number, frame)
+            self._handlers[number](number, frame)
 
-    try:
-        for number in handlers:
-            signal.signal(number, hold)
-        yield
-    finally:
-        is_holding = False
-        for number, handler in handlers.items():
+    def __exit__(self, *exception: object) -> None:
+        self._is_holding = False
+        for number, handler in self._handlers.items():
             signal.signal(number, handler)
-        for number in arrived:
-            handlers[number](number, sys._getframe())
+        for number in self._arrived:
+            self._handlers[number](number, sys._getframe())

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import gc
-import heapq
 import itertools
-import weakref
 from collections import defaultdict, deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from heapq import heappop, heappush
 from typing import Any, NamedTuple, TypeVar
+from weakref import ref
 
 from .backend import Backend, Handle, OutOfMemoryError
 
@@ -54,8 +54,8 @@ class BufferPool:
         self._idle: defaultdict[int, list[_Block]] = defaultdict(list)
         # A lease ends on any thread, in the middle of anything, so its end is only queued. That runs no
         # Python code, unlike `__del__`, which would swallow Ctrl-C.
-        self._leased: dict[weakref.ref[Buffer], tuple[_Block, int]] = {}
-        self._returned: deque[weakref.ref[Buffer]] = deque()
+        self._leased: dict[ref[Buffer], tuple[_Block, int]] = {}
+        self._returned: deque[ref[Buffer]] = deque()
         self._unfreed_bytes = 0  # destroyed, but kept by the driver until earlier work is done
         self.idle_bytes = 0
         self.reserved_bytes = 0
@@ -64,22 +64,32 @@ class BufferPool:
         self.peak_reserved_bytes = 0
 
     def allocate(self, size: int) -> Buffer:
+        return self.allocate_all([self.order_for(size)])[0]
+
+    def order_for(self, size: int) -> tuple[int, int]:
+        """What `allocate_all` takes: the padded size, and the capacity of a buffer for it."""
+        size = padded(size)
+        return size, min(size_class(size), self._largest_bytes)
+
+    def allocate_all(self, orders: Sequence[tuple[int, int]]) -> list[Buffer]:
         if self._returned:
             self.collect()
-        size = padded(size)
-        capacity = min(size_class(size), self._largest_bytes)
-        idle = self._idle.get(capacity)
-        if idle:
-            # Always the oldest, so that a loop meets the same buffers and its bind groups stay cached.
-            block = heapq.heappop(idle)
-            self.idle_bytes -= capacity
-        else:
-            block = self._create(capacity)
-        self.allocated_bytes += size
-        self.peak_bytes = max(self.peak_bytes, self.allocated_bytes)
-        buffer = Buffer(block.handle, size)
-        self._leased[weakref.ref(buffer, self._returned.append)] = block, size
-        return buffer
+        buffers = []
+        idle, leased, on_return = self._idle, self._leased, self._returned.append
+        try:
+            for size, capacity in orders:
+                if blocks := idle[capacity]:
+                    # Always the oldest, so that a loop meets the same buffers, and keeps its bind groups.
+                    block = heappop(blocks)
+                    self.idle_bytes -= capacity
+                else:
+                    block = self._create(capacity)
+                self.allocated_bytes += size
+                buffers.append(buffer := Buffer(block.handle, size))
+                leased[ref(buffer, on_return)] = block, size
+        finally:
+            self.peak_bytes = max(self.peak_bytes, self.allocated_bytes)
+        return buffers
 
     def _create(self, capacity: int) -> _Block:
         self._keep_to_budget(self.allocated_bytes + capacity)
@@ -114,7 +124,7 @@ class BufferPool:
         """Takes back the buffers that were dropped, and keeps the idle ones within their bound."""
         while self._returned:
             block, size = self._leased.pop(self._returned.popleft())
-            heapq.heappush(self._idle[block.capacity], block)
+            heappush(self._idle[block.capacity], block)
             self.allocated_bytes -= size
             self.idle_bytes += block.capacity
         self._keep_to_budget(self.allocated_bytes)
@@ -133,7 +143,7 @@ class BufferPool:
         for block in sorted(itertools.chain.from_iterable(self._idle.values())):
             if self.idle_bytes <= keep_bytes:
                 break
-            heapq.heappop(self._idle[block.capacity])
+            heappop(self._idle[block.capacity])
             self.idle_bytes -= block.capacity
             self.reserved_bytes -= block.capacity
             self._unfreed_bytes += block.capacity

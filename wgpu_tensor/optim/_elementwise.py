@@ -11,6 +11,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, ClassVar, TypeAlias
 
+from .._capture.optimizer_step import run_or_replay
 from .._core import Storage, at_each_replay, supplied
 from .._core.autograd.grad_mode import enable_grad, set_grad_enabled
 from .._core.gate import if_skipped
@@ -25,6 +26,7 @@ from .optimizer import Optimizer, ParamsT
 Settings: TypeAlias = dict[str, Any]
 State: TypeAlias = dict[str, Any]
 
+_PACKAGE = f"{__name__.partition('.')[0]}."
 # Whether these are zero decides which operations a step runs.
 _SWITCHES = (
     "amsgrad",
@@ -67,12 +69,21 @@ class ElementwiseOptimizer(Optimizer):
         if closure is not None:
             with enable_grad():
                 loss = closure()
+        is_ours = type(self).__module__.startswith(_PACKAGE)
+        if is_ours and not any(group.get("differentiable") for group in self.param_groups):
+            run_or_replay(
+                self, self._update_all, partial(_structure, self.param_groups, self._traced_settings)
+            )
+        else:
+            self._update_all()
+        return loss
+
+    def _update_all(self) -> None:
         for group in self.param_groups:
             with set_grad_enabled(group.get("differentiable", False)):
                 for param in group["params"]:
                     if (grad := param.grad) is not None:
                         self._update(param, grad, group)
-        return loss
 
     def _update(self, param: Tensor, grad: Tensor, group: Settings) -> None:
         value, grad = widened(param), widened(grad)

@@ -53,9 +53,10 @@ def run_backward(
     accumulate: bool,
     retain_graph: bool,
     create_graph: bool,
+    entries: dict[Entry, None] | None = None,
 ) -> dict[Edge, Tensor]:
     """The gradient at each of `targets`; None stands for all leaves. `accumulate` also fills `.grad`."""
-    entries = _entries_to_visit([edge for edge, _ in seeds], targets)
+    entries = entries or entries_to_visit([edge for edge, _ in seeds], targets)
     if (trace := MODE.get().trace) and any(
         each.edges and each.sequence < trace.first_entry for each in entries
     ):
@@ -98,7 +99,7 @@ def run_backward(
     return found
 
 
-def _entries_to_visit(roots: Sequence[Edge], targets: Collection[Edge] | None) -> dict[Entry, None]:
+def entries_to_visit(roots: Sequence[Edge], targets: Collection[Edge] | None) -> dict[Entry, None]:
     """The entries between the roots and the targets, oldest first."""
     reached = {entry for entry, _ in roots}
     unvisited = list(reached)
@@ -137,14 +138,30 @@ def _add_to_grad(tensor: Tensor, grad: Tensor, create_graph: bool) -> None:
     elif create_graph or MODE.get().level is not None:
         tensor._grad = grad.clone() if previous is None else previous + grad
     elif previous is None:
-        # Its own storage, laid out like the tensor, so that an optimizer's kernels read both in order.
-        layout = tensor._layout if tensor._layout.dense else contiguous(tensor._layout.shape)
-        tensor._grad = fresh = allocate(layout, tensor.dtype, tensor._executor)
-        enlist(fresh._cell)
-        overwrite(fresh, alias(grad))
+        tensor._grad = own_gradient(tensor, grad)
     else:
         enlist(previous._cell)
         previous.add_(grad)
+
+
+def own_gradient(leaf: Tensor, grad: Tensor) -> Tensor:
+    """In storage of its own, laid out like the leaf, so that an optimizer's kernels read both in order."""
+    layout = leaf._layout if leaf._layout.dense else contiguous(leaf._layout.shape)
+    fresh = allocate(layout, leaf.dtype, leaf._executor)
+    enlist(fresh._cell)
+    overwrite(fresh, alias(grad))
+    return fresh
+
+
+def add_own_gradients(pairs: Sequence[tuple[Tensor, Tensor]]) -> None:
+    """For leaves, each with a gradient as `own_gradient` gives it."""
+    with changed_mode(grad_enabled=False, autocast=None):
+        for leaf, grad in pairs:
+            with leaf._executor.lock:
+                if leaf._grad is None:
+                    leaf._grad = grad
+                else:
+                    _add_to_grad(leaf, grad, create_graph=False)
 
 
 def note_grad_access(tensor: Tensor) -> None:

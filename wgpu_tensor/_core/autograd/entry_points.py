@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from ..._executors.registry import flush_all
 from ..._graph.transactions import Transaction
+from ..._support.debugging import is_debugging
 from ..mode import MODE
 from ..state import TensorState, live
 from . import tape
-from .engine import run_backward
+from .engine import add_own_gradients, entries_to_visit, run_backward
 from .hooks import RemovableHandle, add_hook
 from .tape import Edge
 
@@ -19,6 +20,15 @@ if TYPE_CHECKING:
     from ..._tensor import Tensor
 
 Tensors: TypeAlias = "Tensor | Sequence[Tensor]"
+
+
+_replayer: Callable[..., Sequence[tuple[Tensor, Tensor]] | None]
+
+
+def register_replayer(replayer: Callable[..., Any]) -> None:
+    """What replays a whole backward pass lies above this module, with the rest of `_capture/`."""
+    global _replayer
+    _replayer = replayer
 
 
 def _listed(given: Any) -> list[Any]:
@@ -74,8 +84,16 @@ def backward(
     keep = create_graph if retain_graph is None else retain_graph
 
     def accumulate() -> None:
-        run_backward(_seeds(tensors, grad_tensors), targets, True, keep, create_graph)
-        if MODE.get().trace is None:
+        seeds, mode = _seeds(tensors, grad_tensors), MODE.get()
+        entries = entries_to_visit([edge for edge, _ in seeds], targets)
+        is_plain = targets is None and mode.trace is None and mode.level is None and not create_graph
+        if seeds and is_plain and not is_debugging() and (replayed := _replayer(seeds, entries)):
+            add_own_gradients(replayed)
+            for entry in () if keep else entries:
+                entry.release()
+        else:
+            run_backward(seeds, targets, True, keep, create_graph, entries)
+        if mode.trace is None:
             flush_all()
 
     Transaction().run(accumulate)

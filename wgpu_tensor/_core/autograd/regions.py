@@ -19,6 +19,7 @@ class Region:
     def __init__(self, view: Tensor, base: Tensor) -> None:
         self._base = base._layout
         self._view = Selection.of_flat(view._layout, view._offset - base._offset)
+        self.key = self._base, self._view
 
     def read(self, whole: Tensor) -> Tensor:
         return apply(SELECT, self._flattened(whole), attrs=self._view)

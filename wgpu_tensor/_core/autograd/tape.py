@@ -6,7 +6,7 @@ import itertools
 import traceback
 import weakref
 from collections import OrderedDict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from ..._graph.dtypes import is_differentiable
@@ -29,6 +29,7 @@ Gradients: TypeAlias = Sequence["Tensor | None"]
 
 _sequence = itertools.count()
 _STRIDED = layout.strided
+_new_tuple = tuple.__new__  # a named tuple's own constructor is a Python function
 
 
 def next_sequence() -> int:
@@ -105,12 +106,20 @@ def set_history(tensor: Tensor, edge: Edge | None) -> None:
 
 
 class FunctionEntry(Entry):
-    __slots__ = ("_function", "_name")
+    """With a `key`, its function reads no tensor but the gradients, and equal keys mean equal functions."""
+
+    __slots__ = ("_function", "_name", "key")
 
     def __init__(
-        self, name: str, edges: Sequence[Edge | None], function: Callable[..., Gradients], results: int = 1
+        self,
+        name: str,
+        edges: Sequence[Edge | None],
+        function: Callable[..., Gradients],
+        results: int = 1,
+        key: Hashable = None,
     ) -> None:
         super().__init__(edges, results)
+        self.key = key and (name, key)
         self._name = name
         self._function = function
 
@@ -125,33 +134,16 @@ class PrimitiveEntry(Entry):
     __slots__ = ("_attrs", "_primitive", "_saved", "_specs")
 
     def __init__(
-        self, edges: Sequence[Edge | None], primitive: Primitive, operands: Sequence[Any], attrs: Any
+        self, edges: Sequence[Edge | None], primitive: Primitive, specs: Sequence[Spec | None], attrs: Any
     ) -> None:
-        super().__init__(edges)
+        Entry.__init__(self, edges)
         self._primitive = primitive
         self._attrs = attrs
-        self._specs = [
-            Spec(each._layout, each.dtype, each._executor) if isinstance(each, TensorState) else None
-            for each in operands
-        ]
+        self._specs = specs
         self._saved: dict[str, Any] | None = {}
 
     def name(self) -> str:
         return self._primitive.label.title().replace("_", "") + "Backward0"
-
-    def save(self, operands: Sequence[Any], result: Tensor) -> None:
-        saved = self._saved
-        assert saved is not None
-        for index, edge in enumerate(self.edges):
-            for name in _rule(self._primitive, index).values if edge else ():
-                if name in saved:
-                    continue
-                if name == "out":
-                    saved[name] = snapshot(result)  # before it has this entry as its history, so no cycle
-                elif name == "operands":
-                    saved[name] = [snapshot(each) for each in operands]
-                else:
-                    saved[name] = snapshot(operands[OPERAND_NAMES.index(name)])
 
     def backward(self, grads: Gradients, wanted: Sequence[bool]) -> Gradients:
         if self._saved is None:
@@ -216,7 +208,9 @@ def history(tensor: Tensor) -> Edge | None:
     ):
         tensor._base_seen = edge = base._history
         region = Region(tensor, base)
-        entry = edge and FunctionEntry("AsStridedBackward0", (edge,), lambda g: (region.spread(g),))
+        entry = edge and FunctionEntry(
+            "AsStridedBackward0", (edge,), lambda g: (region.spread(g),), key=region.key
+        )
         set_history(tensor, (entry, 0) if entry else None)
     return tensor._history
 
@@ -243,23 +237,52 @@ def edge_at(level: Level | None, operand: Any) -> Edge | None:
 
 
 def record(result: Tensor, primitive: Primitive, operands: Sequence[Any], attrs: Any) -> None:
-    level = result._level
-    edges = [edge_at(level, operand) for operand in operands]
+    """Written as one loop, since it runs for every op of a forward pass."""
+    level, rules = result._level, primitive.vjp
+    edges: list[Edge | None] = []
+    specs: list[Spec | None] = []
+    names: tuple[str, ...] = ()
+    is_reached = False
+    for operand in operands:
+        edge = spec = None
+        if isinstance(operand, TensorState):
+            spec = _new_tuple(Spec, (operand._layout, operand.dtype, operand._executor))
+            if operand._level is level:
+                edge = operand._history if operand._base is None else history(operand)  # type: ignore[arg-type]
+        if edge is not None:
+            is_reached = True
+            if rule := rules[len(edges) if len(edges) < len(rules) else -1] if rules else None:
+                names += rule.values
+            else:
+                edge = None
+        edges.append(edge)
+        specs.append(spec)
     if type(primitive) is View:
         source = operands[0]
         result._base = base = source if source._base is None else source._base
         if base._history is not None:
             result._base_seen = base._history
-    if not any(edges) or not is_differentiable(result.dtype):
+    if not is_reached or not is_differentiable(result.dtype):
         return
-    edges = [edge if _rule(primitive, index) else None for index, edge in enumerate(edges)]
-    entry = PrimitiveEntry(edges, primitive, operands, attrs)
-    entry.save(operands, result)
+    entry = PrimitiveEntry(edges, primitive, specs, attrs)
+    saved: Any = entry._saved
+    for name in names:
+        if name == "out" and name not in saved:
+            saved[name] = snapshot(result)  # before it has this entry as its history, so no cycle
+        elif name == "operands" and name not in saved:
+            saved[name] = [snapshot(each) for each in operands]
+        elif name not in saved:
+            saved[name] = snapshot(operands[OPERAND_NAMES.index(name)])
     result._history = entry, 0
 
 
-def record_pieces(pieces: Sequence[Tensor], whole: Tensor, join: Callable[[list[Tensor]], Tensor]) -> None:
-    """Gives the views that make up `whole` one entry. One each would each spread into zeros of full size."""
+def record_pieces(
+    pieces: Sequence[Tensor], whole: Tensor, key: Hashable, join: Callable[[list[Tensor]], Tensor]
+) -> None:
+    """Gives the views that make up `whole` one entry. One each would each spread into zeros of full size.
+
+    `key` stands for what `join` does.
+    """
     if not pieces or pieces[0]._history is None or pieces[0]._level is not whole._level:
         return
     shapes = [piece._layout.shape for piece in pieces]
@@ -270,7 +293,7 @@ def record_pieces(pieces: Sequence[Tensor], whole: Tensor, join: Callable[[list[
             join([some.new_zeros(shape) if g is None else g for g, shape in zip(grads, shapes, strict=True)]),
         )
 
-    entry = FunctionEntry("SplitBackward0", (history(whole),), backward, len(pieces))
+    entry = FunctionEntry("SplitBackward0", (history(whole),), backward, len(pieces), (key, *shapes))
     for index, piece in enumerate(pieces):
         piece._history = entry, index
 

@@ -62,6 +62,5 @@ def record_write(target: Tensor, values: Tensor) -> None:
         part = region.read(g)
         return region.replaced(g, g.new_zeros(part.shape)) if had_history else None, part
 
-    set_history(
-        base, (FunctionEntry("CopyBackwards" if region is None else "CopySlices", edges, backward), 0)
-    )
+    name, key = "CopyBackwards" if region is None else "CopySlices", (had_history, region and region.key)
+    set_history(base, (FunctionEntry(name, edges, backward, key=key), 0))

@@ -6,8 +6,10 @@ import sys
 import threading
 import traceback
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import cached_property, lru_cache
+from operator import attrgetter, countOf
 from typing import TYPE_CHECKING, Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -45,6 +47,7 @@ from .trial import rounds_halves_exactly
 if TYPE_CHECKING:
     from ..._core.trace import Trace
 
+_DATA = attrgetter("data")
 _PLANS_KEPT = 256
 _SOFT_NODE_LIMIT = 512
 _HARD_NODE_LIMIT = 1024
@@ -122,8 +125,7 @@ class GpuExecutor(Executor):
         """Compiles what a pending node needs, and raises ShaderError if that fails."""
         with self.lock:
             plan = self.plan(serialize([node], self.binding_bytes).key, False)
-        for launch in plan.launches:
-            self.gpu.backend.check_pipeline(launch.pipeline)
+        self.gpu.backend.check_pipelines(plan.pipelines)
 
     def record(self, node: Node, cell: Cell) -> None:
         with self.lock:
@@ -224,7 +226,9 @@ class GpuExecutor(Executor):
     def _submit(
         self, plan: Plan, inputs: Sequence[Node], integers: list[int], floats: list[float]
     ) -> list[Buffer]:
-        buffers = [self.buffer_of(node) for node in inputs]
+        buffers = list(map(_DATA, inputs))
+        if countOf(map(type, buffers), Buffer) < len(buffers):
+            buffers = list(map(self.buffer_of, inputs))
         submits = self.gpu.stats.submits
         try:
             return plan.run(buffers, integers, floats)
@@ -251,16 +255,21 @@ class GpuExecutor(Executor):
             node = cell.node
             if isinstance(node.data, np.ndarray) and threading.current_thread() not in self._unreported:
                 return FinishedReading(host.strided(node.data, layout, offset).copy(order="K"))
-            self.claim([node])
-            self.flush()
-            buffer, itemsize = self.buffer_of(node), node.dtype.itemsize
-            download = self.gpu.start_download(
-                buffer, (offset + layout.low) * itemsize, layout.span * itemsize
-            )
+            if self.traces:
+                self.claim([node])
+            with self.one_submit():
+                self.flush()
+                buffer, itemsize = self.buffer_of(node), node.dtype.itemsize
+                download = self.gpu.start_download(
+                    buffer, (offset + layout.low) * itemsize, layout.span * itemsize
+                )
             return _Reading(download, node.dtype, layout)
 
+    def one_submit(self) -> AbstractContextManager[Any]:
+        return self.gpu.holding_submits
+
     def synchronize(self) -> None:
-        with self.lock:
+        with self.lock, self.one_submit():
             self.flush()
             download = self.gpu.start_download()
         _raise_faults(download.wait()[0])

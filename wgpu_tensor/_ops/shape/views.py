@@ -316,7 +316,7 @@ def split(tensor: Tensor, split_size_or_sections: int | Sequence[int], dim: int 
     for size in sizes:
         pieces.append(apply(SELECT, tensor, attrs=narrowing(shape, dim, start, size)))
         start += size
-    record_pieces(pieces, tensor, lambda grads: apply(CONCAT, *grads, attrs=dim))
+    record_pieces(pieces, tensor, ("cat", dim), lambda grads: apply(CONCAT, *grads, attrs=dim))
     return tuple(pieces)
 
 
@@ -334,5 +334,10 @@ def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
     """A view of each slice along a dim."""
     dim = existing_dim("select", input, dim, IndexError)
     pieces = [select(input, dim, index) for index in range(input._layout.shape[dim])]
-    record_pieces(pieces, input, lambda grads: apply(CONCAT, *(unsqueeze(g, dim) for g in grads), attrs=dim))
+    record_pieces(
+        pieces,
+        input,
+        ("stack", dim),
+        lambda grads: apply(CONCAT, *(unsqueeze(g, dim) for g in grads), attrs=dim),
+    )
     return tuple(pieces)

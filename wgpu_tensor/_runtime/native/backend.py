@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-import itertools
 import os
 import weakref
 from collections.abc import Sequence
+from concurrent.futures import Future
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import wgpu
 from wgpu.backends.wgpu_native.extras import set_instance_extras
 
+from ..._support.assets import read_shader
 from ..backend import (
     FLOAT16,
     PACKED_DOTS,
@@ -20,6 +21,8 @@ from ..backend import (
     TIMESTAMPS,
     Adapter,
     Command,
+    CommandList,
+    Copy,
     Dispatch,
     Handle,
     Limits,
@@ -28,12 +31,15 @@ from ..backend import (
     ShaderError,
     UnusableAdapterError,
 )
+from ..shader_errors import shader_error
+from .compilers import Compilers
 from .queue import Queue, Read, check_process, refuse_forks
 from .wgpu_internals import (
-    create_bind_group,
+    BindGroup,
+    Compiled,
+    as_pass,
     create_trusted_module,
-    poll_without_blocking,
-    record_dispatches,
+    in_passes,
     timestamp_period_ns,
 )
 
@@ -99,11 +105,24 @@ def _open(adapter: Any, limits: Limits) -> NativeBackend:
 
 
 class _Pipeline:
-    __slots__ = ("layout", "native")
-
-    def __init__(self, native: Any, layout: Any) -> None:
-        self.native = native
+    def __init__(self, job: Future[Compiled], layout: Any) -> None:
+        self.job = job
         self.layout = layout
+
+    @cached_property
+    def compiled(self) -> Compiled:
+        return self.job.result()
+
+
+def _compile(device: Any, source: str, layout: Any, trusted: bool) -> Compiled:
+    try:
+        module = (
+            create_trusted_module(device, source) if trusted else device.create_shader_module(code=source)
+        )
+        stage = {"module": module, "entry_point": "main"}
+        return Compiled(device.create_compute_pipeline(layout=layout, compute=stage))
+    except wgpu.GPUError as error:
+        raise shader_error(str(error), source) from None
 
 
 class NativeBackend:
@@ -127,12 +146,15 @@ class NativeBackend:
                 "min-uniform-buffer-offset-alignment": 256,
             },
         )
-        if adapter.info["backend_type"] == "Metal":  # where a blocking poll is slow, and can hang
-            poll_without_blocking(self._device)
         self._queue = Queue(self._device, limits.buffer_bytes)
         weakref.finalize(self, self._queue.close)  # also at exit
         self.tick_ns = timestamp_period_ns(self._device)
         self._layouts: dict[tuple[bool, ...], tuple[Any, Any]] = {}
+        self._compilers = Compilers()
+        # Makes a compute pass count itself when it is done. It reads no parameters.
+        signer = self.create_pipeline(read_shader("receipt"), (True,))
+        ranges = [(self.create_buffer(16, uniform=True), 0, 16), (self._queue.receipts, 0, 4)]
+        self._receipt = Dispatch(signer, self.create_bind_group(signer, ranges), (1, 1, 1))
 
     def check(self) -> None:
         self._queue.check()
@@ -145,6 +167,7 @@ class NativeBackend:
 
     def destroy_buffer(self, buffer: Handle) -> None:
         check_process()
+        self._queue.send_held()
         buffer.destroy()
 
     def write(self, buffer: Handle, offset: int, data: memoryview) -> None:
@@ -153,20 +176,18 @@ class NativeBackend:
     def create_pipeline(self, source: str, writable: tuple[bool, ...], trusted: bool = False) -> Handle:
         self.check()
         group_layout, pipeline_layout = self._layouts_for(writable)
-        try:
-            if trusted:
-                module = create_trusted_module(self._device, source)
-            else:
-                module = self._device.create_shader_module(code=source)
-            stage = {"module": module, "entry_point": "main"}
-            native = self._device.create_compute_pipeline(layout=pipeline_layout, compute=stage)
-        except wgpu.GPUError as error:
-            self.submit(())  # raises if the cause is a lost device
-            raise ShaderError(str(error)) from None
-        return _Pipeline(native, group_layout)
+        return _Pipeline(
+            self._compilers.start(_compile, self._device, source, pipeline_layout, trusted), group_layout
+        )
 
-    def check_pipeline(self, pipeline: Handle) -> None:
-        """`create_pipeline` has raised already."""
+    def await_pipelines(self, pipelines: Sequence[Handle]) -> None:
+        self._compilers.wait([each.job for each in pipelines])
+        for pipeline in pipelines:
+            if isinstance(error := pipeline.job.exception(), ShaderError):
+                self.submit(())  # raises if the cause is a lost device
+                raise ShaderError(*error.args)
+
+    check_pipelines = await_pipelines
 
     def _layouts_for(self, writable: tuple[bool, ...]) -> tuple[Any, Any]:
         # An automatic layout would drop the bindings that a shader never uses.
@@ -182,24 +203,30 @@ class NativeBackend:
 
     def create_bind_group(self, pipeline: Handle, ranges: Sequence[RangeTuple]) -> Handle:
         try:
-            return create_bind_group(self._device, pipeline.layout, ranges)
+            return BindGroup(self._device, pipeline.layout, ranges)
         except wgpu.GPUError as error:
             self.submit(())
             raise self._queue.explain(error) from None
 
     def submit(self, commands: Sequence[Command]) -> None:
+        parts = commands.encoded if type(commands) is CommandList else None
+        if parts is None:
+            parts = in_passes(commands, self._receipt)
+            if type(commands) is CommandList:
+                commands.encoded = parts
         encoder, passes = self._queue.begin(), 0
-        for kind, run in itertools.groupby(commands, type):
-            if kind is Dispatch:
-                compute = encoder.begin_compute_pass()
-                record_dispatches(compute, run)
-                self._queue.sign(compute)
-                compute.end()
-                passes += 1
+        for part in parts:
+            if type(part) is Copy:
+                encoder.copy(part.source, 0, part.destination, 0, part.size)
             else:
-                for copy in run:
-                    _record_copy(encoder, copy)
+                encoder.compute(part)
+                passes += 1
         self._queue.submit(encoder, passes)
+
+    def hold_submits(self, is_holding: bool) -> None:
+        self._queue.is_holding = is_holding
+        if not is_holding:
+            self._queue.send_held()
 
     def submit_timed(self, commands: Sequence[Command]) -> Read:
         count = 2 * sum(isinstance(command, Dispatch) for command in commands)
@@ -208,22 +235,14 @@ class NativeBackend:
         ticks = self._queue.allocate(8 * count, wgpu.BufferUsage.QUERY_RESOLVE | wgpu.BufferUsage.COPY_SRC)
         for command in commands:
             if isinstance(command, Dispatch):
-                at = next(starts)
-                places = {"beginning_of_pass_write_index": at, "end_of_pass_write_index": at + 1}
-                compute = encoder.begin_compute_pass(timestamp_writes={"query_set": queries, **places})
-                record_dispatches(compute, [command])
-                compute.end()
+                encoder.compute(as_pass([command]), queries, next(starts))
             else:
-                _record_copy(encoder, command)
+                encoder.copy(command.source, 0, command.destination, 0, command.size)
         self._queue.submit(encoder)
         encoder = self._queue.begin()  # Metal may give zeros for timestamps of the submit that resolves them
-        encoder.resolve_query_set(queries, 0, count, ticks, 0)
+        encoder.resolve(queries, count, ticks)
         self._queue.submit(encoder)
         return self.start_read([Range(ticks, 0, 8 * count)])
 
     def start_read(self, ranges: Sequence[Range]) -> Read:
         return self._queue.start_read(ranges)
-
-
-def _record_copy(encoder: Any, copy: Any) -> None:
-    encoder.copy_buffer_to_buffer(copy.source, 0, copy.destination, 0, copy.size)

@@ -5,21 +5,24 @@ from __future__ import annotations
 import math
 import os
 import time
-from collections.abc import Sequence
+import weakref
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
 import wgpu
 
-from ..._support.assets import read_shader
 from ..backend import DeviceLostError, OutOfMemoryError, Range
 from ..interrupts import uninterrupted
-from .wgpu_internals import async_sleep, is_settled, start_mapping, stop_finalizers
+from .wgpu_internals import Encoder, RawQueue, Staging, async_sleep, keep_for_good, stop_finalizers
 
 _STAGING = wgpu.BufferUsage.MAP_READ | wgpu.BufferUsage.COPY_DST
-_SMALL_READ_BYTES = 4096
-_WAIT_SLICE_SECONDS = 0.05
-_NAP_SECONDS = 0.001
+_SMALLEST_STAGING_BYTES, _LARGEST_KEPT_BYTES = 4096, 4 << 20
+_MOST_IDLE_STAGING = 16
+_SPIN_SECONDS = 100e-6  # the shortest sleep takes about as long
+_NAP_SHARE = 1 / 64
+_LONGEST_NAP_SECONDS = 0.002
 _PATIENCE_SECONDS = 60
 _PATIENCE_PER_SUBMIT = 10
 
@@ -55,26 +58,28 @@ def _timeout_from_environment() -> float | None:
 class Queue:
     def __init__(self, device: Any, largest_bytes: int) -> None:
         self._device = device
+        self._raw = RawQueue(device)
         self._largest_bytes = largest_bytes
         self._timeout = _timeout_from_environment()
         # A driver with no GPU behind it runs nothing. It serves to read machine code, and to time the host.
         self._checks_receipts = os.environ.get("WGPU_TENSOR_RECEIPTS") != "0"
         self._loss: str | None = None
-        self._overdue: Read | None = None
-        self._idle_staging: list[Any] = []
-        self._submitted = self._finished = 0
+        self._overdue: Callable[[], Any] | None = None  # true once the work that timed out is done
+        self._idle_staging: list[Staging] = []
+        self._busy_staging: dict[weakref.ref[Read], Staging] = {}
+        self._dropped_reads = deque[weakref.ref["Read"]]()
+        self._unfinished = 0  # submits, as of the last look at `backlog`
         self._passes = 0
-        self._receipts = self.allocate(4, wgpu.BufferUsage.STORAGE | wgpu.BufferUsage.COPY_SRC)
-        module = device.create_shader_module(code=read_shader("receipt"))
-        self._signer = device.create_compute_pipeline(layout="auto", compute={"module": module})
-        self._signer_group = device.create_bind_group(
-            layout=self._signer.get_bind_group_layout(0),
-            entries=[{"binding": 0, "resource": {"buffer": self._receipts}}],
-        )
+        self.is_holding = False  # whether the latest commands wait to share the submit of a read
+        self._held: list[Any] = []
+        self.receipts = self.allocate(4, wgpu.BufferUsage.STORAGE | wgpu.BufferUsage.COPY_SRC)
 
     @property
     def backlog(self) -> int:
-        return self._submitted - self._finished
+        while self._raw.finished:
+            self._raw.finished.pop()
+            self._unfinished = max(self._unfinished - 1, 0)  # Ctrl-C may have kept one from being counted
+        return self._unfinished
 
     def check(self) -> None:
         check_process()
@@ -83,19 +88,44 @@ class Queue:
                 f"The GPU device was lost, with all its tensors: {self._loss}. Start the program again."
             )
         if self._overdue is not None:
-            # wgpu would block the next submit behind that wait, out of reach of Ctrl-C.
-            if not self._overdue.is_ready():
+            self._raw.poll()
+            if not self._overdue():
                 raise TimeoutError("The GPU has still not finished the work for which a wait timed out.")
             self._overdue = None
 
     def catch_up(self, most_submits: int = 0) -> None:
+        if not most_submits:
+            self.send_held()
         if self.backlog > most_submits:
-            self.start_read(()).wait()
+            self.check()
+            for nap in self.naps_until(lambda: self.backlog <= most_submits):
+                time.sleep(nap)
+
+    def naps_until(self, is_done: Callable[[], Any]) -> Iterator[float]:
+        """Polls, and gives how long to sleep in between: a small part of the time that has passed."""
+        began = time.perf_counter()
+        seconds = self._timeout or _PATIENCE_SECONDS + _PATIENCE_PER_SUBMIT * self._unfinished
+        while not is_done():
+            self._raw.poll()
+            if is_done():
+                return
+            waited = time.perf_counter() - began
+            if waited > seconds:
+                self._overdue = is_done
+                raise TimeoutError(
+                    f"The GPU did not finish its work within {seconds:g} seconds, and may have hung. If it "
+                    "is only slow, read again later, or set WGPU_TENSOR_TIMEOUT to more seconds, or to 0 for "
+                    "no limit."
+                )
+            if waited > _SPIN_SECONDS:
+                yield min(waited * _NAP_SHARE, _LONGEST_NAP_SECONDS)
 
     def close(self) -> None:
         """A software driver crashes if the process ends while it compiles or runs a kernel."""
         with suppress(RuntimeError, TimeoutError, KeyboardInterrupt):
             self.catch_up()
+        if self.backlog or not all(each.statuses for each in self._busy_staging.values()):
+            keep_for_good(self)  # a hung or lost device may call back at any time
 
     def _lose(self, reason: str) -> None:
         self._loss = self._loss or reason
@@ -119,100 +149,110 @@ class Queue:
 
     def write(self, buffer: Any, offset: int, data: memoryview) -> None:
         self.check()
+        self.send_held()  # or the write would overtake them
         try:
-            self._device.queue.write_buffer(buffer, offset, data)
+            self._raw.write(buffer, offset, data)
         except wgpu.GPUError as error:
             raise self.explain(error) from None
 
-    def begin(self) -> Any:
+    def begin(self) -> Encoder:
         self.check()
-        return self._device.create_command_encoder()
-
-    def sign(self, compute: Any) -> None:
-        """Makes a compute pass count itself when it is done."""
-        compute.set_pipeline(self._signer)
-        compute.set_bind_group(0, self._signer_group)
-        compute.dispatch_workgroups(1)
-
-    def submit(self, encoder: Any, signed_passes: int = 0) -> None:
         try:
-            # `finish` raises for what `submit` would abort on, such as a device that is known to be lost.
-            self._device.queue.submit([encoder.finish()])
+            return Encoder(self._device)
         except wgpu.GPUError as error:
             raise self.explain(error) from None
-        self._submitted += 1
+
+    def submit(self, encoder: Encoder, signed_passes: int = 0) -> None:
+        self.send_held()
+        if self.is_holding:
+            self._held = [self._finish(encoder)]
+        else:
+            self._send([self._finish(encoder)])
         self._passes += signed_passes
 
+    def _finish(self, encoder: Encoder) -> Any:
+        """Raises for what a submit would abort on, such as a device that is known to be lost."""
+        try:
+            return encoder.finish()
+        except wgpu.GPUError as error:
+            raise self.explain(error) from None
+
+    def send_held(self) -> None:
+        if self._held:
+            self._send([])
+
+    def _send(self, command_buffers: list[Any]) -> None:
+        held, self._held = self._held, []
+        try:
+            self._raw.submit(held + command_buffers)
+        except wgpu.GPUError as error:
+            if held:  # whose results have been handed out
+                self._lose(f"it refused work ({' '.join(str(error).split())})")
+            raise self.explain(error) from None
+        self._unfinished += 1
+
     def start_read(self, ranges: Sequence[Range]) -> Read:
-        size = sum(part.size for part in ranges)
+        size = sum([part.size for part in ranges])
         # A read of the largest buffer has no room for the count, but another read comes with it.
-        receipts = [Range(self._receipts, 0, 4)] if size < self._largest_bytes else []
+        receipts = [(self.receipts, 0, 4)] if size < self._largest_bytes else []
         total = size + 4 * len(receipts)
         with uninterrupted():
-            encoder = self.begin()
-            if total <= _SMALL_READ_BYTES and self._idle_staging:
-                staging = self._idle_staging.pop()
-            else:
-                staging = self.allocate(max(total, _SMALL_READ_BYTES), _STAGING)
+            encoder, staging = self.begin(), self._staging_for(total)
             position = 0
-            for part in (*ranges, *receipts):
-                encoder.copy_buffer_to_buffer(part.buffer, part.offset, staging, position, part.size)
-                position += part.size
-            self.submit(encoder)
+            for buffer, offset, length in (*ranges, *receipts):
+                encoder.copy(buffer, offset, staging.buffer, position, length)
+                position += length
+            self._send([self._finish(encoder)])
+            try:
+                staging.start_mapping(total)
+            except wgpu.GPUError as error:
+                raise self.explain(error) from None
             return Read(self, staging, size, total)
+
+    def _staging_for(self, size: int) -> Staging:
+        while self._dropped_reads and self._busy_staging[self._dropped_reads[0]].statuses:
+            self._busy_staging.pop(self._dropped_reads.popleft()).buffer.destroy()
+        rounded = max(1 << (size - 1).bit_length(), _SMALLEST_STAGING_BYTES)
+        for at, staging in enumerate(self._idle_staging):
+            if staging.buffer.size == rounded:
+                return self._idle_staging.pop(at)
+        return Staging(self.allocate(rounded if rounded <= _LARGEST_KEPT_BYTES else size, _STAGING))
+
+    def _recycle(self, staging: Staging) -> None:
+        # Waiting takes no lock, so this only appends, and `_staging_for` may go on counting from the start.
+        if staging.buffer.size <= _LARGEST_KEPT_BYTES and len(self._idle_staging) < _MOST_IDLE_STAGING:
+            self._idle_staging.append(staging)
+        else:
+            staging.buffer.destroy()
 
 
 class Read:
-    def __init__(self, queue: Queue, staging: Any, size: int, total: int) -> None:
+    def __init__(self, queue: Queue, staging: Staging, size: int, total: int) -> None:
         self._queue = queue
         self._staging = staging
         self._size, self._total = size, total
-        self._submitted, self._passes = queue._submitted, queue._passes
-        self._seconds = queue._timeout or _PATIENCE_SECONDS + _PATIENCE_PER_SUBMIT * queue.backlog
-        self._mapped = start_mapping(staging, total)
-
-    def is_ready(self, within_seconds: float = 0) -> bool:
-        # An interrupt inside `Event.wait` can leave it locked, which would stall wgpu-py's polling thread.
-        with uninterrupted():
-            return is_settled(self._mapped, within_seconds)
+        self._passes = queue._passes
+        queue._busy_staging[weakref.ref(self, queue._dropped_reads.append)] = staging
 
     def wait(self) -> memoryview:
-        deadline = time.monotonic() + self._seconds
-        while not self.is_ready(_WAIT_SLICE_SECONDS):
-            if time.monotonic() > deadline:
-                raise self._timed_out()
+        for nap in self._queue.naps_until(self._staging.statuses.__len__):
+            time.sleep(nap)
         return self._take()
 
     async def wait_async(self) -> memoryview:
-        deadline = time.monotonic() + self._seconds
-        while not self.is_ready():
-            if time.monotonic() > deadline:
-                raise self._timed_out()
-            await async_sleep(_NAP_SECONDS)
+        for nap in self._queue.naps_until(self._staging.statuses.__len__):
+            await async_sleep(nap)
         return self._take()
 
-    def _timed_out(self) -> TimeoutError:
-        self._queue._overdue = self
-        return TimeoutError(
-            f"The GPU did not finish its work within {self._seconds:g} seconds, and may have hung. If it is "
-            "only slow, read again later, or set WGPU_TENSOR_TIMEOUT to more seconds, or to 0 for no limit."
-        )
-
-    @uninterrupted()  # wgpu-py's finalizers run here, and would swallow Ctrl-C
     def _take(self) -> memoryview:
         queue = self._queue
-        try:
-            self._mapped.sync_wait()
-        except RuntimeError as error:
-            queue._lose(f"a result could not be fetched ({error})")
-        data = self._staging.read_mapped(0, self._total)
-        self._staging.unmap()
-        if self._total <= _SMALL_READ_BYTES:
-            queue._idle_staging.append(self._staging)
-        else:
-            self._staging.destroy()
-        del self._mapped, self._staging
-        queue._finished = max(queue._finished, self._submitted)
+        del queue._busy_staging[weakref.ref(self)]
+        data = self._staging.take(self._total)
+        if data is None:
+            queue._lose("a result could not be fetched")
+        assert data is not None
+        queue._recycle(self._staging)
+        del self._staging
         receipt = data[self._size :]
         if (
             queue._checks_receipts

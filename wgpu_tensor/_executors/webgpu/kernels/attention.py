@@ -26,6 +26,7 @@ class _Schedule(NamedTuple):
     constants: dict[str, int]
     rows: int  # that a workgroup computes
     keys: int  # that a workgroup takes at a time
+    workgroup_bytes: int | None = None
 
 
 def _vec4s(view: View) -> int:
@@ -79,7 +80,8 @@ def _decoded(key: View, value: View, family_rows: int, tuning: Tuning) -> _Sched
         "VALUE_ITERATIONS": value_iterations,
         "OUTPUTS": rows * value_iterations,
     }
-    return _Schedule(("attention_decode",), constants, rows, 4 * threads // lanes)
+    room = 16 * (threads * max(rows, value_iterations) + rows * round_up(widest, lanes)) + 8 * threads
+    return _Schedule(("attention_decode",), constants, rows, 4 * threads // lanes, room)
 
 
 def _heads_that_share(key: View, value: View) -> int:
@@ -133,7 +135,8 @@ def lower(group: Group, tuning: Tuning) -> list[Launch]:
         shader.params(groups=count * pieces, pieces=pieces, piece=piece, family_rows=family_rows)
         shader.params(first_block=first, first_row=own_rows.start, first_key=0)
         shader.store(pieces > 1 or value_size % 4 == 0, partials)
-        launches.append(shader.launch(count * pieces, len(own_rows) * keys * (key_size + value_size)))
+        work = len(own_rows) * keys * (key_size + value_size)
+        launches.append(shader.launch(count * pieces, work, workgroup_bytes=schedule.workgroup_bytes))
         if partials is not None:
             launches.append(_merge(group, partials, own_rows, value_size))
     return launches

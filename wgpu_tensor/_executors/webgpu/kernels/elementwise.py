@@ -35,4 +35,4 @@ def lower(group: Group, tuning: Tuning) -> list[Launch]:
     stores.store_outputs(body, group, index)
     shader.function("compute(i: u32)", body=body)
     workgroups = ceil_div(size, width * tuning.threads)
-    return [shader.launch(workgroups, work, can_share=True)]
+    return [shader.launch(workgroups, work, can_share=True, workgroup_bytes=0)]

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from ...._graph.dtypes import dtype
 from ...._graph.layout import Layout, Shape, contiguous
 from ...._graph.primitives import Primitive
+from ...._runtime.pool import padded
 
 
 class Parameter(NamedTuple):
@@ -52,6 +53,10 @@ class Value:
     def size(self) -> int:
         return math.prod(self.shape)
 
+    @property
+    def padded_bytes(self) -> int:
+        return padded(self.size * self.dtype.itemsize)
+
     def whole(self) -> View:
         return View(self, contiguous(self.shape), None, True, None)
 
@@ -90,7 +95,8 @@ class Launch:
     work: int  # about how many arithmetic operations
     bindings: list[Binding] = field(default_factory=list)
     words: list[int | Parameter] = field(default_factory=list)
-    can_share: bool = False  # whether it meets the assumptions of shaders/runtime/side_by_side.wgsl
+    can_share: bool = False  # whether it may be one of the parts of shaders/runtime/side_by_side.wgsl
+    workgroup_bytes: int | None = None  # at most; known for those that may be or have a prologue there
 
 
 class Reads(IntEnum):

@@ -87,7 +87,8 @@ def lower(group: Group, tuning: Tuning) -> list[Launch]:
             shader.load_line("load_twin", twin or b, along=-2)
     shader.store(n % 4 == 0, partials)
     work = anchor.size * k * (2 if twin else 1)
-    launches = [shader.launch(ceil_div(tiles, schedule.tiles_per_group), work, schedule.can_share)]
+    workgroups, room = ceil_div(tiles, schedule.tiles_per_group), 16 * schedule.threads if is_gemv else None
+    launches = [shader.launch(workgroups, work, schedule.can_share, room)]
     if partials is not None:
         launches += reduce(group, partials.whole(), Extent(1, pieces, anchor.size), "add", tuning)
     return launches

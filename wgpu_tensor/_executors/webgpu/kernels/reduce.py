@@ -44,6 +44,8 @@ def lane_group_size(tasks: int, iterations: int, tuning: Tuning, for_coalescing:
     wanted = iterations // _MIN_ITERATIONS
     if not (tuning.cooperative and for_coalescing):
         wanted = min(wanted, max(tuning.busy_threads // tasks, ceil_div(3 * iterations, MAX_ITERATIONS)))
+    if iterations <= 2 * _MIN_ITERATIONS * _FEWEST_SUBGROUP_LANES:  # so that it can be a product's prologue
+        wanted = min(wanted, _FEWEST_SUBGROUP_LANES)
     return min(next_power_of_two(wanted), tuning.threads)
 
 
@@ -164,4 +166,4 @@ def fold_pieces(
     else:
         shader.load(source, whole_vec4s=extent.inner % 4 == 0)
         shader.store(extent.inner % 4 == 0, into)
-    return shader.launch(ceil_div(tasks * lanes, threads), work=4 * math.prod(extent))
+    return shader.launch(ceil_div(tasks * lanes, threads), 4 * math.prod(extent), workgroup_bytes=8 * threads)

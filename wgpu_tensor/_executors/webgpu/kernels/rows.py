@@ -28,7 +28,11 @@ def lower(group: Group, tuning: Tuning) -> list[Launch]:
     lanes = lane_group_size(rows, ceil_div(length, 4), tuning)
     shader, threads = _row_shader(group, anchor, "rows_whole", lanes, tuning)
     shader.store(whole_vec4s=length % 4 == 0)
-    return [shader.launch(ceil_div(rows * lanes, threads), work=_WORK_PER_ELEMENT * anchor.size)]
+    return [
+        shader.launch(
+            ceil_div(rows * lanes, threads), _WORK_PER_ELEMENT * anchor.size, workgroup_bytes=4 * threads
+        )
+    ]
 
 
 def _split(group: Group, anchor: Value, piece: int, tuning: Tuning) -> list[Launch]:

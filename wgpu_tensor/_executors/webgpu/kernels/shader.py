@@ -153,11 +153,15 @@ class Shader:
             stores.store_outputs(body, self._group, index)
         return body
 
-    def launch(self, workgroups: int, work: int, can_share: bool = False) -> Launch:
+    def launch(
+        self, workgroups: int, work: int, can_share: bool = False, workgroup_bytes: int | None = None
+    ) -> Launch:
         kernel = _kernel_text(self._files, tuple(self._constants.items()))
         source = "\n".join([kernel, *self.interface.declarations(), *self._prelude])
         bindings, words = list(self.interface.slots), self.interface.words
-        return Launch(self._files[0], source, grid_of(workgroups), work, bindings, words, can_share)
+        return Launch(
+            self._files[0], source, grid_of(workgroups), work, bindings, words, can_share, workgroup_bytes
+        )
 
 
 def grid_of(workgroups: int) -> tuple[int, int, int]:

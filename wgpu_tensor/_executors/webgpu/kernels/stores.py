@@ -28,13 +28,22 @@ def queueing_work(result: Value) -> int:
 
 def _is_atomic(scatter: Value) -> bool:
     add = scatter.attrs.add
-    return bool(add) or scatter.dtype.itemsize < 4
+    return bool(add) or (scatter.dtype.itemsize < 4 and not _moves_vec4s(scatter))
+
+
+def _moves_vec4s(scatter: Value) -> bool:
+    """Whether it replaces whole aligned vec4s, as a write of rows into a cache does."""
+    region, indices = scatter.operands[:2]
+    *outer, last = region.layout.strides
+    is_along_rows = scatter.attrs.dim < len(outer) and indices.layout.strides[-1] == 0
+    in_vec4s = last == 1 and indices.layout.shape[-1] % 4 == 0 and all(stride % 4 == 0 for stride in outer)
+    return is_along_rows and in_vec4s and region.aligned and not scatter.attrs.add
 
 
 def can_store_vec4s(group: Group) -> bool:
     result = group.outputs[0]
     if result.op == "scatter":
-        return False
+        return _moves_vec4s(result)
     if result.op == "write":
         region = result.operands[0]
         return region.aligned and keeps_vec4s(region.layout)
@@ -57,18 +66,26 @@ def store_outputs(body: Body, group: Group, index: Index) -> None:
 def store(body: Body, slot: Slot, index: Index, lanes: Lanes) -> None:
     assert slot.binding.value is not None
     of = slot.binding.value.dtype
-    bits = [f"to_bits_{of._name}({lane})" for lane in lanes]
-    if index.is_vec4 and of.itemsize < 8:
-        slot.by_vec4 = True
-        body.lines.append(f"{slot.name}[{index.lanes[0]} >> 2u] = {_packed(bits, of.itemsize)};")
-    elif of.itemsize >= 4:
-        body.lines += [f"{slot.name}[{at}] = {each};" for at, each in zip(index.lanes, bits, strict=True)]
+    if index.is_vec4 or of.itemsize >= 4:
+        body.lines += _whole_words(slot, index, lanes)
     else:
         # Other threads own the rest of the word.
         slot.atomic = True
-        word, mask, shifted = _part_of_word(body, index.lanes[0], bits[0], of.itemsize)
+        word, mask, shifted = _part_of_word(
+            body, index.lanes[0], f"to_bits_{of._name}({lanes[0]})", of.itemsize
+        )
         body.lines.append(f"atomicAnd(&{slot.name}[{word}], ~{mask});")
         body.lines.append(f"atomicOr(&{slot.name}[{word}], {shifted});")
+
+
+def _whole_words(slot: Slot, index: Index, lanes: Lanes) -> list[str]:
+    assert slot.binding.value is not None
+    of = slot.binding.value.dtype
+    bits = [f"to_bits_{of._name}({lane})" for lane in lanes]
+    if index.is_vec4 and of.itemsize < 8:
+        slot.by_vec4 = True
+        return [f"{slot.name}[{index.lanes[0]} >> 2u] = {_packed(bits, of.itemsize)};"]
+    return [f"{slot.name}[{at}] = {each};" for at, each in zip(index.lanes, bits, strict=True)]
 
 
 def _packed(bits: list[str], itemsize: int) -> str:
@@ -90,15 +107,19 @@ def _scatter(body: Body, output: Value, index: Index) -> None:
     dim, add, first, total = output.attrs
     interface, of = body.interface, output.dtype
     slot = interface.bind(output, region.chunk, writable=True, name="destination")
-    (chosen,) = body.position(indices, index)
-    (value,) = body.read(values, index)
-    (start,) = body.locate_starts(region, dim, indices.layout.shape, index).lanes
+    first_lane = Index(index.lanes[:1])
+    (chosen,) = body.position(indices, first_lane)
+    lanes = body.read(values, index)
+    value = lanes[0]
+    (start,) = body.locate_starts(region, dim, indices.layout.shape, first_lane).lanes
     local = body.let(f"{chosen} - {interface.field('first', first)}")
     position = body.let(f"{start} + {local} * {interface.field('stride', region.layout.strides[dim])}")
     bits = f"to_bits_{of._name}({value})"
 
-    slot.atomic = _is_atomic(output)
-    if add:
+    slot.atomic = bool(add) or (of.itemsize < 4 and not index.is_vec4)
+    if index.is_vec4:
+        statement = " ".join(_whole_words(slot, Index.vec4(position), lanes))
+    elif add:
         seed = index.lanes if of._kind in ("f32", "c64") else ()
         statement = f"accumulate_{of._kind}({', '.join((position, value, *seed))});"
     elif slot.atomic:

@@ -24,9 +24,10 @@ class Summary(NamedTuple):
 
 
 def summarize(parts: Sequence[tuple[Group, Launch]]) -> Summary:
-    """For the kernels that share a dispatch. The shape is the first one's."""
+    """For the kernels that share a dispatch. The kernel and shape are those of the one with most work."""
     names, kernels, shapes, sizes, flops = zip(*(_summarize_one(*part) for part in parts), strict=True)
-    return Summary(" | ".join(names), kernels[0], shapes[0], sum(sizes), sum(flops))
+    main = max(range(len(parts)), key=lambda at: parts[at][1].work)
+    return Summary(" | ".join(names), kernels[main], shapes[main], sum(sizes), sum(flops))
 
 
 def _summarize_one(group: Group, launch: Launch) -> Summary:

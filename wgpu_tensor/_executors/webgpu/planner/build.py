@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from ...._runtime.gpu import Gpu
-from ...._runtime.pool import padded
 from ..kernels.audit import audited
 from ..kernels.ir import Constant, Group, Launch, Value, View
 from ..kernels.lower import lower
@@ -17,6 +16,7 @@ from .fusion import fuse
 from .listing import print_if_asked
 from .plan import FAULT_SLOT, BufferCopy, Plan, PlannedLaunch, SlotRange
 from .program import Edge, Step
+from .prologues import Batch, with_prologues
 from .stages import Stage, side_by_side
 
 
@@ -36,18 +36,23 @@ def build_plan(
     held = [step.held for step in steps]
     groups = fuse(values, held, gpu.limits.storage_buffers, with_twins)
     stages = [Stage(group, lower(group, tuning_for(group))) for group in groups]
-    batches = side_by_side(stages, gpu.limits.storage_buffers) if repeats else [[each] for each in stages]
-
     inputs = [value for value in values if value.primitive is None]
     kept = [value for value, keep in zip(values, held, strict=True) if keep]
-    slots = _Slots(inputs, set(kept), [stage for batch in batches for stage in batch])
+    if repeats:
+        most = gpu.limits.storage_buffers
+        batches = with_prologues(side_by_side(stages, most), set(kept), most, tuning_for)
+    else:
+        batches = [Batch([each]) for each in stages]
+
+    slots = _Slots(
+        inputs, set(kept), [stage for batch in batches for stage in (*batch.prologue, *batch.stages)]
+    )
     actions: list[PlannedLaunch | BufferCopy] = []
     for batch in batches:
-        actions += [copy for stage in batch for copy in slots.enter(stage)]
-        parts = [(stage.group, launch) for stage in batch for launch in stage.launches]
-        dispatches = [parts] if len(batch) > 1 else [[part] for part in parts]
-        actions += [_planned(each, slots.of, gpu) for each in dispatches]
-        for stage in batch:
+        together = *batch.prologue, *batch.stages
+        actions += [copy for stage in together for copy in slots.enter(stage)]
+        actions += [_planned(parts, launch, slots.of, gpu) for parts, launch in _dispatches(batch)]
+        for stage in together:
             slots.leave(stage)
     print_if_asked(actions, slots.sizes, len(inputs))
     output_slots = [slots.of[value] for value in kept if value.primitive is not None]
@@ -67,16 +72,12 @@ def _values(steps: Sequence[Step]) -> list[Value]:
     return values
 
 
-def _bytes(value: Value) -> int:
-    return padded(value.size * value.dtype.itemsize)
-
-
 class _Slots:
     """Hands out buffer slots, and takes each back after the last stage that needs its value."""
 
     def __init__(self, inputs: Sequence[Value], kept: set[Value], stages: Sequence[Stage]) -> None:
         self.of = {value: slot for slot, value in enumerate(inputs)}
-        self.sizes = [_bytes(value) for value in inputs]
+        self.sizes = [value.padded_bytes for value in inputs]
         self.donated_inputs: list[int] = []
         self._inputs = set(inputs)
         self._kept = kept
@@ -92,10 +93,10 @@ class _Slots:
                 self.donated_inputs.append(self.of[result])
         for value in stage.values:
             if value not in self.of and value is not base:
-                self.of[value] = self._take(_bytes(value), exactly=value in self._kept)
+                self.of[value] = self._take(value.padded_bytes, exactly=value in self._kept)
         if base is None or donated:
             return []
-        return [BufferCopy(self.of[base], self.of[result], _bytes(base))]
+        return [BufferCopy(self.of[base], self.of[result], base.padded_bytes)]
 
     def _can_donate(self, base: Value, stage: Stage) -> bool:
         also_read = any(binding.value is base for launch in stage.launches for binding in launch.bindings)
@@ -121,8 +122,20 @@ class _Slots:
                 self._free.append(self.of.pop(value))
 
 
-def _planned(parts: Sequence[tuple[Group, Launch]], slot_of: dict[Value, int], gpu: Gpu) -> PlannedLaunch:
-    launch = merged([each for _, each in parts]) if len(parts) > 1 else parts[0][1]
+def _dispatches(batch: Batch) -> Iterator[tuple[list[tuple[Group, Launch]], Launch]]:
+    """The launch of each, after the kernels that it runs."""
+    parts = [(stage.group, launch) for stage in (*batch.prologue, *batch.stages) for launch in stage.launches]
+    first, count = len(batch.prologue), len(batch.prologue) + len(batch.stages)
+    if count > 1:
+        shared, parts = parts[:count], parts[count:]
+        launches = [launch for _, launch in shared]
+        yield shared, merged(launches[first:], launches[:first], batch.local)
+    yield from (([part], part[1]) for part in parts)
+
+
+def _planned(
+    parts: Sequence[tuple[Group, Launch]], launch: Launch, slot_of: dict[Value, int], gpu: Gpu
+) -> PlannedLaunch:
     is_ours = launch.kernel != "custom"
     if is_ours and gpu.checks == "audit":
         launch = audited(launch)
@@ -132,7 +145,7 @@ def _planned(parts: Sequence[tuple[Group, Launch]], slot_of: dict[Value, int], g
         if value is None:
             ranges.append(SlotRange(FAULT_SLOT, 0, 4))
         else:
-            ranges.append(SlotRange(slot_of[value], *(chunk or (0, _bytes(value)))))
+            ranges.append(SlotRange(slot_of[value], *(chunk or (0, value.padded_bytes))))
     writable = tuple(binding.writable for binding in launch.bindings)
     written = [each.slot for each, flag in zip(ranges, writable, strict=True) if flag]
     assert sum(each.slot in written for each in ranges) == len(written), "a written buffer is bound twice"

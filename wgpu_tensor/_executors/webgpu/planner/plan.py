@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from array import array
+from collections import deque
 from collections.abc import Sequence
 from functools import cached_property
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...._graph.primitives import GATE
-from ...._runtime.backend import OFFSET_ALIGNMENT, Command, Copy, Dispatch, Handle
+from ...._runtime.backend import OFFSET_ALIGNMENT, Command, CommandList, Copy, Dispatch, Handle
 from ...._runtime.gpu import Gpu
 from ...._runtime.pool import Buffer
 from ..kernels.ir import Group, Launch, Parameter
@@ -19,6 +20,7 @@ from ..kernels.summary import Summary, summarize
 from ..kernels.tuning import round_up
 
 FAULT_SLOT = -1
+_HANDLE = attrgetter("handle")
 # About 50 ms on a slow GPU: Windows and macOS kill a submit that runs long.
 _WORK_PER_SUBMIT = 1 << 32
 # A loop's buffers alternate among a few assignments, and each keeps its bind groups.
@@ -123,30 +125,37 @@ class Plan:
         self.donated_inputs = donated_inputs
         self._gpu = gpu
         self._actions = actions
-        self._slot_sizes = slot_sizes
+        self._orders = list(map(gpu.pool.order_for, slot_sizes))
         self._output_slots = output_slots
         self.launches = [each for each in actions if isinstance(each, PlannedLaunch)]
         self.has_checks = any(each.slot == FAULT_SLOT for launch in self.launches for each in launch.ranges)
         self.gate_count = sum(launch.gate_count for launch in self.launches)
         self._parameters = _Parameters(gpu, self.launches)
-        self._submits: dict[tuple[Handle, ...], list[list[Command]]] = {}
+        self.pipelines = list(dict.fromkeys(launch.pipeline for launch in self.launches))
+        self._assignments = deque[tuple[list[Handle], list[CommandList]]](maxlen=_ASSIGNMENTS_KEPT)
 
     def run(self, inputs: list[Buffer], integers: list[int], floats: list[float]) -> list[Buffer]:
         gpu = self._gpu
-        buffers = inputs + [gpu.pool.allocate(size) for size in self._slot_sizes]
-        handles = (*[buffer.handle for buffer in buffers], gpu.faults.buffer)
-        submits = self._submits.get(handles)
-        if submits is None:
-            submits = self._encode(handles)
-            _remember(self._submits, handles, submits)
+        buffers = inputs + gpu.pool.allocate_all(self._orders)
+        handles = [*map(_HANDLE, buffers), gpu.faults.buffer]
+        submits = self._submits_for(handles)
         self._parameters.upload(gpu, integers, floats)
         labels = iter(self.launches)
         for commands in submits:
             gpu.submit(commands, labels)
-        return [buffers[slot] for slot in self._output_slots]
+        return list(map(buffers.__getitem__, self._output_slots))
 
-    def _encode(self, handles: Sequence[Handle]) -> list[list[Command]]:
-        submits: list[list[Command]] = []
+    def _submits_for(self, handles: list[Handle]) -> list[CommandList]:
+        for known, submits in self._assignments:
+            if known == handles:  # by identity, which is quicker than hashing them
+                return submits
+        if not self._assignments:
+            self._gpu.backend.await_pipelines(self.pipelines)
+        self._assignments.appendleft((handles, self._encode(handles)))
+        return self._assignments[0][1]
+
+    def _encode(self, handles: Sequence[Handle]) -> list[CommandList]:
+        submits: list[CommandList] = []
         work = 0
         for action in self._actions:
             command: Command
@@ -161,7 +170,7 @@ class Plan:
                     action.launch.work,
                 )
             if not submits or work + cost > _WORK_PER_SUBMIT:
-                submits.append([])
+                submits.append(CommandList())
                 work = 0
             submits[-1].append(command)
             work += cost
