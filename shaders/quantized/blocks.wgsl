@@ -1,8 +1,9 @@
 // Decodes quantized weights straight from their blocks. A block holds one run of 32 weights, or eight in the
 // K formats. A run has two halves of four vec4s. Each format gives a vec4's codes, and its half's `Levels`.
-// Assumes:  blocks start at even addresses, and at multiples of 4 if that divides their size.
+// Assumes:  blocks start at multiples of 2, and of 4, if that divides their size.
 // Prelude:  fn row_start(is_twin, row), in bytes; fn block_word(is_twin, first, i): word first + i;
-//           const BLOCK_BYTES, BLOCK_RUNS; fn codes, levels, which call a format's own below;
+//           const BLOCK_BYTES, BLOCK_RUNS; fn codes, levels, which call a format's own, below or in
+//           codebooks.wgsl; const RUN_OFFSETS: how many offsets a run has: none, one, or one for each half;
 //           const RUNS: how many a kernel takes at a time, 1, 2 or 4. Several start on a word, and in
 //           the K formats they are one side of a block.
 
@@ -10,12 +11,12 @@
 struct Run {
     is_twin: bool, // whether it is in the second of two matrices
     word: u32,     // where its block starts,
-    skew: u32,     // and 0 or 2 bytes more
+    skew: u32,     // and a few bytes more
     side: u32,     // it is run 4 * side + place of that block
     place: u32,
 }
 
-// weight = scale * gain * (code - zero) + offset. Both halves of a run have the same scale and offset.
+// weight = scale * gain * (code - zero) + offset. Both halves of a run have the same scale.
 struct Levels {
     scale: f32,
     gain: f32,
@@ -27,10 +28,10 @@ fn find_run(is_twin: bool, start: u32, run: u32) -> Run {
     let distance = (run / BLOCK_RUNS) * BLOCK_BYTES;
     let side = (run % BLOCK_RUNS) / 4u;
     let place = select(0u, run % 4u, BLOCK_RUNS > 1u && RUNS == 1u);
-    if BLOCK_BYTES % 4u == 0u || RUNS == 2u {
+    if BLOCK_BYTES % 4u == 0u || (BLOCK_RUNS == 1u && RUNS > 1u) {
         return Run(is_twin, start / 4u + distance / 4u, 0u, side, place);
     }
-    return Run(is_twin, (start + distance) / 4u, (start + distance) & 2u, side, place);
+    return Run(is_twin, (start + distance) / 4u, (start + distance) & (2u | (BLOCK_BYTES % 2u)), side, place);
 }
 
 // Run `count` of the RUNS that start with `first`.
@@ -42,13 +43,16 @@ fn run_after(first: Run, count: u32) -> Run {
     return Run(first.is_twin, first.word + bytes / 4u, first.skew + bytes % 4u, 0u, 0u);
 }
 
+fn run_vec4(run: Run, half: u32, vec_index: u32) -> vec4<f32> {
+    let own = levels(run, half);
+    let scaled = (own.scale * own.gain) * (codes(run, half, vec_index) - own.zero);
+    return select(scaled + own.offset, scaled, RUN_OFFSETS == 0u); // adding zero would lose a -0
+}
+
 // The four weights that are `skip` vec4s past `column`, and in the same half of a run. Their row is at
 // byte `start`.
 fn weight_vec4(start: u32, column: u32, skip: u32) -> vec4<f32> {
-    let run = find_run(false, start, column / 32u);
-    let half = (column / 16u) % 2u;
-    let own = levels(run, half);
-    return (own.scale * own.gain) * (codes(run, half, (column / 4u) % 4u + skip) - own.zero) + own.offset;
+    return run_vec4(find_run(false, start, column / 32u), (column / 16u) % 2u, (column / 4u) % 4u + skip);
 }
 
 // The same run, with a multiple of 16 bytes counted as part of the block's address.
@@ -121,6 +125,39 @@ fn levels_q5_0(run: Run, half: u32) -> Levels { return Levels(scale_at(run, 0u),
 fn levels_q5_1(run: Run, half: u32) -> Levels { return Levels(scale_at(run, 0u), 1.0, 0.0, scale_at(run, 2u)); }
 fn levels_q8_0(run: Run, half: u32) -> Levels { return Levels(scale_at(run, 0u), 1.0, 128.0, 0.0); }
 
+// From `byte` on, each 32 bytes hold two bits for each weight of one side of a block.
+fn bit_pairs(run: Run, byte: u32, half: u32, vec_index: u32) -> u32 {
+    return (word_at(moved(run, 32u * run.side), byte, 4u * half + vec_index) >> (2u * run.place)) & 0x03030303u;
+}
+
+// From `byte` on, 32 bytes hold one bit for each weight of a block.
+fn single_bits(run: Run, byte: u32, half: u32, vec_index: u32) -> u32 {
+    return (word_at(run, byte, 4u * half + vec_index) >> (4u * run.side + run.place)) & 0x01010101u;
+}
+
+// Moves a half's own byte to the bottom of a word that has one for each half of two runs.
+fn byte_of_half(word: u32, run: Run, half: u32) -> u32 { return word >> (16u * (run.place % 2u) + 8u * half); }
+
+// Q2_K has a byte for each half, with a minimum above a gain; the codes; and a float16 factor for each kind.
+fn codes_q2_k(run: Run, half: u32, vec_index: u32) -> vec4<f32> { return bytes_of(bit_pairs(run, 16u, half, vec_index)); }
+
+fn levels_q2_k(run: Run, half: u32) -> Levels {
+    let both = bitcast<i32>(byte_of_half(word_at(run, 0u, 2u * run.side + run.place / 2u), run, half));
+    return Levels(scale_at(run, 80u), f32(both & 15), 0.0, -(scale_at(run, 82u) * f32((both >> 4u) & 15)));
+}
+
+// Q3_K has the codes' high bits and then their low pairs; 8 bytes with the low nibbles of each half's gain,
+// and 4 with their high pairs; and a float16 scale.
+fn codes_q3_k(run: Run, half: u32, vec_index: u32) -> vec4<f32> {
+    return bytes_of(bit_pairs(run, 32u, half, vec_index) | (single_bits(run, 0u, half, vec_index) << 2u));
+}
+
+fn levels_q3_k(run: Run, half: u32) -> Levels {
+    let high = (word_at(run, 104u, 0u) >> (4u * run.side + 2u * (run.place / 2u))) & 0x03030303u;
+    let gains = nibbles(word_at(run, 96u, run.place / 2u), run.side) | (high << 4u);
+    return Levels(scale_at(run, 108u), f32(bitcast<i32>(byte_of_half(gains, run, half) & 63u) - 32), 4.0, 0.0);
+}
+
 // Q4_K and Q5_K start with two float16 factors, then a 6-bit scale and minimum for each run. Those of
 // the last four runs have their low bits in the third word, and their high bits above the first four's.
 fn levels_q5_k(run: Run, half: u32) -> Levels {
@@ -146,22 +183,21 @@ fn codes_q4_k(run: Run, half: u32, vec_index: u32) -> vec4<f32> {
     return nibbles_in_place(paired_word(run, 16u, half, vec_index), run.place % 2u);
 }
 
-// Before those, 32 bytes have one bit for each run.
+// The fifth bits come before those.
 fn codes_q5_k(run: Run, half: u32, vec_index: u32) -> vec4<f32> {
-    let fifth = (word_at(run, 16u, 4u * half + vec_index) >> (4u * run.side + run.place)) & 0x01010101u;
+    let fifth = single_bits(run, 16u, half, vec_index);
     return bytes_of(nibbles(paired_word(run, 48u, half, vec_index), run.place % 2u) | (fifth << 4u));
 }
 
 // 128 bytes of low nibbles, 64 of high pairs of bits, an int8 gain for each half, and a float16 scale.
 fn codes_q6_k(run: Run, half: u32, vec_index: u32) -> vec4<f32> {
     let low = word_at(moved(run, 64u * run.side), 0u, 8u * (run.place % 2u) + 4u * half + vec_index);
-    let high = word_at(moved(run, 32u * run.side), 128u, 4u * half + vec_index) >> (2u * run.place);
-    return bytes_of(nibbles(low, run.place / 2u) | ((high & 0x03030303u) << 4u));
+    return bytes_of(nibbles(low, run.place / 2u) | (bit_pairs(run, 128u, half, vec_index) << 4u));
 }
 
 fn levels_q6_k(run: Run, half: u32) -> Levels {
     let gains = word_at(run, 192u, 2u * run.side + run.place / 2u);
-    return Levels(scale_at(run, 208u), f32(from_bits_int8(gains >> (16u * (run.place % 2u) + 8u * half))), 32.0, 0.0);
+    return Levels(scale_at(run, 208u), f32(from_bits_int8(byte_of_half(gains, run, half))), 32.0, 0.0);
 }
 
 // The wide formats start with a float32 scale and zero point.

@@ -1,6 +1,6 @@
 // Expands quantized rows to float32.
 // Dispatch: one thread for each four weights.
-// Prelude:  const THREADS; params.vec4s, row_vec4s; fn store; see also blocks.wgsl.
+// Prelude:  const THREADS; params.vec4s, row_vec4s; fn store, dequantized; see also blocks.wgsl.
 
 @compute @workgroup_size(THREADS)
 fn main(
@@ -10,6 +10,8 @@ fn main(
 ) {
     let i = flat_group(group, grid) * THREADS + thread;
     if i < params.vec4s {
-        store(4u * i, 4u, weight_vec4(row_start(false, i / params.row_vec4s), 4u * (i % params.row_vec4s), 0u));
+        let place = i % params.row_vec4s;
+        let run = find_run(false, row_start(false, i / params.row_vec4s), place / 8u);
+        store(4u * i, 4u, dequantized(run, (place / 4u) % 2u, place % 4u));
     }
 }

@@ -31,6 +31,7 @@ fn level_block(runs: Runs, half: u32) -> mat4x4<f32> {
 fn add_run(before: Rows, tile: Tile, runs: Runs, first: u32) -> Rows {
     var unscaled: Rows;
     var totals: array<f32, ROWS>;
+    var sums = before;
     for (var half = 0u; half < 2u; half++) { // unroll
         var products: Rows;
         var half_totals: Rows;
@@ -47,12 +48,13 @@ fn add_run(before: Rows, tile: Tile, runs: Runs, first: u32) -> Rows {
             let total = vec4_sum(half_totals[r]);
             unscaled[r] += own[1] * (products[r] - own[2] * total);
             totals[r] += total;
+            if RUN_OFFSETS == 2u { sums[r] = fma(own[3], vec4(total), sums[r]); }
         }
     }
     let own = level_block(runs, 0u);
-    var sums = before;
     for (var r = 0u; r < ROWS; r++) { // unroll
-        sums[r] = fma(own[0], unscaled[r], sums[r]) + own[3] * totals[r];
+        sums[r] = fma(own[0], unscaled[r], sums[r]);
+        if RUN_OFFSETS == 1u { sums[r] += own[3] * totals[r]; }
     }
     return sums;
 }

@@ -10,14 +10,18 @@ from wgpu_tensor._graph.block_formats import FORMATS
 from wgpu_tensor._ops.products.quantized import dequantize, quantized_linear
 
 each_format = pytest.mark.parametrize("name", FORMATS)
+# The high byte of each float16 factor.
+SCALES = dict.fromkeys(FORMATS, (1,)) | dict.fromkeys(["Q4_1", "Q5_1", "Q4_K", "Q5_K"], (1, 3))
+SCALES |= {"Q2_K": (81, 83), "Q3_K": (109,), "Q6_K": (209,), "MXFP4": ()}
 
 
 def random_blocks(name, rows, blocks_in_row):
     """The bytes, and the weights that they stand for."""
     format, rng = FORMATS[name], np.random.default_rng(0)
     blocks = rng.integers(0, 256, (rows, blocks_in_row, format.bytes), np.uint8)
-    factors = {"Q6_K": [209], "Q4_0": [1], "Q5_0": [1], "Q8_0": [1]}.get(name, [1, 3])
-    blocks[..., factors] &= 0x9F  # each float16 is finite and small, and some are subnormal
+    blocks[..., SCALES[name]] &= 0x9F  # each float16 is finite and small, and some are subnormal
+    if name == "MXFP4":
+        blocks[..., 0] = blocks[..., 0] % 16 + 110
     blocks = blocks.reshape(rows, -1)
     return blocks, gguf.dequantize(blocks, gguf.GGMLQuantizationType[name])
 
@@ -40,12 +44,18 @@ def check_linear(name, m, rows, blocks_in_row, backward=False):
 
 @each_format
 def test_dequantizes_bit_for_bit(name, device):
-    blocks, weights = random_blocks(name, 7, 3)
-    np.testing.assert_array_equal(dequantize(torch.tensor(blocks), FORMATS[name]).numpy(), weights)
+    """With every high byte of a finite float16, and every exponent of MXFP4, whose weights then overflow."""
+    blocks = random_blocks(name, 256, 3)[0]
+    for place in SCALES[name] or [0]:
+        blocks[:, place] = [each ^ 4 if each & 0x7C == 0x7C and place else each for each in range(256)]
+    with np.errstate(over="ignore"):
+        weights = gguf.dequantize(blocks, gguf.GGMLQuantizationType[name])
+    got = dequantize(torch.tensor(blocks), FORMATS[name]).numpy()
+    np.testing.assert_array_equal(got.view(np.uint32), weights.view(np.uint32))
 
 
 @pytest.mark.parametrize("start", [1, 2, 4])
-@pytest.mark.parametrize("name", ["Q8_0", "Q4_1"])
+@pytest.mark.parametrize("name", ["Q8_0", "Q4_1", "MXFP4"])
 def test_blocks_at_any_address(name, start, gpu):
     blocks, weights = random_blocks(name, 3, 3)
     view = torch.tensor(np.pad(blocks, ((0, 0), (start, 4))))[:, start:-4]
@@ -59,14 +69,18 @@ def test_one_row(name, device):
 
 @pytest.mark.parametrize(
     ("name", "m", "rows", "blocks"),
-    [("Q5_0", 3, 5, 67), ("Q8_0", 50, 53, 3), ("Q6_K", 3, 5, 3), ("Q4_0", 1, 9, 6)],
+    [
+        *[("Q5_0", 3, 5, 67), ("Q8_0", 50, 53, 3), ("Q6_K", 3, 5, 3), ("Q4_0", 1, 9, 6)],
+        *[("Q2_K", 3, 5, 3), ("MXFP4", 1, 9, 8)],
+    ],
 )
 def test_every_kernel_and_its_gradient(name, m, rows, blocks, kernel_variants):
     check_linear(name, m, rows, blocks, backward=True)
 
 
-def test_runs_in_chunks(small_bindings):
-    check_linear("Q4_0", 2, 301, 2, backward=True)
+@pytest.mark.parametrize(("name", "blocks"), [("Q4_0", 2), ("MXFP4", 3)])
+def test_runs_in_chunks(name, blocks, small_bindings):
+    check_linear(name, 2, 301, blocks, backward=True)
 
 
 def test_weights_are_never_expanded(gpu):

@@ -18,6 +18,7 @@ from wgpu_tensor.formats.gguf import PackedTensor, load_file, load_metadata
 from wgpu_tensor.quantized import QuantizedLinear
 
 PACKED_TYPES = ["Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q8_0", "Q4_K", "Q5_K", "Q6_K"]
+PACKED_TYPES += ["Q2_K", "Q3_K", "IQ4_NL", "IQ4_XS", "MXFP4"]
 VALUES = np.random.default_rng(0).normal(size=(2, 3, 256)).astype(np.float32)
 METADATA = {
     **{kind.name: (100, kind) for kind in GGUFValueType if "INT" in kind.name},
@@ -117,7 +118,7 @@ BAD_FILES = {
     "unknown type": (file_of([], [tensor(kind=999)]), "unsupported type number 999"),
     **{
         kind.name: (file_of([], [tensor(sizes=(256,), kind=kind)]), f"unsupported type {kind.name};")
-        for kind in map(gguf.GGMLQuantizationType.__getitem__, ["Q2_K", "Q3_K", "IQ4_NL", "IQ4_XS", "MXFP4"])
+        for kind in map(gguf.GGMLQuantizationType.__getitem__, ["Q8_K", "IQ2_XXS", "IQ3_S", "TQ1_0", "NVFP4"])
     },
 }
 

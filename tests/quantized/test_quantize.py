@@ -183,7 +183,7 @@ def test_bad_arguments():
     blocks = wgpu_tensor.zeros(2, 34, dtype=wgpu_tensor.uint8, device="cpu")
     for call, cause in [
         (lambda: quantize(nn.ReLU(), 3), "bits must be 8 or 4"),
-        (lambda: QuantizedLinear(blocks, "Q3_K"), "'Q3_K' is not supported"),
+        (lambda: QuantizedLinear(blocks, "IQ2_S"), "'IQ2_S' is not supported"),
         (lambda: QuantizedLinear(blocks, "Q4_0"), "a multiple of 18"),
         (lambda: QuantizedLinear(blocks, "Q8_0", in_features=33), "hold 32 Q8_0 weights, not 33"),
     ]:

@@ -15,6 +15,7 @@ from support.tiny_models import SIZES, TEMPLATE, reference_model
 
 # Where each block's float16 scales lie. The package cannot round to these types, so their codes are random.
 K_SCALES = {"Q4_K": (0, 2), "Q5_K": (0, 2), "Q6_K": (208,)}
+K_SCALES |= {"Q2_K": (80, 82), "Q3_K": (108,), "IQ4_NL": (0,), "IQ4_XS": (0,)}
 CORPUS = [
     "The quick brown fox jumps over the lazy dog, and it's 12345 o'clock.",
     "Then the other dogs thought that there's nothing in the theatre (they're wrong).",

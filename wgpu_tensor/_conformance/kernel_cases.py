@@ -186,7 +186,22 @@ def _quantized() -> Iterator[Case]:
             yield from case.over(FLOATS[:1], _VARIANTS)
     odd_runs = "packed_linear(noise(1, 96), 'Q8_0', 16)"  # the last block ends its buffer
     yield from _row("quantized_matmul", "odd-runs", FLOATS[:1], odd_runs)
-    for name in ("Q4_0", "Q4_K", "Q6_K"):
+    odd_bytes = "packed_linear(noise(1, 96), 'MXFP4', 16)"  # blocks at every skew, and likewise
+    case = Case("quantized_matmul", "odd-bytes", odd_bytes, _SUM_ULPS, None, is_quick=False)
+    yield from case.over(FLOATS[:1], _VARIANTS)
+    for situation, (tokens, name) in {
+        "one-token": (1, ""),
+        "tiles": (41, ""),
+        "Q4_K-one-token": (1, "Q4_K"),
+        "MXFP4-few-rows": (11, "MXFP4"),
+        "Q8_0-tiles": (41, "Q8_0"),
+    }.items():
+        code = (
+            f"gradients(lambda x: routed(x, indices(5, {tokens}, 2), 5, 21, {name!r}), noise({tokens}, 256))"
+        )
+        case = Case("expert_matmul", situation, code, _SUM_ULPS, None, is_quick=situation == "one-token")
+        yield from case.over(FLOATS[:1], _VARIANTS, quick_variants=2)
+    for name in ("Q4_0", "Q2_K", "Q3_K", "Q4_K", "Q6_K", "IQ4_XS"):
         tiny = f"packed_linear(noise(1, 256), {name!r}, 9, subnormal=True)"
         case = Case(
             "quantized_matmul", f"{name}-subnormal-scales", tiny, _SUM_ULPS, None, is_quick=name == "Q6_K"

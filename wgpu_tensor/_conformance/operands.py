@@ -13,6 +13,7 @@ from wgpu_tensor import Tensor
 from .._graph import dtypes
 from .._graph.block_formats import FORMATS, WIDE_4, WIDE_8
 from .._graph.host import Array
+from .._ops.products.experts import expert_linear
 from .._ops.products.quantized import dequantize, int8_product, quantized_linear
 
 _SAMPLES = 1001
@@ -122,9 +123,13 @@ class Operands:
         blocks = self._random.integers(0, 256, (rows, columns // format.weights, format.bytes), np.uint8)
         if format in (WIDE_4, WIDE_8):
             blocks[..., :8] = self._random.uniform(0, 8, (*blocks.shape[:2], 2)).astype("<f4").view(np.uint8)
+        elif name == "MXFP4":
+            blocks[..., 0] = blocks[..., 0] % 8 + 116
         else:
             # The high bytes of the scales, which are finite, and now and then or always subnormal.
-            blocks[..., [-1] if name == "Q6_K" else [1, 3]] &= 0x83 if subnormal else 0x9F
+            blocks[..., {"Q2_K": [-3, -1], "Q3_K": [-1], "Q6_K": [-1]}.get(name, [1, 3])] &= (
+                0x83 if subnormal else 0x9F
+            )
         return torch.tensor(blocks.reshape(rows, -1), device=self.device)
 
     def unpacked(self, name: str, rows: int, columns: int) -> Tensor:
@@ -132,6 +137,12 @@ class Operands:
 
     def packed_linear(self, x: Tensor, name: str, rows: int, subnormal: bool = False) -> Tensor:
         return quantized_linear(x, self._blocks(name, rows, x.shape[-1], subnormal), _FORMATS[name])
+
+    def routed(self, x: Tensor, ids: Tensor, experts: int, rows: int, name: str = "") -> Tensor:
+        if not name:
+            return expert_linear(x, self.noise(experts, rows, x.shape[-1]), ids)
+        blocks = self._blocks(name, experts * rows, x.shape[-1])
+        return expert_linear(x, blocks.view(experts, rows, -1), ids, _FORMATS[name])
 
     def codes(self, *shape: int) -> Tensor:
         return torch.tensor(self._random.integers(-128, 128, shape, np.int8), device=self.device)

@@ -1,4 +1,4 @@
-"""The formats of quantized weights. shaders/quantized/blocks.wgsl gives the layout of each."""
+"""The formats of quantized weights. In shaders/quantized/, blocks.wgsl and codebooks.wgsl give the layouts."""
 
 from __future__ import annotations
 
@@ -25,9 +25,14 @@ FORMATS = {
         BlockFormat("Q5_0", 32, 22),
         BlockFormat("Q5_1", 32, 24),
         BlockFormat("Q8_0", 32, 34),
+        BlockFormat("Q2_K", 256, 84),
+        BlockFormat("Q3_K", 256, 110),
         BlockFormat("Q4_K", 256, 144),
         BlockFormat("Q5_K", 256, 176),
         BlockFormat("Q6_K", 256, 210),
+        BlockFormat("IQ4_NL", 32, 18),
+        BlockFormat("IQ4_XS", 256, 136),
+        BlockFormat("MXFP4", 32, 17),
     )
 }
 # For ONNX, whose scales do not fit a float16. These exist only in memory.

@@ -9,13 +9,17 @@ from .ir import Group, Launch, View
 from .shader import Shader
 from .tuning import Tuning, ceil_div
 
+_RUN_OFFSETS = {"Q4_1": 1, "Q5_1": 1, "Q2_K": 2, "Q4_K": 1, "Q5_K": 1}
+_CODEBOOKS = ("IQ4_NL", "IQ4_XS", "MXFP4")
+
 
 def runs_at_a_time(view: View, format: BlockFormat) -> int:
     """How many runs of a row share their scales' words, or make up whole words between them."""
     if format.weights > RUN:
         return 4
-    has_pairs = view.layout.shape[-1] % (2 * format.bytes) == 0
-    return 2 if has_pairs and view.aligned and math.gcd(*view.layout.strides[:-1]) % 4 == 0 else 1
+    runs = 4 if format.bytes % 2 else 2
+    divides_rows = view.layout.shape[-1] % (runs * format.bytes) == 0
+    return runs if divides_rows and view.aligned and math.gcd(*view.layout.strides[:-1]) % 4 == 0 else 1
 
 
 def read_blocks(
@@ -24,6 +28,9 @@ def read_blocks(
     """Writes the prelude of shaders/quantized/blocks.wgsl. `twin` is a second matrix of the same layout."""
     twin = twin or view
     shader.constants(BLOCK_BYTES=format.bytes, BLOCK_RUNS=format.weights // RUN, RUNS=runs)
+    shader.constants(RUN_OFFSETS=_RUN_OFFSETS.get(format.name, 0))
+    if format.name in _CODEBOOKS:
+        shader.include("codebooks")
     shader.params(row_bytes=view.layout.strides[-2])
     # Only with several runs is `i` a constant, so that picking a word out of a vector is free.
     by_vector = runs > 1 and format.bytes % 16 == 0 and view.offset is None and twin.offset is None
@@ -53,5 +60,9 @@ def lower_dequantize(group: Group, tuning: Tuning) -> list[Launch]:
     shader.constants(THREADS=tuning.threads)
     shader.params(vec4s=anchor.size // 4, row_vec4s=anchor.shape[-1] // 4)
     read_blocks(shader, anchor.operands[0], anchor.attrs)
+    decoder = "exact_mxfp4" if anchor.attrs.name == "MXFP4" else "run_vec4"
+    shader.function(
+        "dequantized(run: Run, half: u32, vec_index: u32) -> vec4<f32>", f"{decoder}(run, half, vec_index)"
+    )
     shader.store(whole_vec4s=True)
     return [shader.launch(ceil_div(anchor.size // 4, tuning.threads), work=anchor.size)]
