@@ -91,6 +91,20 @@ def test_quantized_minilm(gpu):
 
 
 @pytest.mark.long
+def test_quantized_kokoro():
+    """Flipped codes shift the waveform's phase, so the measure is its loudness over time."""
+    path = published("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model_quantized.onnx")
+    style = np.random.default_rng(0).normal(0, 0.1, (1, 256)).astype(np.float32)
+    feed = {"input_ids": np.array([[0, 50, 43, 0]], np.int64), "style": style, "speed": np.float32([2])}
+    actual, expected = (
+        each.run(None, feed)[0].reshape(-1, 600).std(1)
+        for each in (session_of(path, device="cpu"), reference_session(path))
+    )
+    print(actual, expected)
+    assert_same([actual], [expected], 0.1)
+
+
+@pytest.mark.long
 def test_a_piper_voice_with_its_noise_off(gpu):
     voice = published("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx")
     hello = np.array([[1, 0, 20, 0, 59, 0, 24, 0, 120, 0, 27, 0, 100, 0, 2]], np.int64)

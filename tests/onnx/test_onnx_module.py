@@ -109,3 +109,14 @@ def test_the_wrong_inputs_are_named():
         model()
     with pytest.raises(TypeError, match="'x0' must be float32"):
         model(wgpu_tensor.tensor([1], device="cpu"))
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("counts_padding", [False, True])
+@pytest.mark.parametrize("padding", [0, 1])
+def test_an_exported_average_pool_does_not_count_what_ceil_mode_adds(padding, counts_padding):
+    pool = torch.nn.AvgPool2d(3, 2, padding, ceil_mode=True, count_include_pad=counts_padding)
+    x, file = torch.arange(36.0).view(1, 1, 6, 6), io.BytesIO()
+    torch.onnx.export(pool, (x,), file, dynamo=False)
+    result = Model(file.getvalue(), device="cpu")(wgpu_tensor.from_numpy(x.numpy()))
+    np.testing.assert_allclose(result.numpy(), pool(x), rtol=1e-6)

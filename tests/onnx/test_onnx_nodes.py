@@ -18,12 +18,9 @@ _PICTURES = "jpeg_rgb jpeg_grayscale jpeg_bgr jpeg2k_rgb bmp_rgb png_rgb tiff_rg
 REFUSED = {
     **{f"test_image_decoder_decode_{each}": "ImageDecoder" for each in _PICTURES.split()},
     **{f"test_not_{rank}d": "opset 1" for rank in (2, 3, 4)},
-    "test_attention_local_window_gqa_rank4_mask": "softmax_precision=11",
-    "test_dequantizepacked_iq4_nl_float16": "gguf:iq4_nl",
-    "test_dequantizepacked_mxfp4": "gguf:mxfp4",
-    "test_dequantizepacked_empty": "gguf:q2_k",
 }
-# The test counts what `ceil_mode` adds past the input. ONNX Runtime and PyTorch do not, and nor do we.
+# The test counts what `ceil_mode` adds past the input as padding, though the node has no `pads`. The
+# specification does not, and nor do ONNX Runtime and PyTorch.
 DISPUTED = {"test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"}
 # These allow an error of 1e-7 in sums of terms near 500, which is less than float32's rounding.
 FINER_THAN_FLOAT32 = {"test_dft_inverse", "test_dft_inverse_opset19"}
@@ -54,6 +51,11 @@ def test_those_in_scope_pass_on_the_numpy_device():
 def test_those_with_sequences_or_optionals_pass(device):
     cases = list(filter(has_containers, all_cases()))
     assert check_all(cases, device) == len(cases) > 15
+
+
+def test_those_of_uint16_codes_pass(device):
+    cases = [case for case in all_cases() if case.name.endswith("quantizelinear_uint16")]
+    assert check_all(cases, device) == 2
 
 
 def test_a_slice_passes_on_the_gpu(gpu):

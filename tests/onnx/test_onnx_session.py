@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import os
 import subprocess
 import sys
 import tracemalloc
@@ -217,6 +218,31 @@ def test_doubles_need_the_numpy_device(gpu):
         session_of(model)
 
 
+def test_a_cast_to_double_and_straight_back_stays_on_the_gpu(gpu):
+    model = from_text("g (int64[3] x) => (float[3] y) { wide = Cast<to=11>(x) y = Cast<to=1>(wide) }")
+    feed = {"x": np.array([-1, 2**24 + 1, 2**40])}
+    session = like_onnxruntime(model, feed)
+    with Counted() as counted:
+        session.run(None, feed)
+    assert counted.read_backs == 1
+
+
+@pytest.mark.filterwarnings("ignore:WebGPU has no")
+def test_arithmetic_between_casts_has_double_precision_and_is_never_replayed(gpu):
+    model = from_text(
+        """g (float[4] x) => (float[4] y, int64[4] n) {
+        positive = Greater(x, one) wide = Cast<to=11>(x) high = Add(wide, far) low = Sub(high, far)
+        chosen = Where(positive, low, far) narrow = Cast<to=1>(chosen) y = Mul(narrow, x)
+        whole = Cast<to=7>(high) like = CastLike(x, far) again = Cast<to=7>(like) n = Add(whole, again) }""",
+        one=np.float32(1),
+        far=np.float64(2**30),
+    )
+    like_onnxruntime(model, *({"x": counting(4) + step} for step in range(5)))
+    x = wgpu_tensor.tensor([2.0, 3, 4, 5], requires_grad=True)
+    Model(model.SerializeToString())(x)[0].sum().backward()
+    assert x.grad.tolist() == [4, 6, 8, 10]
+
+
 @pytest.mark.parametrize(
     ("names", "feed", "error", "message"),
     [
@@ -267,6 +293,35 @@ def test_external_data_is_found_through_the_links_of_a_hub_cache(tmp_path):
         (snapshot / name).symlink_to((blobs / name).rename(blobs / digest))
     x = counting(2, 4)
     assert_same(InferenceSession(snapshot / "model.onnx", device="cpu").run(["y"], {"x": x}), [x @ WEIGHT])
+
+
+@pytest.mark.parametrize("shared", [["weights.bin"], ["model.onnx"], ["model.onnx", "weights.bin"]], ids=str)
+def test_external_data_is_found_in_a_hub_caches_shared_store(tmp_path, shared):
+    def link(path, target):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.unlink(missing_ok=True)
+        path.symlink_to(os.path.relpath(target, path.parent))
+
+    repository = tmp_path / "models--a--b"
+    snapshot = repository / "snapshots" / "main" / "onnx"
+    save_apart(linear(), tmp_path / "model.onnx")
+    for name, digest in [("model.onnx", "a1" * 32), ("weights.bin", "b2" * 32)]:
+        blob = repository / "blobs" / digest[::-1]
+        stored = tmp_path / "blobs" / digest[:2] / digest if name in shared else blob
+        os.renames(tmp_path / name, stored)
+        if name in shared:
+            link(blob, stored)
+        link(snapshot / name, blob)
+    x = counting(2, 4)
+    assert_same(InferenceSession(snapshot / "model.onnx", device="cpu").run(["y"], {"x": x}), [x @ WEIGHT])
+
+    stolen = tmp_path / "models--c--d" / "blobs" / digest
+    stolen.parent.mkdir(parents=True)
+    stolen.write_bytes(stored.read_bytes())
+    for path in (blob, snapshot / "weights.bin"):
+        link(path, stolen)
+        with pytest.raises(ValueError, match="outside its folder"):
+            InferenceSession(snapshot / "model.onnx", device="cpu")
 
 
 @pytest.mark.parametrize("save", [onnx.save, save_apart], ids=["inside", "apart"])

@@ -1,4 +1,4 @@
-"""The formats of quantized weights. In shaders/quantized/, blocks.wgsl and codebooks.wgsl give the layouts."""
+"""The formats of quantized weights. Their decoders in shaders/quantized/ give the layout of each."""
 
 from __future__ import annotations
 

@@ -16,7 +16,7 @@ from .._runtime.sources import ByteSource, MemorySource
 from .._tensor import Tensor
 from ..formats._refusals import truncated
 from ..formats._stored import from_source
-from ._types import DTYPES, INT4, WIDENED
+from ._types import DTYPES, INT4, UINT4, UINT16, WIDENED
 from ._wire import Message
 
 _MOST_DIMS = 32
@@ -46,8 +46,13 @@ class Stored:
         return WIDENED.get(self.code) or DTYPES[self.code]
 
     @property
+    def dtype_in_file(self) -> dtypes.dtype:
+        return dtypes.int16 if self.code == UINT16 else self.dtype
+
+    @property
     def size_bytes(self) -> int:
-        return (self.count + 1) // 2 if self.code in WIDENED else self.count * self.dtype.itemsize
+        is_paired = self.code in (UINT4, INT4)
+        return (self.count + 1) // 2 if is_paired else self.count * self.dtype_in_file.itemsize
 
     def opened(self, open_external: Callable[[str], ByteSource]) -> Stored:
         """With a source that is known to hold all of its bytes."""
@@ -63,8 +68,9 @@ class Stored:
 
     def load(self, device: DeviceLike) -> Tensor:
         assert not isinstance(self.source, str)
-        if self.code not in WIDENED:
-            return from_source(self.source, self.offset, self.shape, self.dtype, device)
+        if self.code not in (UINT4, INT4):
+            values = from_source(self.source, self.offset, self.shape, self.dtype_in_file, device)
+            return values.int() & 0xFFFF if self.code == UINT16 else values
         pairs = from_source(self.source, self.offset, (self.size_bytes,), self.dtype, device)
         low = (pairs << 4) >> 4 if self.code == INT4 else pairs & 15
         return stack([low, pairs >> 4], -1).flatten()[: self.count].view(self.shape)
@@ -103,7 +109,7 @@ def read_tensor(message: Message) -> Stored:
     if len(spans) == 1:
         return replace(stored, offset=spans[0].start, length=spans[0].size)
     integers = message.integer_array(7 if stored.dtype is dtypes.int64 else 5)
-    data = message.joined_bytes(number) or integers.astype(f"<u{stored.dtype.itemsize}").tobytes()
+    data = message.joined_bytes(number) or integers.astype(f"<u{stored.dtype_in_file.itemsize}").tobytes()
     return replace(stored, source=MemorySource(data, reader.source.name), length=len(data))
 
 

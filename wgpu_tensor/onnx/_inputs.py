@@ -12,11 +12,11 @@ from .._graph import dtypes
 from .._ops.base.creation import tensor
 from .._tensor import Tensor
 from ._graph import Declaration, Graph
-from ._types import DTYPES
+from ._types import DECLARABLE, UINT16
 
 
 def check_input(declared: Declaration, value: Tensor) -> None:
-    expected = DTYPES.get(declared.code, value.dtype)
+    expected = DECLARABLE.get(declared.code, value.dtype)
     if value.dtype is not expected:
         raise TypeError(f"The input {declared.name!r} must be {expected._name}, not {value.dtype._name}.")
     sizes = declared.shape
@@ -53,7 +53,11 @@ def _as_tensors(declared: Declaration, value: Any, containers: Sequence[str]) ->
     if containers:
         return [_as_tensors(declared, item, containers[1:]) for item in value]
     try:
-        found = _as_tensor(value, DTYPES.get(declared.code))
+        if declared.code == UINT16 and isinstance(value, np.ndarray | np.generic):
+            if value.dtype != np.uint16:
+                raise TypeError(f"The input {declared.name!r} must be uint16, not {value.dtype}.")
+            value = value.astype(np.int32)
+        found = _as_tensor(value, DECLARABLE.get(declared.code))
     except (TypeError, ValueError) as error:
         error.add_note(f"In the input {declared.name!r}, which was given as {type(value).__name__}.")
         raise

@@ -19,7 +19,8 @@ from ._parsing import ParsedModel, parse
 from ._placement import MOST_HOST_ELEMENTS
 from ._registry import NEWEST_OPSET, OLDEST_OPSET, find
 from ._rewrites import rewrite
-from ._types import DTYPES, name_of
+from ._types import DECLARABLE, DTYPES, name_of
+from ._widened_types import misuses_of_uint16
 
 
 def _open(model: Any) -> ByteSource:
@@ -95,11 +96,25 @@ def _beside(model: Any, location: str, name: str) -> str:
     if is_url(model):
         return urljoin(str(model), quote(relative.as_posix()))
     path = Path(model).parent.joinpath(*relative.parts)
-    # In Hugging Face's cache, the model and its data are both links into one other folder.
+    # The model and its data may both be links into one other folder.
     folders = Path(model).parent.resolve(), Path(model).resolve().parent
-    if not any(map(path.resolve().is_relative_to, folders)):
+    if not any(map(path.resolve().is_relative_to, folders)) and not _is_hub_blob(path, folders[0]):
         raise outside
     return str(path)
+
+
+def _is_hub_blob(path: Path, folder: Path) -> bool:
+    """Whether `path` is a link in `folder` to its own repository's file, in Hugging Face's cache.
+
+    A file in `REPO/snapshots/` links to `REPO/blobs/ETAG`, which may in turn link to `blobs/HA/HASH`
+    beside `REPO`, in a store that all repositories share.
+    """
+    if not path.is_symlink() or not path.parent.resolve().is_relative_to(folder):
+        return False
+    blobs, target = (path.parent / path.readlink()).parent.resolve(), path.resolve()
+    if blobs.name != "blobs" or not folder.is_relative_to(blobs.parent / "snapshots"):
+        return False
+    return target.parent in (blobs, blobs.parent.parent / "blobs" / target.name[:2])
 
 
 def _unsupported(top: Graph, on_gpu: bool) -> Iterator[str]:
@@ -111,6 +126,7 @@ def _unsupported(top: Graph, on_gpu: bool) -> Iterator[str]:
             yield node.op
         else:
             yield from (f"{node.op} with {each}" for each in found.objections(node))
+    yield from misuses_of_uint16(top)
     doubles = 'large or declared double tensors (WebGPU has none: pass device="cpu")'
     for stored in _all_stored(top):
         if not stored.is_supported:
@@ -119,7 +135,7 @@ def _unsupported(top: Graph, on_gpu: bool) -> Iterator[str]:
             yield doubles
     for declared in (*top.inputs, *top.outputs):
         yield from (f"a {each}" for each in declared.containers if each not in ("seq", "optional"))
-        if declared.code and declared.code not in DTYPES:
+        if declared.code and declared.code not in DECLARABLE:
             yield f"tensors of {name_of(declared.code)}"
         elif on_gpu and DTYPES.get(declared.code) is dtypes.float64:
             yield doubles

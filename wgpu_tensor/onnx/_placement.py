@@ -1,6 +1,7 @@
 """Keeps shapes, axes and what is computed from them on the host, so that nothing has to be read back.
 
 A value on the host is a CPU tensor. Work on it is hidden from `compile`, for which it is a constant.
+Doubles are there too. Those that come from the device cost a read-back, which rules a replay out.
 """
 
 from __future__ import annotations
@@ -72,6 +73,12 @@ def is_on_host(value: Any) -> bool:
     return not is_tensor(value) or value.is_cpu
 
 
+def has_doubles(value: Any) -> bool:
+    if isinstance(value, list):
+        return any(map(has_doubles, value))
+    return is_tensor(value) and not value.dtype._kind
+
+
 def as_python(value: Tensor) -> Any:
     """From the device this is a read-back, which `compile` must see."""
     if not is_on_host(value):
@@ -98,6 +105,8 @@ def uploaded(value: Tensor, executor: Executor) -> Tensor:
         return value
     if not value.dtype._kind:
         raise lacks_dtype(value.dtype)
+    if value.requires_grad:  # it came from the device, by way of double
+        return value.to(executor.device)
     with unobserved():
         distinct = value[tuple(slice(None if stride else 1) for stride in value.stride())]
         bits = read(distinct).ravel()

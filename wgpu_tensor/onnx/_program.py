@@ -20,6 +20,7 @@ from ._placement import (
     MOST_HOST_ELEMENTS,
     as_python,
     each_tensor,
+    has_doubles,
     host_tensor,
     is_on_host,
     stays_on_host,
@@ -120,7 +121,13 @@ class _Step:
 
         upload = partial(uploaded, executor=executor)
         data = [value for value, use in zip(inputs, uses, strict=True) if use in _TENSOR_USES]
-        if runs is Runs.WHERE_ITS_INPUTS_ARE and is_on_host(data):
+        # An exponent is the one operand whose type need not be the result's, and a scalar passes as a number.
+        in_double = has_doubles(data[:1] if self.node.op == "Pow" and not data[1].ndim else data)
+        if runs is Runs.WHERE_ITS_INPUTS_ARE and (in_double or is_on_host(data)):
+            inputs = [
+                each_tensor(_on_host, value) if use in _TENSOR_USES else value
+                for value, use in zip(inputs, uses, strict=True)
+            ]
             with unobserved():
                 results = self._call(inputs, self._tensors, CPU)
             return each_tensor(lambda each: upload(each) if _belongs_on_device(each) else each, list(results))
@@ -159,8 +166,17 @@ def _converted(value: Any, use: Use) -> Any:
     return numbers[0] if use is Use.NUMBER else numbers
 
 
+def _on_host(value: Tensor) -> Tensor:
+    return value if is_on_host(value) else value.cpu()
+
+
 def _as_device_operand(value: Any, use: Use, upload: Callable[[Tensor], Tensor]) -> Any:
-    if use is Use.OPERAND and is_tensor(value) and is_on_host(value) and not value.ndim:
+    if (
+        use is Use.OPERAND
+        and is_tensor(value)
+        and is_on_host(value)
+        and not (value.ndim or value.requires_grad)
+    ):
         return as_python(value)
     return each_tensor(upload, value) if use in _TENSOR_USES else value
 

@@ -25,7 +25,7 @@ from ._loading import load, load_async
 from ._parsing import ParsedModel
 from ._placement import each_tensor, is_shape_like, unobserved, uploaded
 from ._program import Program
-from ._types import name_of
+from ._types import UINT16, name_of
 
 _SIGNATURES_KEPT = 64
 
@@ -59,7 +59,9 @@ def _described(declared: Declaration) -> NodeArg:
     return NodeArg(declared.name, text, list(declared.shape or []))
 
 
-def _as_array(bits: Array, of: dtypes.dtype) -> Array:
+def _as_array(bits: Array, of: dtypes.dtype, code: int) -> Array:
+    if code == UINT16:
+        bits = bits.astype(np.uint16)
     if of is not dtypes.bfloat16:
         return np.require(bits, requirements="C")
     from ml_dtypes import bfloat16  # NumPy has no such type of its own
@@ -144,21 +146,26 @@ class InferenceSession:
         self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: object = None
     ) -> list[Any]:
         """The named outputs, or all of them, as NumPy arrays. Inputs are arrays or tensors."""
-        results = self._compute(output_names, input_feed)
-        return each_tensor(lambda each: _as_array(read(each), each.dtype), results)
+
+        def fetched(value: Any, code: int) -> Any:
+            return each_tensor(lambda each: _as_array(read(each), each.dtype, code), value)
+
+        return [fetched(*each) for each in self._compute(output_names, input_feed)]
 
     async def run_async(self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any]) -> list[Any]:
         """`run` for browsers that cannot block, and for models whose shapes do not depend on their data."""
 
-        async def fetched(value: Any) -> Any:
+        async def fetched(value: Any, code: int) -> Any:
             if isinstance(value, list):
-                return [await fetched(item) for item in value]
-            return None if value is None else _as_array(await read_async(value), value.dtype)
+                return [await fetched(item, code) for item in value]
+            return None if value is None else _as_array(await read_async(value), value.dtype, code)
 
-        return await fetched(self._compute(output_names, input_feed))
+        return [await fetched(*each) for each in self._compute(output_names, input_feed)]
 
     def _compute(self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any]) -> list[Any]:
+        """Each wanted output, with the code of its declared type."""
         names = [each.name for each in self._graph.outputs]
+        codes = {each.name: each.code for each in self._graph.outputs}
         if isinstance(output_names, str) and not set(output_names) <= set(names):
             raise TypeError(f"output_names must be None or a list, such as [{output_names!r}].")
         if unknown := [name for name in output_names or () if name not in names]:
@@ -178,4 +185,4 @@ class InferenceSession:
             if not slot:
                 slot.append(replayed_if_possible(functools.partial(self._run, shape_like), self._executor))
             results = dict(zip(names, slot[0](inputs), strict=True))
-        return [results[name] for name in output_names or names]
+        return [(results[name], codes[name]) for name in output_names or names]

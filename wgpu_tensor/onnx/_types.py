@@ -25,9 +25,10 @@ DTYPES = {
     14: dtypes.complex64,
     16: dtypes.bfloat16,
 }
-UINT8, UINT4, INT4 = 2, 21, 22
-# Only constants and the results of QuantizeLinear may have these types. They take a byte to an element.
-WIDENED = {UINT4: dtypes.uint8, INT4: dtypes.int8}
+UINT8, UINT16, DOUBLE, UINT4, INT4 = 2, 4, 11, 21, 22
+# The types that serve only for quantized codes, and the wider ones that hold them.
+WIDENED = {UINT4: dtypes.uint8, INT4: dtypes.int8, UINT16: dtypes.int32}
+DECLARABLE = {**DTYPES, UINT16: WIDENED[UINT16]}  # for a model's inputs and outputs
 
 
 def name_of(code: int) -> str:

@@ -9,6 +9,7 @@ from . import (  # noqa: F401 (importing them declares them)
     convolution,
     creation,
     elementwise,
+    fused_activations,
     indexing,
     integer_products,
     logic,

@@ -111,6 +111,34 @@ def swiglu(gate: Tensor, value: Tensor, *, alpha: float = 1.0) -> Tensor:
     return (swish(widened(gate), alpha=alpha) * value).to(gate.dtype)
 
 
+def _affine(x: Tensor, alpha: float = 1.0, beta: float = 0.0) -> Tensor:
+    return alpha * x + beta
+
+
+def _scaled_tanh(x: Tensor, alpha: float = 1.0, beta: float = 1.0) -> Tensor:
+    return alpha * (beta * x).tanh()
+
+
+# Those that other operators name in an attribute, each with the coefficients that it takes.
+BY_NAME: dict[str, tuple[Callable[..., Tensor], tuple[str, ...]]] = {
+    "Relu": (torch.relu, ()),
+    "Tanh": (torch.tanh, ()),
+    "Sigmoid": (torch.sigmoid, ()),
+    "Softsign": (softsign, ()),
+    "Softplus": (softplus, ()),
+    "Elu": (elu, ("alpha",)),
+    "LeakyRelu": (leaky_relu, ("alpha",)),
+    "ThresholdedRelu": (thresholded_relu, ("alpha",)),
+    "Affine": (_affine, ("alpha", "beta")),
+    "ScaledTanh": (_scaled_tanh, ("alpha", "beta")),
+    "HardSigmoid": (hard_sigmoid, ("alpha", "beta")),
+}
+Name = Literal[
+    "Relu", "Tanh", "Sigmoid", "Softsign", "Softplus", "Elu", "LeakyRelu", "ThresholdedRelu", "Affine",
+    "ScaledTanh", "HardSigmoid",
+]  # fmt: skip
+
+
 def log_softmax(x: Tensor, axis: int) -> Tensor:
     """The maximum's 1 is not in the sum, so a probability near 1 has a logarithm right in every digit."""
     if not x.numel():

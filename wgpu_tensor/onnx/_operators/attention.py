@@ -90,7 +90,7 @@ def attention(
     qk_matmul_output_mode: Literal[0, 1, 2, 3] = 0,
     scale: float | None = None,
     softcap: float = 0.0,
-    softmax_precision: Literal[1, 10, 16] = 1,  # float32 serves for all of these
+    softmax_precision: Literal[0, 1, 10, 11, 16] = 0,  # float32 is within the result's rounding of each
     outputs: int,
 ) -> tuple[Tensor, ...]:
     q = split_heads(query, q_num_heads)

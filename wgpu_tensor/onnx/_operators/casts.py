@@ -8,35 +8,33 @@ from typing import Literal
 import wgpu_tensor as torch
 from wgpu_tensor import Tensor
 
-from ..._core import lacks_dtype
 from ..._ops.shape.padding import pad_with
 from .._registry import Like, TypeCode, operator
 from .._types import dtype_of
 
 
-def _held_beside(input: Tensor, of: torch.dtype) -> torch.dtype:
-    """A graph's values on the CPU count as shape arithmetic, so a cast must not take one there."""
-    if of not in input._executor.dtypes:
-        raise lacks_dtype(of)
-    return of
-
-
 # `saturate` and `round_mode` concern only the 8-bit floats, which are refused.
 @operator("Cast")
 def cast(input: Tensor, *, to: TypeCode, saturate: int = 1, round_mode: str = "up") -> Tensor:
-    return input.to(_held_beside(input, dtype_of(to)))
+    return input.to(dtype_of(to))
+
+
+@operator("fused.CastThroughDouble")
+def cast_through_double(input: Tensor, *, to: TypeCode, saturate: int = 1, round_mode: str = "up") -> Tensor:
+    """A double holds every value of the other types, but for the integers past 2 ** 53."""
+    return (input.double() if input.dtype is dtype_of(to) is torch.int64 else input).to(dtype_of(to))
 
 
 @operator("CastLike")
 def cast_like(input: Tensor, target: Like, *, saturate: int = 1, round_mode: str = "up") -> Tensor:
-    return input.to(_held_beside(input, target.dtype))
+    return input.to(target.dtype)
 
 
 @operator("BitCast")
 def bit_cast(input: Tensor, *, to: TypeCode) -> Tensor:
     if dtype_of(to).itemsize != input.dtype.itemsize:
         raise ValueError(f"{input.dtype} and {dtype_of(to)} differ in width")
-    return input.view(_held_beside(input, dtype_of(to)))
+    return (input.cpu() if dtype_of(to) is torch.float64 else input).view(dtype_of(to))
 
 
 def _powers(radix: int, count: int, beside: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""MatMulNBits: weights of 2, 4 or 8 bits in blocks, moved into a layout that the kernels read in place."""
+"""Weights of 2, 4 or 8 bits in blocks. Those of a product move to a layout that kernels read in place."""
 
 from __future__ import annotations
 
@@ -9,9 +9,11 @@ import wgpu_tensor as torch
 from wgpu_tensor import Tensor
 
 from ..._graph.block_formats import RUN, WIDE_4, WIDE_8, BlockFormat
+from ..._ops.base.arguments import wrap_dim
 from ..._ops.products.quantized import quantized_linear
 from ..._ops.shape.padding import pad_with
 from .._registry import Fixed, operator
+from .quantization import dequantize
 
 Bits = Literal[2, 4, 8]
 # A block shorter than a run of the kernels is padded to one, and so are the inputs that meet it.
@@ -104,8 +106,46 @@ def matmul_n_bits(
     block_size: BlockSize,
     bits: Bits = 4,
     accuracy_level: int = 0,  # the least precision that will do
+    weight_prepacked: Literal[0] = 0,
 ) -> Tensor:
     """For weights that may change. Constant ones are repacked once, by a rewrite."""
     packing = Packing(K, N, bits, block_size)
     packing.check(weights, scales, zero_points)
     return packed_matmul(x, repacked(packing, weights, scales, zero_points), bias, packing=packing)
+
+
+@operator("com.microsoft.GatherBlockQuantized")
+def gather_blocks(
+    data: Tensor,
+    indices: Tensor,
+    scales: Fixed,
+    zero_points: Tensor | None = None,
+    *,
+    gather_axis: int = 0,
+    quantize_axis: int = 1,
+    block_size: BlockSize = 128,
+    bits: Bits = 4,
+    is_uint4: int = 0,  # set when the model loads, since those are held as uint8 too
+) -> Tensor:
+    """Only the chosen slices are dequantized. Unlike Gather, it gives zeros for an index out of range."""
+    axis, blocked = wrap_dim(gather_axis, data.ndim), wrap_dim(quantize_axis, data.ndim)
+    in_bytes, size = data.dtype is torch.uint8 and not is_uint4, data.shape[axis]
+    if in_bytes and bits < 8 and axis in (blocked, data.ndim - 1):
+        raise ValueError(f"cannot gather along axis {axis}, where codes of {bits} bits share bytes or scales")
+    wanted = indices.flatten()
+    is_inside = (wanted >= -size) & (wanted < size)
+    places = wanted.where(wanted >= 0, wanted + size).where(is_inside, 0)
+    groups = places // block_size if axis == blocked else places
+
+    def chosen(codes: Tensor, at: Tensor) -> Tensor:
+        slices = codes.index_select(axis, at)
+        return _fields(slices, bits) if in_bytes and bits < 8 else slices
+
+    codes, factors, zeros = chosen(data, places), scales.index_select(axis, groups), None
+    if zero_points is not None:
+        zeros = chosen(zero_points, groups)[..., : factors.shape[-1]]
+    elif in_bytes:
+        codes = codes.int() - 2 ** (bits - 1)
+    values = dequantize(codes, factors, zeros, axis=blocked, block_size=1 if axis == blocked else block_size)
+    values = values.where(is_inside.view(-1, *[1] * (data.ndim - 1 - axis)), 0)
+    return values.reshape(*values.shape[:axis], *indices.shape, *values.shape[axis + 1 :])

@@ -66,7 +66,7 @@ def average_pool(
     count_include_pad: int = 0,
     **window: Unpack[Window],
 ) -> Tensor:
-    """What `ceil_mode` adds past the padding never counts."""
+    """A window averages the input and, if asked, the `pads`. What `ceil_mode` adds past those is neither."""
     axes = sliding_axes(x.shape[2:], kernel_shape, window)
     sums = windows(widened(x), axes, 0, ceil_mode).sum(last_dims(len(axes)))
     counts = np.ones(())

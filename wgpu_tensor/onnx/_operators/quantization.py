@@ -13,9 +13,13 @@ from ..._graph.block_formats import FORMATS
 from ..._ops.base.arguments import wrap_dim
 from ..._ops.products import quantized
 from .._registry import Fixed, TypeCode, operator
-from .._types import INT4, UINT4, WIDENED, dtype_of
+from .._types import INT4, UINT4, UINT16, WIDENED, dtype_of
 
-_FOUR_BIT_RANGES = {UINT4: (0, 15), INT4: (-8, 7)}
+_WIDENED_RANGES = {UINT4: (0, 15), INT4: (-8, 7), UINT16: (0, 65535)}
+_PackedFormat = Literal[
+    "gguf:q4_0", "gguf:q4_1", "gguf:q5_0", "gguf:q5_1", "gguf:q8_0", "gguf:q2_k", "gguf:q3_k", "gguf:q4_k",
+    "gguf:q5_k", "gguf:q6_k", "gguf:iq4_nl", "gguf:iq4_xs", "gguf:mxfp4",
+]  # fmt: skip
 
 
 def _spread(values: Tensor, x: Tensor, axis: int, block_size: int) -> Tensor:
@@ -49,13 +53,13 @@ def quantize(
     *,
     axis: int = 1,
     block_size: int = 0,
-    output_dtype: Literal[0, 2, 3, 5, 21, 22] = 0,
+    output_dtype: Literal[0, 2, 3, 4, 5, 21, 22] = 0,
     precision: TypeCode = 0,
     saturate: int = 1,  # concerns only the 8-bit floats
 ) -> Tensor:
     real = dtype_of(precision) if precision else scale.dtype if scale.is_floating_point() else torch.float32
     steps = x.to(real) / _spread(scale.to(real), x, axis, block_size)
-    limits = _FOUR_BIT_RANGES.get(output_dtype)
+    limits = _WIDENED_RANGES.get(output_dtype)
     if zero_point is not None:
         return saturated(steps, _spread(zero_point, x, axis, block_size), zero_point.dtype, limits)
     of = WIDENED.get(output_dtype) or (dtype_of(output_dtype) if output_dtype else torch.uint8)
@@ -90,9 +94,7 @@ def dynamic_quantize(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
 def dequantize_packed(
     x: Tensor,
     *,
-    format: Literal[
-        "gguf:q4_0", "gguf:q4_1", "gguf:q5_0", "gguf:q5_1", "gguf:q8_0", "gguf:q4_k", "gguf:q5_k", "gguf:q6_k"
-    ],
+    format: _PackedFormat,
     shape: list[int],
     output_dtype: TypeCode = 1,
 ) -> Tensor:

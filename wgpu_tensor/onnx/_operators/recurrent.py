@@ -10,44 +10,19 @@ import wgpu_tensor as torch
 from wgpu_tensor import Tensor
 
 from ..._core import widened
-from .._registry import operator
-from . import activations
+from .._registry import Fixed, operator
+from .activations import BY_NAME
+from .activations import Name as ActivationName
+from .quantization import dynamic_quantize
 
 _Activation: TypeAlias = Callable[[Tensor], Tensor]
+_Projection: TypeAlias = Callable[[Tensor], Tensor]  # the product with one direction's weights
 # From the direction's number, its activations, the input's share of the gates and the state, the next state.
 _Step: TypeAlias = Callable[..., tuple[Tensor, ...]]
 
 
-def _affine(x: Tensor, alpha: float = 1.0, beta: float = 0.0) -> Tensor:
-    return alpha * x + beta
-
-
-def _scaled_tanh(x: Tensor, alpha: float = 1.0, beta: float = 1.0) -> Tensor:
-    return alpha * (beta * x).tanh()
-
-
-# Each with the coefficients that it takes from the node's lists.
-_ACTIVATIONS: dict[str, tuple[Callable[..., Tensor], Sequence[str]]] = {
-    "Relu": (torch.relu, ()),
-    "Tanh": (torch.tanh, ()),
-    "Sigmoid": (torch.sigmoid, ()),
-    "Softsign": (activations.softsign, ()),
-    "Softplus": (activations.softplus, ()),
-    "Elu": (activations.elu, ("alpha",)),
-    "LeakyRelu": (activations.leaky_relu, ("alpha",)),
-    "ThresholdedRelu": (activations.thresholded_relu, ("alpha",)),
-    "Affine": (_affine, ("alpha", "beta")),
-    "ScaledTanh": (_scaled_tanh, ("alpha", "beta")),
-    "HardSigmoid": (activations.hard_sigmoid, ("alpha", "beta")),
-}
-_ActivationName = Literal[
-    "Relu", "Tanh", "Sigmoid", "Softsign", "Softplus", "Elu", "LeakyRelu", "ThresholdedRelu", "Affine",
-    "ScaledTanh", "HardSigmoid",
-]  # fmt: skip
-
-
 class Recurrence(TypedDict, total=False):
-    activations: list[_ActivationName]
+    activations: list[ActivationName]
     activation_alpha: list[float]
     activation_beta: list[float]
     clip: float
@@ -63,7 +38,7 @@ def _activations(names: Sequence[str], attributes: Recurrence) -> list[_Activati
     }
     return [
         partial(function, **{name: lists[name].pop(0) for name in takes if lists[name]})
-        for function, takes in map(_ACTIVATIONS.__getitem__, names)
+        for function, takes in map(BY_NAME.__getitem__, names)
     ]
 
 
@@ -75,7 +50,7 @@ def _unrolled(
     step: _Step,
     usual_activations: list[str],
     x: Tensor,
-    weights: Tensor,
+    projections: Sequence[_Projection],
     bias: Tensor | None,
     lengths: Tensor | None,
     initial: Sequence[Tensor | None],
@@ -86,15 +61,17 @@ def _unrolled(
     backwards = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}[
         attributes.get("direction", "forward")
     ]
-    if len(weights) != len(backwards) or attributes.get("hidden_size", hidden_size) != hidden_size:
-        raise ValueError(f"weights of shape {tuple(weights.shape)} do not suit {attributes}")
+    if len(projections) != len(backwards) or attributes.get("hidden_size", hidden_size) != hidden_size:
+        raise ValueError(
+            f"weights for {len(projections)} directions and {hidden_size} features do not suit {attributes}"
+        )
     batch_dim, count = 1 - attributes.get("layout", 0), len(usual_activations)
     functions = _activations(attributes.get("activations") or usual_activations * len(backwards), attributes)
     inputs = widened(x).movedim(batch_dim, 1)
     zeros = inputs.new_zeros(inputs.shape[1], hidden_size)
     histories, finals = [], []
     for way, is_backwards in enumerate(backwards):
-        gates = inputs @ widened(weights[way]).t()
+        gates = projections[way](inputs)
         by_time = list(enumerate((gates if bias is None else gates + bias[way]).unbind()))
         state = tuple(zeros if each is None else widened(each).select(1 - batch_dim, way) for each in initial)
         history = [zeros] * len(by_time)
@@ -110,6 +87,21 @@ def _unrolled(
         finals.append(state)
     results = [torch.stack(histories, 1), *map(torch.stack, zip(*finals, strict=True))]
     return tuple((each if batch_dim else each.movedim(-2, 0)).to(x.dtype) for each in results)
+
+
+def _projections(weights: Tensor) -> list[_Projection]:
+    return [partial(torch.matmul, other=each) for each in widened(weights).mT.unbind()]
+
+
+def _quantized_projections(codes: Tensor, scales: Tensor, zero_points: Tensor) -> list[_Projection]:
+    """Each quantizes its input to uint8 first. The weights' codes are made floats once, for all steps."""
+
+    def project(centred: Tensor, scale: Tensor, x: Tensor) -> Tensor:
+        x_codes, x_scale, x_zero = dynamic_quantize(x)
+        return ((x_codes.float() - x_zero) @ centred) * (x_scale * scale)
+
+    directions = zip(codes, scales, zero_points, strict=True)
+    return [partial(project, own.float() - zero, scale) for own, scale, zero in directions]
 
 
 def _both_biases(bias: Tensor | None) -> Tensor | None:
@@ -131,7 +123,10 @@ def rnn(
     def step(way: int, functions: list[_Activation], share: Tensor, h: Tensor) -> tuple[Tensor]:
         return (functions[0](_clipped(share + h @ recurrent[way], attributes)),)
 
-    return _unrolled(step, ["Tanh"], x, w, _both_biases(bias), lengths, [initial_h], r.shape[2], attributes)
+    of_input = _projections(w)
+    return _unrolled(
+        step, ["Tanh"], x, of_input, _both_biases(bias), lengths, [initial_h], r.shape[2], attributes
+    )
 
 
 @operator("GRU")
@@ -161,7 +156,10 @@ def gru(
         candidate = functions[1](_clipped(share[:, 2 * size :] + recalled, attributes))
         return ((1 - update) * candidate + update * h,)
 
-    return _unrolled(step, ["Sigmoid", "Tanh"], x, w, input_bias, lengths, [initial_h], size, attributes)
+    of_input = _projections(w)
+    return _unrolled(
+        step, ["Sigmoid", "Tanh"], x, of_input, input_bias, lengths, [initial_h], size, attributes
+    )
 
 
 @operator("LSTM")
@@ -178,12 +176,50 @@ def lstm(
     input_forget: int = 0,
     **attributes: Unpack[Recurrence],
 ) -> tuple[Tensor, ...]:
-    recurrent = widened(r).mT.unbind()
+    products, initial = (_projections(w), _projections(r)), [initial_h, initial_c]
+    return _lstm(x, *products, bias, lengths, initial, peepholes, r.shape[2], input_forget, attributes)
 
+
+@operator("com.microsoft.DynamicQuantizeLSTM")
+def quantized_lstm(
+    x: Tensor,
+    w: Tensor,
+    r: Tensor,
+    bias: Tensor | None,
+    lengths: Tensor | None,
+    initial_h: Tensor | None,
+    initial_c: Tensor | None,
+    peepholes: Tensor | None,
+    w_scale: Fixed,
+    w_zero: Tensor,
+    r_scale: Fixed,
+    r_zero: Tensor,
+    *,
+    input_forget: int = 0,
+    **attributes: Unpack[Recurrence],
+) -> tuple[Tensor, ...]:
+    """Its weights are the transposes of LSTM's."""
+    products = _quantized_projections(w, w_scale, w_zero), _quantized_projections(r, r_scale, r_zero)
+    initial = [initial_h, initial_c]
+    return _lstm(x, *products, bias, lengths, initial, peepholes, r.shape[1], input_forget, attributes)
+
+
+def _lstm(
+    x: Tensor,
+    of_input: Sequence[_Projection],
+    of_state: Sequence[_Projection],
+    bias: Tensor | None,
+    lengths: Tensor | None,
+    initial: Sequence[Tensor | None],
+    peepholes: Tensor | None,
+    hidden_size: int,
+    input_forget: int,
+    attributes: Recurrence,
+) -> tuple[Tensor, ...]:
     def step(
         way: int, functions: list[_Activation], share: Tensor, h: Tensor, c: Tensor
     ) -> tuple[Tensor, Tensor]:
-        gates = (share + h @ recurrent[way]).chunk(4, 1)  # input, output, forget and candidate
+        gates = (share + of_state[way](h)).chunk(4, 1)  # input, output, forget and candidate
 
         def gate(at: int, cell: Tensor) -> Tensor:
             total = gates[at] if peepholes is None else gates[at] + peepholes[way].chunk(3)[at] * cell
@@ -194,5 +230,5 @@ def lstm(
         c = kept * c + admitted * functions[1](_clipped(gates[3], attributes))
         return gate(1, c) * functions[2](c), c
 
-    usual, initial = ["Sigmoid", "Tanh", "Tanh"], [initial_h, initial_c]
-    return _unrolled(step, usual, x, w, _both_biases(bias), lengths, initial, r.shape[2], attributes)
+    usual = ["Sigmoid", "Tanh", "Tanh"]
+    return _unrolled(step, usual, x, of_input, _both_biases(bias), lengths, initial, hidden_size, attributes)

@@ -46,6 +46,22 @@ def sigmoid(
     return _like(x, dequantize(x, x_scale, x_zero).sigmoid(), y_scale, y_zero)
 
 
+@operator("com.microsoft.QLinearSoftmax")
+def softmax(
+    x: Tensor,
+    x_scale: Fixed,
+    x_zero: Tensor | None,
+    y_scale: Fixed,
+    y_zero: Tensor | None = None,
+    *,
+    opset: int,  # of the Softmax that it replaced
+    axis: int = -1,
+) -> Tensor:
+    scores = dequantize(x, x_scale, x_zero)
+    weights = scores.softmax(axis) if opset >= 13 else scores.flatten(axis).softmax(-1).reshape(x.shape)
+    return _like(x, weights, y_scale, y_zero)
+
+
 @operator("com.microsoft.QLinearGlobalAveragePool")
 def average(
     x: Tensor,

@@ -94,6 +94,9 @@ def projected_attention(
     scale: float = 0.0,
     unidirectional: int = 0,
     mask_filter_value: float = -10000.0,
+    do_rotary: Literal[0] = 0,
+    rotary_embedding_dim: int = 0,  # concerns only `do_rotary`
+    past_present_share_buffer: Literal[0] = 0,
     outputs: int,
 ) -> tuple[Tensor, ...]:
     projected = x @ weights if bias is None else x @ weights + bias
@@ -164,6 +167,15 @@ def group_query_attention(
     rotary_interleaved: int = 0,
     smooth_softmax: Literal[-1, 0] = -1,
     qk_output: Literal[0] = 0,
+    causal: Literal[1] = 1,
+    sliding_window_cache: Literal[0] = 0,
+    k_quant_type: Literal["NONE"] = "NONE",
+    v_quant_type: Literal["NONE"] = "NONE",
+    # These concern only inputs that are refused: a quantized cache, and the weights of norms.
+    kv_cache_bit_width: int = 0,
+    qk_norm_epsilon: float = 1e-6,
+    q_norm_epsilon: float = 1e-6,
+    k_norm_epsilon: float = 1e-6,
 ) -> tuple[Tensor, ...]:
     """A cache may have room to spare. Each text's new keys follow its own earlier ones."""
     if key is None or value is None:

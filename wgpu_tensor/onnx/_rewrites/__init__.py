@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from .._graph import Graph, Node
-from . import activations, attention, norms, quantized
+from .._widened_types import mark_widened_types
+from . import activations, attention, casts, norms, quantized
 from .matching import Matcher
 
 # Each is tried on every node. It returns a node with the same outputs, or None, and may add constants.
@@ -12,12 +13,13 @@ _RULES = [
     norms.fuse_layer_norm,
     norms.fuse_rms_norm,
     activations.fuse_gelu,
+    casts.skip_double,
     quantized.repack_weights,
 ]
 
 
 def rewrite(top: Graph) -> None:
-    quantized.mark_four_bit_results(top)
+    mark_widened_types(top)
     _apply_rules(top, None)
 
 

@@ -1,4 +1,4 @@
-"""What quantized operators need to know of their constants when the model loads."""
+"""Moves constant quantized weights into the kernels' layout, once, when the model loads."""
 
 from __future__ import annotations
 
@@ -7,25 +7,10 @@ from dataclasses import replace
 from ..._executors.registry import DeviceLike
 from ..._tensor import Tensor
 from .._constants import Derived
-from .._graph import Graph, Node
+from .._graph import Node
 from .._operators.packed_weights import Packing, repacked
-from .._types import UINT8, WIDENED
+from .._types import UINT8
 from .matching import Matcher
-
-_KEEP_THEIR_TYPE = ("Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Pad")
-
-
-def mark_four_bit_results(top: Graph) -> None:
-    """A zero point of 4 bits is loaded as a byte, so the node must be told which range to saturate to."""
-    codes: dict[str, int] = {}
-    for graph in top.walk():
-        codes |= {name: each.code for name, each in graph.constants.items()}
-        for node in graph.nodes:
-            if node.op in _KEEP_THEIR_TYPE and node.inputs and node.outputs:
-                codes[node.outputs[0]] = codes.get(node.inputs[0], 0)
-            is_quantize = node.op.rpartition(".")[2] == "QuantizeLinear"
-            if is_quantize and len(node.inputs) > 2 and codes.get(node.inputs[2]) in WIDENED:
-                node.attributes["output_dtype"] = codes[node.inputs[2]]
 
 
 def repack_weights(node: Node, matcher: Matcher) -> Node | None:
