@@ -1,6 +1,7 @@
 """Models as PyTorch and Keras export them, and as they are published, against ONNX Runtime on the CPU."""
 
 import numpy as np
+import onnx
 import pytest
 from support.onnx_models import ONNX_FIXTURES as FIXTURES
 from support.onnx_models import assert_same, like_onnxruntime, reference_session, session_of
@@ -92,16 +93,17 @@ def test_quantized_minilm(gpu):
 
 @pytest.mark.long
 def test_quantized_kokoro():
-    """Flipped codes shift the waveform's phase, so the measure is its loudness over time."""
-    path = published("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model_quantized.onnx")
+    """The vocoder takes phases that rounding flips between pi and -pi, so only what precedes it can match."""
+    model = onnx.load(published("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model_quantized.onnx"))
+    inner = [node.output[0] for node in model.graph.node if node.op_type in ("DynamicQuantizeLSTM", "STFT")]
+    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in inner)
     style = np.random.default_rng(0).normal(0, 0.1, (1, 256)).astype(np.float32)
     feed = {"input_ids": np.array([[0, 50, 43, 0]], np.int64), "style": style, "speed": np.float32([2])}
-    actual, expected = (
-        each.run(None, feed)[0].reshape(-1, 600).std(1)
-        for each in (session_of(path, device="cpu"), reference_session(path))
-    )
-    print(actual, expected)
-    assert_same([actual], [expected], 0.1)
+    waveform, *actual = session_of(model, device="cpu").run(None, feed)
+    reference, *expected = reference_session(model).run(None, feed)
+    assert len(actual) == 7
+    assert_same(actual, expected, 1e-3)
+    assert waveform.shape == reference.shape and np.isfinite(waveform).all()
 
 
 @pytest.mark.long

@@ -120,3 +120,15 @@ def test_an_exported_average_pool_does_not_count_what_ceil_mode_adds(padding, co
     torch.onnx.export(pool, (x,), file, dynamo=False)
     result = Model(file.getvalue(), device="cpu")(wgpu_tensor.from_numpy(x.numpy()))
     np.testing.assert_allclose(result.numpy(), pool(x), rtol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_an_exported_atan2_has_pytorchs_values_on_the_axis(device):
+    class Angle(torch.nn.Module):
+        def forward(self, y, x):
+            return torch.atan2(y, x)
+
+    points, file = torch.tensor([[0.0, 1, 1, -1, -2, 1, 0], [0, 2, -2, -3, 1, 0, -1]]), io.BytesIO()
+    torch.onnx.export(Angle(), tuple(points), file, dynamo=False)
+    result = Model(file.getvalue())(*wgpu_tensor.tensor(points.numpy()))
+    np.testing.assert_allclose(result.numpy(), torch.atan2(*points), rtol=1e-6)

@@ -51,6 +51,15 @@ def stft(
     return dft((frames if window is None else frames * window).mT, onesided=onesided).to(signal.dtype)
 
 
+@operator("fused.Atan2")
+def phase(y: Tensor, x: Tensor) -> Tensor:
+    """PyTorch's values where `y` is zero: 0 at the origin, and pi to its left.
+
+    The first and last bins of a real signal's spectrum lie there, and a vocoder was trained on those values.
+    """
+    return torch.atan2(y.where(y != 0, 0), x)
+
+
 def _cosine_sum(
     weights: Sequence[float], size: int, periodic: int, code: int, device: torch.device
 ) -> Tensor:

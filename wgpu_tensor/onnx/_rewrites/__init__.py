@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from .._graph import Graph, Node
 from .._widened_types import mark_widened_types
-from . import activations, attention, casts, norms, quantized
+from . import activations, angles, attention, casts, norms, quantized
 from .matching import Matcher
 
 # Each is tried on every node. It returns a node with the same outputs, or None, and may add constants.
@@ -13,6 +13,7 @@ _RULES = [
     norms.fuse_layer_norm,
     norms.fuse_rms_norm,
     activations.fuse_gelu,
+    angles.fuse_atan2,
     casts.skip_double,
     quantized.repack_weights,
 ]
