@@ -11,7 +11,8 @@ from typing import Any
 
 from .._core import is_tensor
 from .._executors.interface import Executor
-from .._executors.registry import CPU
+from .._executors.registry import CPU, able_to_hold
+from .._graph import dtypes
 from .._ops.random.generator import Generator
 from .._tensor import Tensor
 from ._constants import Stored
@@ -120,12 +121,12 @@ class _Step:
             return self._call(inputs, self._tensors | bodies, executor)
 
         upload = partial(uploaded, executor=executor)
-        data = [value for value, use in zip(inputs, uses, strict=True) if use in _TENSOR_USES]
+        data: list[Any] = [value for value, use in zip(inputs, uses, strict=True) if use in _TENSOR_USES]
         # An exponent is the one operand whose type need not be the result's, and a scalar passes as a number.
         in_double = has_doubles(data[:1] if self.node.op == "Pow" and not data[1].ndim else data)
         if runs is Runs.WHERE_ITS_INPUTS_ARE and (in_double or is_on_host(data)):
             inputs = [
-                each_tensor(_on_host, value) if use in _TENSOR_USES else value
+                each_tensor(_beside_doubles, value) if use in _TENSOR_USES else value
                 for value, use in zip(inputs, uses, strict=True)
             ]
             with unobserved():
@@ -166,8 +167,11 @@ def _converted(value: Any, use: Use) -> Any:
     return numbers[0] if use is Use.NUMBER else numbers
 
 
-def _on_host(value: Tensor) -> Tensor:
-    return value if is_on_host(value) else value.cpu()
+def _beside_doubles(value: Tensor) -> Tensor:
+    if is_on_host(value):
+        return value
+    able_to_hold(dtypes.float64, value._executor, warn=True)
+    return value.cpu()
 
 
 def _as_device_operand(value: Any, use: Use, upload: Callable[[Tensor], Tensor]) -> Any:
