@@ -35,7 +35,7 @@ def vet(executor: GpuExecutor, self_test: SelfTest) -> None:
     complaint = f"{executor.gpu.adapter} fails the self-test for {', '.join(failed)}"
     own = executor.tuning
     for name in () if os.environ.get("WGPU_TENSOR_KERNELS") else _SAFE_VARIANTS:
-        executor.configure(replace(VARIANTS[name], dispatch_work=own.dispatch_work))
+        executor.configure(replace(VARIANTS[name], dispatch_work=own.dispatch_work, rolled=own.rolled))
         if not _failures(executor, self_test):
             message = f"{complaint} with its usual kernels, so it uses the slower variant {name!r}."
             warnings.warn(message, RuntimeWarning, stacklevel=callers_depth())
@@ -62,8 +62,10 @@ def _failures(executor: GpuExecutor, self_test: SelfTest) -> list[str]:
         failed = [f"compiling its shaders ({error})"]
     # The counters show the program's own work, the same on a first run as on a later one.
     executor.gpu.stats = Stats()
-    executor.gpu.pool.collect()
-    executor.gpu.pool.peak_bytes = 0
+    pool = executor.gpu.pool
+    pool.collect()
+    pool.trim(0)
+    pool.peak_bytes, pool.peak_reserved_bytes = pool.allocated_bytes, pool.reserved_bytes
     if not failed:
         with suppress(OSError, RuntimeError):
             _record_of_pass(executor).touch()
