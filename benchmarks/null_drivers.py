@@ -11,9 +11,9 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from platformdirs import user_cache_path
+from wgpu_tensor._support.files import cache_root
 
-FOLDER = user_cache_path("wgpu-tensor") / "null-drivers"
+FOLDER = cache_root().absolute() / "null-drivers"
 AMD_CHIPS = {"navi21": "Radeon RX 6800", "gfx1150": "Radeon 890M, integrated", "navi31": "Radeon RX 7900"}
 NVIDIA_CHIPS = {"ampere": "GeForce RTX 30, through NVK"}
 CHIPS = AMD_CHIPS | NVIDIA_CHIPS
@@ -39,7 +39,7 @@ def set_up() -> None:
     for folder in ("lists/partial", "cache/archives/partial", "empty"):
         (work / folder).mkdir(parents=True)
     (work / "status").touch()
-    (work / "sources.list").write_text(f"deb [signed-by={_KEYRING}] {_mirror()} {_SUITE} main\n")
+    (work / "sources.list").write_text(f"deb [signed-by={_KEYRING}] {debian_mirror()} {_SUITE} main\n")
     options = {
         "Dir::Etc::sourcelist": work / "sources.list",
         "Dir::Etc::sourceparts": work / "empty",
@@ -59,7 +59,7 @@ def set_up() -> None:
     shutil.rmtree(work)
 
 
-def _mirror() -> str:
+def debian_mirror() -> str:
     ask = ["apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)"]
     sources = subprocess.run(ask, check=True, capture_output=True, text=True).stdout.split()
     return next(each for each in sources if each.rstrip("/").endswith("debian"))

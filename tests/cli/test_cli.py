@@ -146,9 +146,10 @@ def test_a_reader_that_has_left_gets_no_complaint():
     assert (result.returncode, result.stderr) == (1, b"")
 
 
-def test_output_that_is_closed_or_cannot_spell_a_name(monkeypatch, tmp_path):
+@pytest.mark.parametrize("errors", ["strict", "surrogateescape"])  # the second is that of Windows' pipes
+def test_output_that_is_closed_or_cannot_spell_a_name(errors, monkeypatch, tmp_path):
     monkeypatch.setattr(devices, "run", lambda args: print("Radeon™") or 0)
-    with (tmp_path / "output").open("w", encoding="ascii") as file:
+    with (tmp_path / "output").open("w", encoding="ascii", errors=errors) as file:
         for output in (None, file):
             monkeypatch.setattr(sys, "stdout", output)
             assert main(["devices"]) == 0

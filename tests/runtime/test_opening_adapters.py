@@ -32,7 +32,7 @@ def machine(gpu, monkeypatch, tmp_path):
 
     monkeypatch.delenv("WGPU_TENSOR_DEVICE", raising=False)
     monkeypatch.setenv("WGPU_TENSOR_SELF_TEST", "1")
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setenv("WGPU_TENSOR_CACHE", str(tmp_path))
     return start
 
 
@@ -99,11 +99,12 @@ def test_safe_kernels_are_chosen_if_they_pass(machine, monkeypatch):
     def fails_as_usual(device):
         return ["masks"] if registry.executor_for(device).tuning.threads == usual.threads else []
 
-    usual = replace(usual, threads=32)
+    usual = replace(usual, threads=32, rolled=True)
     monkeypatch.setattr("wgpu_tensor._executors.webgpu.executor.tuning_for", lambda adapter: usual)
     monkeypatch.setattr(registry, "self_test", fails_as_usual)
     with pytest.warns(RuntimeWarning, match="fails the self-test for masks.*variant 'gpu'"):
         assert registry.executor_for(None).tuning.threads == variants.GPU.threads
+    assert registry.executor_for(None).tuning.rolled  # which FXC needs, whatever the variant
 
 
 def test_a_driver_is_tested_once_and_apart_from_the_program(machine, monkeypatch):
@@ -113,7 +114,7 @@ def test_a_driver_is_tested_once_and_apart_from_the_program(machine, monkeypatch
         machine(sound)
         with warnings.catch_warnings(action="error"), torch.autocast("cuda"), torch.device("meta"):
             assert not any(torch.webgpu.stats().values())
-        assert torch.webgpu.max_memory_allocated() == 0
+        assert torch.webgpu.max_memory_allocated() == torch.webgpu.max_memory_reserved() == 0
     assert len(runs) == 1
 
 
@@ -134,7 +135,7 @@ def test_polling_without_blocking_finishes_reads(machine, monkeypatch):
 
 
 def test_a_long_complaint_of_a_compiler_is_cut(monkeypatch, tmp_path):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setenv("WGPU_TENSOR_CACHE", str(tmp_path))
     lines = str(shader_error("error X3003\n" + "x" * 9000 + "\nmore" * 500, "// é")).splitlines()
     assert lines[0] == "error X3003" and len(lines) < 25 and max(map(len, lines)) < 400
     (saved,) = tmp_path.rglob("*.wgsl")

@@ -3,6 +3,7 @@
 import io
 import pickle
 import struct
+import sys
 import tracemalloc
 import zipfile
 
@@ -208,8 +209,10 @@ def test_mapping_to_meta_or_from_the_file_copies_no_values(is_zip, tmp_path):
     (path := tmp_path / "model.pt").write_bytes(data := saved(torch, torch.ones(1 << 21).byte(), is_zip))
     tracemalloc.start()
     try:
-        meta, mapped = wgpu_tensor.load(path, "meta"), wgpu_tensor.load(path, mmap=True)
+        meta = wgpu_tensor.load(path, "meta")
         assert tracemalloc.get_traced_memory()[1] < 1 << 20
+        mapped = wgpu_tensor.load(path, mmap=True)
+        assert (tracemalloc.get_traced_memory()[1] < 1 << 20) == (sys.platform != "win32")  # which reads it
     finally:
         tracemalloc.stop()
     assert meta.is_meta and meta.shape == mapped.shape == (1 << 21,)

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import argparse
+import errno
 import io
 import os
+import stat
 import sys
 import warnings
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from importlib import import_module
 from typing import Any, NoReturn
 
@@ -77,19 +79,34 @@ def _plain_output() -> Iterator[None]:
     """Shows a warning as one line, and raises a failure to write while it can still be reported."""
     if sys.stdout is None:
         sys.stdout = open(os.devnull, "w")  # noqa: SIM115
-    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
-        sys.stdout.reconfigure(errors="backslashreplace")  # for a name that the terminal cannot spell
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for a name that a terminal or a pipe cannot spell
     usual, warnings.formatwarning = warnings.formatwarning, _one_line
+    with _telling_broken_pipes():
+        try:
+            yield
+        finally:
+            warnings.formatwarning = usual
+            try:
+                sys.stdout.flush()
+            except OSError:
+                # Or Python would try again at exit, and complain.
+                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+                raise
+
+
+@contextmanager
+def _telling_broken_pipes() -> Iterator[None]:
+    """Windows calls a write to a pipe that has no reader an invalid argument."""
+    is_windows_pipe = False
+    with suppress(OSError):
+        is_windows_pipe = sys.platform == "win32" and stat.S_ISFIFO(os.fstat(sys.stdout.fileno()).st_mode)
     try:
         yield
-    finally:
-        warnings.formatwarning = usual
-        try:
-            sys.stdout.flush()
-        except OSError:
-            # Or Python would try again at exit, and complain.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            raise
+    except OSError as error:
+        if is_windows_pipe and error.errno == errno.EINVAL and error.filename is None:
+            raise BrokenPipeError from None
+        raise
 
 
 def _one_line(message: Warning | str, *place: Any, **more: Any) -> str:

@@ -89,22 +89,32 @@ class MemorySource(_HostSource):
 
 
 class FileSource(_HostSource):
-    """Opens the file for each call, so that it needs no closing and threads can share it."""
+    """Opens the file for each call, so that it needs no closing, blocks no save, and threads can share it."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.name = os.fspath(path)
         self._path = os.path.abspath(path)
         with open(path, "rb") as file:
             self.size = file.seek(0, os.SEEK_END)
+            self._version = _version_of(file.fileno())
 
     def read(self, offset: int, length: int) -> bytes:
         check_range(self, offset, length)
         with open(self._path, "rb") as file:
             file.seek(offset)
             data = file.read(length)
+            version = _version_of(file.fileno())
         if len(data) < length:
             raise ValueError(f"{self.name} became shorter while it was being read.")
+        if version != self._version:  # or one model would be made of two checkpoints
+            raise ValueError(f"{self.name} was saved over while it was being read. Load it again.")
         return data
+
+
+def _version_of(descriptor: int) -> tuple[int, int]:
+    """Without the inode, which some network and FAT file systems do not keep steady."""
+    status = os.fstat(descriptor)
+    return status.st_size, status.st_mtime_ns
 
 
 def is_url(where: object) -> bool:

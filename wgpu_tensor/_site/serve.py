@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import argparse
 import os
+import signal
+import sys
 from collections.abc import Mapping
 from contextlib import suppress
 from http import HTTPStatus
@@ -35,6 +37,8 @@ def run(args: argparse.Namespace) -> int:
         server = SiteServer(args.folder, {"model": args.model} if args.model else {}, args.port)
     except (OSError, OverflowError) as error:
         raise SiteError(f"Cannot listen on port {args.port}: {error}. Choose another with --port.") from None
+    if sys.platform == "win32":  # Ctrl-Break is the only key that one program can send to just one other
+        signal.signal(signal.SIGBREAK, signal.default_int_handler)
     with server, suppress(KeyboardInterrupt):
         print(f"Serving {args.folder} at {server.url} (Ctrl+C stops it)", flush=True)
         if args.model:
@@ -107,6 +111,7 @@ class SiteServer(ThreadingHTTPServer):
     """Serves `site` at the root, and each folder of `mounts` under its name."""
 
     request_queue_size = 64
+    allow_reuse_address = sys.platform != "win32"  # where it would let two servers share a port
 
     def __init__(
         self,

@@ -12,6 +12,8 @@ from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 
+from .._support.files import cache_root
+
 _FOLDERS_KEPT = 8  # of each label; every change to the wheel or to a notebook makes another
 _KEY_DIGITS = 16
 
@@ -27,7 +29,10 @@ def require_modules(*names: str) -> None:
 
 
 def run_program(*command: str | Path, cwd: Path | None = None) -> None:
-    result = subprocess.run(command, cwd=cwd, capture_output=True, text=True, errors="replace")
+    variables = os.environ | {"PYTHONIOENCODING": "utf-8"}  # on Windows, a pipe cannot spell every path
+    result = subprocess.run(
+        command, cwd=cwd, env=variables, capture_output=True, encoding="utf-8", errors="replace"
+    )
     if result.returncode:
         output = (result.stdout + result.stderr)[-4000:]
         raise SiteError(f"`{' '.join(map(str, command))}` failed:\n{output}")
@@ -39,11 +44,8 @@ def run_module(name: str, *arguments: str | Path, cwd: Path | None = None) -> No
 
 def cached_folder(label: str, key: object, fill: Callable[[Path], None]) -> Path:
     """A folder that `fill` writes once for each key. It appears whole or not at all."""
-    import platformdirs
-
-    root = Path(os.environ.get("WGPU_TENSOR_CACHE") or platformdirs.user_cache_path("wgpu_tensor"))
     hashed = hashlib.sha256(repr(key).encode()).hexdigest()[:_KEY_DIGITS]
-    folder = root.resolve() / "site" / f"{label}-{hashed}"
+    folder = cache_root().resolve() / "site" / f"{label}-{hashed}"
     if not folder.is_dir():
         folder.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".") as scratch:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import os
 import pickle
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -45,8 +46,9 @@ def load(
     Each tensor returns to the device it was saved from, unless `map_location` says otherwise. That is a
     device, a dict from saved device to new, or a function of (flat CPU tensor, saved device).
 
-    With `mmap`, CPU tensors map the file, and writes to them do not reach it. `encoding` and `errors` decode
-    Python 2's strings. An open file is read from its position, and left at the end of that one save.
+    With `mmap`, CPU tensors map the file, and writes to them do not reach it; on Windows they are read all
+    the same. `encoding` and `errors` decode Python 2's strings. An open file is read from its position, and
+    left at the end of that one save.
     """
     if pickle_module not in (None, pickle):
         raise NotImplementedError("load: pickle_module is not supported.")
@@ -55,7 +57,8 @@ def load(
     is_forced_safe = os.environ.get("TORCH_FORCE_WEIGHTS_ONLY_LOAD", "").lower() in ("1", "y", "yes", "true")
     is_trusted = weights_only is not None and not weights_only and not is_forced_safe
     placement = Placement(map_location)
-    with _opened(f, bool(mmap)) as file, _blaming(file.name):
+    # Windows could not save over a mapped checkpoint, and commits memory for all of a private mapping anyway.
+    with _opened(f, bool(mmap) and sys.platform != "win32") as file, _blaming(file.name):
         if _is_safetensors(file):
             return _load_safetensors(file, placement)
         container = _container(file)

@@ -10,6 +10,7 @@ import os
 import re
 import time
 import warnings
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,7 @@ from ..._graph import dtypes, host
 from ..._graph.host import Array
 from ..._runtime.backend import ShaderError
 from ..._runtime.gpu import Gpu
-from ..._support.files import atomic_write
+from ..._support.files import atomic_write, cache_root, system_cache_root
 from .kernels.ir import Group, Value, View
 from .kernels.lower import lower
 from .kernels.tuning import Tuning, next_power_of_two, round_up
@@ -48,13 +49,12 @@ def _variant_named(stored: Any) -> str:
 
 
 def default_cache() -> Path:
-    try:
-        from platformdirs import user_cache_path
-    except ImportError:
-        raise ImportError(
-            "Autotuning needs a cache file. Name one, or install wgpu-tensor[autotune]."
-        ) from None
-    return user_cache_path("wgpu-tensor") / "autotune.json"
+    """A file that is in the system's cache folder serves until WGPU_TENSOR_CACHE has one."""
+    own = cache_root() / "autotune.json"
+    with suppress(OSError, RuntimeError):
+        if not own.exists() and (stored := system_cache_root() / own.name).exists():
+            return stored
+    return own
 
 
 class Autotuner:
