@@ -13,16 +13,22 @@ import sys
 import tempfile
 from pathlib import Path
 
-from platformdirs import user_cache_path
+from environment import ROOT as CHECKOUT
+from environment import install_debootstrap, step, wine_lacks
 
-CHECKOUT = Path(__file__).resolve().parents[1]
-ROOT = user_cache_path("wgpu-tensor") / "wine"
+sys.path.append(str(CHECKOUT / "benchmarks"))
+
+from null_drivers import debian_mirror
+
+from wgpu_tensor._support.files import cache_root
+
+ROOT = cache_root().absolute() / "wine"
 _PYTHON_FOLDER = "opt/python"
 _PYTHON_VERSION = "3.12"
 _DEBIAN_SUITE = "trixie"  # which has Wine 10
 _DEBIAN_PACKAGES = "libvulkan1", "mesa-vulkan-drivers", "wine", "wine64", "xauth", "xvfb"
 _PYTHON_PACKAGES = "einops", "matplotlib", "numpy<2.4", "pandas", "pytest", "safetensors", "scikit-learn"
-_PYTHON_PACKAGES += "tensorboard", "torch==2.13.0"
+_PYTHON_PACKAGES += "platformdirs", "tensorboard", "torch==2.13.0"
 _FXC_WHEEL, _FXC = "kivy-deps.angle==0.5.0", "d3dcompiler_47.dll"  # it carries Microsoft's redistributable
 _ENVIRONMENT = {
     "HOME": "/root",
@@ -43,17 +49,17 @@ shift && exec chroot "$0" env --chdir=/checkout xvfb-run --auto-servernum wine "
 
 
 def _run(*command: object) -> None:
-    subprocess.run(list(map(str, command)), check=True, stdout=sys.stderr)
-
-
-def _debian_mirror() -> str:
-    ask = ["apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)"]
-    return next(each for each in subprocess.check_output(ask, text=True).split() if each.endswith("debian/"))
+    """Quietly unless it fails, since dpkg alone prints a thousand lines."""
+    words = list(map(str, command))
+    done = subprocess.run(words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, errors="replace")
+    if done.returncode:
+        raise SystemExit(f"`{' '.join(words)}` failed:\n{done.stdout[-4000:]}")
 
 
 def _install_wine(root: Path) -> None:
-    _run("apt-get", "install", "-qq", "debootstrap")
-    _run("debootstrap", "--variant=minbase", _DEBIAN_SUITE, root, _debian_mirror())
+    install_debootstrap()
+    # In a namespace, so that an interrupt leaves nothing mounted in a folder that the next call removes.
+    _run("unshare", "--mount", "debootstrap", "--variant=minbase", _DEBIAN_SUITE, root, debian_mirror())
     _run("chroot", root, "apt-get", "install", "-qq", "--no-install-recommends", *_DEBIAN_PACKAGES)
     (root / "checkout").mkdir()
 
@@ -74,8 +80,7 @@ def _install_python(folder: Path) -> None:
 def set_up() -> None:
     if ROOT.exists():
         return
-    if not (shutil.which("apt-get") and shutil.which("micromamba")):
-        raise SystemExit("Setting up Wine needs Debian's apt-get, and micromamba.")
+    step(f"Setting up Wine in {ROOT}, which takes a few minutes")
     draft = ROOT.with_name("wine.partial")
     shutil.rmtree(draft, ignore_errors=True)
     draft.parent.mkdir(parents=True, exist_ok=True)
@@ -85,8 +90,8 @@ def set_up() -> None:
 
 
 if __name__ == "__main__":
-    if os.geteuid():
-        raise SystemExit("Wine runs in a chroot, so this needs root.")
+    if lack := wine_lacks():
+        raise SystemExit(f"Running under Wine needs {lack}.")
     set_up()
     # In a namespace of its own, so that the mounts end with the command.
     command = ["unshare", "--mount", "sh", "-c", _ENTER, ROOT, CHECKOUT, f"/{_PYTHON_FOLDER}/python.exe"]

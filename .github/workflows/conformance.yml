@@ -1,4 +1,4 @@
-# Runs the conformance suite on Metal and DX12, from the wheel alone, and keeps the reports and their matrix.
+# Runs the conformance suite on Metal, on DX12 and on DX12 under Wine, and keeps the reports and their matrix.
 name: Conformance
 
 on:
@@ -42,8 +42,34 @@ jobs:
           name: report-${{ matrix.backend }}
           path: ${{ matrix.backend }}.json
 
+  wine:
+    name: dx12 under Wine
+    runs-on: ubuntu-latest
+    timeout-minutes: 120
+    container:
+      image: python:3.13-trixie
+      options: --privileged # for the mounts of Wine's chroot
+    steps:
+      - uses: actions/checkout@v5
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          init-shell: none
+          micromamba-binary-path: /usr/local/bin/micromamba
+      - run: pip install . uv
+      - run: >-
+          python scripts/wine.py -m wgpu_tensor conformance ${{ inputs.full && '--full' || '' }}
+          --timeout 900 --label "lavapipe under Wine" --report wine.json
+        env:
+          WGPU_TENSOR_DEVICE: dx12
+      - run: python scripts/wine.py -m pytest tests/system/test_windows.py
+      - if: ${{ !cancelled() }}
+        uses: actions/upload-artifact@v4
+        with:
+          name: report-wine
+          path: wine.json
+
   compare:
-    needs: check
+    needs: [check, wine]
     if: ${{ !cancelled() }}
     runs-on: ubuntu-latest
     steps:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import sys
 from pathlib import Path
 
 import pytest
@@ -60,6 +61,7 @@ def test_a_users_file_in_the_way_stops_the_build(path, run, folder, capsys):
     assert contents(folder) == FIRST | {path: "mine"}
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows lets few users make links")
 def test_nothing_is_changed_through_a_link_or_outside_the_folder(run, folder, tmp_path):
     run(FIRST)
     (folder / "lite").rename(tmp_path / "elsewhere")

@@ -1,6 +1,7 @@
 """A bad file gets a quick error that names it and the cause, with no large allocation."""
 
 import random
+import sys
 import time
 import tracemalloc
 
@@ -93,7 +94,10 @@ def test_external_data_outside_the_folder_is_refused(refused, tmp_path, location
     secret = tmp_path / "secret.bin"
     secret.write_bytes(bytes(1024))
     (tmp_path / "model").mkdir()
-    (tmp_path / "model" / "link").symlink_to(secret)
+    if location == "link":
+        if sys.platform == "win32":
+            pytest.skip("Windows lets few users make links")
+        (tmp_path / "model" / "link").symlink_to(secret)
     refused(kept_apart(location=location or secret), "outside its folder")
 
 

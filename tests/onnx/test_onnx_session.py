@@ -258,6 +258,7 @@ def test_external_data_is_read_from_beside_the_model(tmp_path, device):
     assert_same(asyncio.run(InferenceSession.create_async(path)).run(["y"], {"x": x}), [x @ WEIGHT])
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows lets few users make links")
 def test_external_data_is_found_through_the_links_of_a_hub_cache(tmp_path):
     blobs, snapshot = tmp_path / "blobs", tmp_path / "snapshots" / "main"
     for folder in (blobs, snapshot):

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from support.paths import ROOT
 
 SCRIPTS = Path(__file__).with_name("scripts")
@@ -17,6 +18,8 @@ _LOOPBACK = {"UCX_NET_DEVICES": "lo", "UCX_TLS": "self,sm", "FI_PROVIDER": "tcp"
 
 def two_drivers():
     """The environment in which lavapipe and SwiftShader are the only adapters."""
+    if sys.platform != "linux":
+        pytest.skip("Both drivers come from Debian")
     lavapipe = sorted(Path("/usr/share/vulkan/icd.d").glob("lvp_icd*.json"))
     assert lavapipe and _SWIFTSHADER.exists(), "These tests need Debian's mesa-vulkan-drivers and chromium."
     files = f"{lavapipe[0]}:{_SWIFTSHADER}"
@@ -25,6 +28,8 @@ def two_drivers():
 
 def mpiexec(*ranks):
     """The command that starts one rank for each command, all on this machine."""
+    if sys.platform == "win32":
+        pytest.skip("MPICH has no wheel for Windows")
     launcher = [Path(sys.executable).with_name("mpiexec"), "-launcher", "fork", "-localhost", "127.0.0.1"]
     sections = [word for command in ranks for word in (":", "-n", 1, *command)]
     return [*launcher, "-hosts", "127.0.0.1", *sections[1:]]

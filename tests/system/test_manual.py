@@ -131,7 +131,9 @@ def test_the_op_of_the_walk_through_passes_its_row(device, monkeypatch):
 
 def test_the_commands_parse():
     scripts = "".join(block for page in PAGES for block in blocks(page, "sh"))
-    commands = re.findall(r"^(?:wgpu-tensor|scripts/run) (.*)", scripts, re.MULTILINE)
+    commands = re.findall(
+        r"^(?:wgpu-tensor|scripts/run|uv run scripts/tasks.py run) (.*)", scripts, re.MULTILINE
+    )
     assert commands
     for command in commands:
         _make_parser().parse_args(shlex.split(command, comments=True))

@@ -20,7 +20,7 @@ from wgpu_tensor._executors import registry
 from wgpu_tensor.utils import data
 from wgpu_tensor.utils.data import _processes, dataloader
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="These datasets need fork")
+needs_fork = pytest.mark.skipif(sys.platform != "linux", reason="Only a fork can pass on these closures")
 
 
 @pytest.fixture(autouse=True)
@@ -30,7 +30,7 @@ def no_process_is_left():
     assert set(multiprocessing.active_children()) <= before
 
 
-@pytest.fixture(params=["processes", "in-process"])
+@pytest.fixture(params=[pytest.param("processes", marks=needs_fork), "in-process"])
 def workers(request, monkeypatch):
     monkeypatch.setattr(dataloader, "_HAS_PROCESSES", request.param == "processes")
 
@@ -60,6 +60,7 @@ def loader_of(function, length=4, **options):
     ],
 )
 @pytest.mark.filterwarnings("ignore:This DataLoader will create")
+@needs_fork  # for PyTorch's workers, if not for ours
 def test_order_sharding_and_state_match_torch(code, workers):
     def program(lib):
         info = lib.utils.data.get_worker_info
@@ -114,12 +115,14 @@ def test_the_number_of_workers_does_not_change_the_shuffling():
     assert order(0) == order(2)
 
 
+@pytest.mark.parametrize("workers", ["processes", "in-process"], indirect=True)
 def test_a_persistent_loader_starts_again_after_a_break_and_can_be_pickled(workers):
     loader = loader_of(int, 9, persistent_workers=True)
     assert next(iter(loader)) == 0
     assert list(loader) == list(pickle.loads(pickle.dumps(loader))) == list(range(9))
 
 
+@needs_fork
 def test_gpu_tensors_are_read_on_the_cpu_and_batches_return_to_their_devices(gpu, monkeypatch):
     table = wgpu_tensor.arange(8.0).view(4, 2) * 2  # still pending
     scale = wgpu_tensor.nn.Parameter(wgpu_tensor.tensor(3.0))
@@ -149,6 +152,7 @@ def test_gpu_tensors_are_read_on_the_cpu_and_batches_return_to_their_devices(gpu
     ]
 
 
+@needs_fork
 def test_gpu_tensors_are_found_after_the_collector_was_frozen(gpu):
     values = wgpu_tensor.arange(4) * 2
     gc.freeze()
@@ -158,12 +162,14 @@ def test_gpu_tensors_are_found_after_the_collector_was_frozen(gpu):
         gc.unfreeze()
 
 
+@needs_fork
 def test_doubles_that_were_meant_for_the_gpu_are_narrowed_on_the_cpu(gpu):
     doubles = wgpu_tensor.tensor(np.arange(2) / 4)
     samples = list(loader_of(lambda index: doubles[index].float() + 1, 2))
     assert [(each.item(), each.is_cuda) for each in samples] == [(1, True), (1.25, True)]
 
 
+@needs_fork
 def test_moving_a_sample_to_the_gpu_still_copies_it(gpu):
     array = np.ones(1, np.float32)
     loader = loader_of(lambda _: wgpu_tensor.from_numpy(array).cuda().mul_(2).item(), num_workers=1)
@@ -176,6 +182,7 @@ def test_a_plain_tensor_dataset_stays_on_the_gpu(gpu):
     assert [each.tolist() for (each,) in batches] == [[0, 2], [4, 6]]
 
 
+@needs_fork
 def test_work_is_prefetched_and_may_come_out_of_order():
     started, release = multiprocessing.Semaphore(0), multiprocessing.Event()
 
@@ -191,6 +198,7 @@ def test_work_is_prefetched_and_may_come_out_of_order():
     assert early == [1, 3, 4, 5, 6, 7] and list(epoch) == [0, 2]
 
 
+@needs_fork
 def test_an_exception_comes_in_its_turn_with_its_traceback():
     def sample(index):
         return {0: 0, 2: (each for each in ()), 3: 3}[index]
@@ -211,12 +219,22 @@ def test_a_failing_init_function_is_reported(workers):
     epoch._batches.workers.close()
 
 
+def exit_with_7(index):
+    os._exit(7)
+
+
+def sleep_long(index):
+    time.sleep(1000)
+
+
 @pytest.mark.parametrize(
     ("sample", "options", "message"),
     [
-        (lambda _: os._exit(7), {}, "exited unexpectedly: it had exit code 7"),
-        (lambda _: os.kill(os.getpid(), signal.SIGKILL), {}, "killed by signal 9"),
-        (lambda _: time.sleep(1000), {"timeout": 0.1}, "timed out after 0.1 seconds"),
+        (exit_with_7, {}, "exited unexpectedly: it had exit code 7"),
+        pytest.param(
+            lambda _: os.kill(os.getpid(), signal.SIGKILL), {}, "killed by signal 9", marks=needs_fork
+        ),
+        (sleep_long, {"timeout": 0.1}, "timed out after 0.1 seconds"),
     ],
     ids=["exit", "kill", "stuck"],
 )
@@ -226,6 +244,7 @@ def test_a_lost_worker_is_an_error(sample, options, message, monkeypatch):
         list(loader_of(sample, **options))
 
 
+@needs_fork
 def test_a_break_ends_workers_that_have_large_batches_waiting():
     for pid, _ in loader_of(lambda _: (os.getpid(), bytes(4 << 20)), 100):
         assert pid != os.getpid()
@@ -233,6 +252,7 @@ def test_a_break_ends_workers_that_have_large_batches_waiting():
     assert not os.path.exists(f"/proc/{pid}")
 
 
+@needs_fork
 def test_workers_end_with_their_parent():
     program = """
 import os, time

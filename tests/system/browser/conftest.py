@@ -1,6 +1,8 @@
 """These run in Chromium. For Firefox: `WGPU_TENSOR_BROWSER=firefox pytest tests/system/browser`."""
 
 import os
+import shutil
+import sys
 
 import pytest
 from system.browser.harness import Pyodide, serving
@@ -12,6 +14,14 @@ BROWSER = os.environ.get("WGPU_TENSOR_BROWSER", "chromium")
 
 # In Chromium, test_pages.py and test_jupyterlite.py cover what test_pages_in_a_frame.py does.
 collect_ignore = ["inside", *(["test_pages_in_a_frame.py"] if BROWSER == "chromium" else [])]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _programs_are_there():
+    """On Linux the test command installs them, so there their lack is a failure."""
+    names = ("chromium", "google-chrome") if BROWSER == "chromium" else (BROWSER,)
+    if sys.platform != "linux" and not (shutil.which("npm") and any(map(shutil.which, names))):
+        pytest.skip(f"These need npm and {BROWSER} on PATH")
 
 
 @pytest.fixture(scope="session")
