@@ -100,9 +100,9 @@ def dispatches_a_layer(chip: str) -> dict[str, int]:
     }
 
 
-def llama_cpp_rows(chip: str, program: str) -> Iterator[Row]:
+def llama_cpp_rows(chip: str, program: str, kinds: Sequence[str]) -> Iterator[Row]:
     seen = set()
-    for kind in ("F32", "Q4_K_M", "Q4_0", "Q8_0"):
+    for kind in kinds:
         with tempfile.TemporaryDirectory() as folder:
             model = write_model(Path(folder) / "model.gguf", LLAMA_8B._replace(inner=4096), 2, kind)
             command = [program, "-m", str(model), "-ngl", "99", "-fa", "1", "-p", "512", "-n", "1", "-r", "1"]
@@ -132,6 +132,8 @@ def main() -> None:
     add("--only", default="", metavar="TEXT", help="the kernels whose names hold this")
     add("--checks", action="store_true", help="with bounds checks on, as in a browser")
     add("--llama-bench", default=shutil.which("llama-bench"), metavar="FILE")
+    more = "llama.cpp's files; also Q2_K, Q3_K_M, IQ4_NL, IQ4_XS and MXFP4_MOE"
+    add("--kinds", nargs="+", default=["F32", "Q4_K_M", "Q4_0", "Q8_0"], metavar="NAME", help=more)
     arguments = parser.parse_args()
     names = [name for name in KERNELS if arguments.only in name]
     if not names:
@@ -144,7 +146,7 @@ def main() -> None:
         if chip == MARKED_CHIP:
             misses += [miss for row in rows for miss in row.misses(arguments.checks)]
         if arguments.llama_bench and chip in null_drivers.AMD_CHIPS and not arguments.only:
-            rows += llama_cpp_rows(chip, arguments.llama_bench)
+            rows += llama_cpp_rows(chip, arguments.llama_bench, arguments.kinds)
         print_table(f"{chip}: {null_drivers.CHIPS[chip]}", rows)
         if chip == MARKED_CHIP and not arguments.only:
             counts = dispatches_a_layer(chip)

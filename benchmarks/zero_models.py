@@ -9,6 +9,15 @@ import gguf
 import numpy as np
 
 _VOCABULARY = 256
+# By llama-quantize's names: the type of most matrices and that of the finer ones, and then the same for rows
+# that are not whole K blocks. Any other name is one type for all.
+_MIXES = {
+    "Q2_K": (("Q2_K", "Q3_K"), ("IQ4_NL", "IQ4_NL")),
+    "Q3_K_M": (("Q3_K", "Q4_K"), ("IQ4_NL", "Q5_0")),
+    "Q4_K_M": (("Q4_K", "Q6_K"), ("Q5_0", "Q8_0")),
+    "IQ4_XS": (("IQ4_XS", "IQ4_XS"), ("IQ4_NL", "IQ4_NL")),
+    "MXFP4_MOE": (("MXFP4", "MXFP4"),) * 2,  # which llama-quantize gives to experts only
+}
 
 
 class Sizes(NamedTuple):
@@ -23,7 +32,7 @@ LLAMA_8B = Sizes(4096, 14336, 32, 8)
 
 
 def write_model(path: Path, sizes: Sizes, layers: int, kind: str) -> Path:
-    """Like llama.cpp's, Q4_K_M keeps some matrices finer, and has Q5_0 where K blocks do not fit."""
+    """Roughly like llama.cpp's, a mix keeps some matrices finer, and has fallbacks for K blocks."""
     writer = gguf.GGUFWriter(path, "llama")
     writer.add_context_length(8192)
     writer.add_embedding_length(sizes.hidden)
@@ -37,8 +46,8 @@ def write_model(path: Path, sizes: Sizes, layers: int, kind: str) -> Path:
 
     def matrix(name: str, rows: int, columns: int) -> None:
         own = kind
-        if kind == "Q4_K_M":
-            coarse, fine = ("Q5_0", "Q8_0") if columns % 256 else ("Q4_K", "Q6_K")
+        if kind in _MIXES:
+            coarse, fine = _MIXES[kind][columns % 256 != 0]
             own = fine if name.endswith(("attn_v", "ffn_down")) else coarse
         format = gguf.GGMLQuantizationType[own]
         weights, size = gguf.GGML_QUANT_SIZES[format]

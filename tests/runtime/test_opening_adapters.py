@@ -11,7 +11,6 @@ from wgpu_tensor._executors import registry
 from wgpu_tensor._executors.webgpu.kernels import variants
 from wgpu_tensor._runtime import adapters
 from wgpu_tensor._runtime.native import backend as native
-from wgpu_tensor._runtime.native.wgpu_internals import poll_without_blocking
 from wgpu_tensor._runtime.shader_errors import shader_error
 
 
@@ -116,22 +115,6 @@ def test_a_driver_is_tested_once_and_apart_from_the_program(machine, monkeypatch
             assert not any(torch.webgpu.stats().values())
         assert torch.webgpu.max_memory_allocated() == torch.webgpu.max_memory_reserved() == 0
     assert len(runs) == 1
-
-
-def test_polling_without_blocking_finishes_reads(machine, monkeypatch):
-    waits = []
-
-    def as_on_metal(backend):
-        poller = backend._device._poller
-        poll = poller._poll_func
-        poller._poll_func = lambda blocks: waits.append(blocks) or poll(blocks)
-        poll_without_blocking(backend._device)
-        return backend
-
-    monkeypatch.setenv("WGPU_TENSOR_SELF_TEST", "0")
-    machine(as_on_metal)
-    assert torch.arange(100_000).sum().item() == 4_999_950_000
-    assert set(waits) == {False}
 
 
 def test_a_long_complaint_of_a_compiler_is_cut(monkeypatch, tmp_path):

@@ -1,6 +1,7 @@
 """What only Windows does to files, pipes and keys. `scripts/test` runs this file under Wine."""
 
 import os
+import signal
 import socket
 import stat
 import subprocess
@@ -11,6 +12,7 @@ import pytest
 from support.processes import PYTHON, start
 
 import wgpu_tensor as torch
+from wgpu_tensor._runtime.interrupts import uninterrupted
 from wgpu_tensor._site.manifest import MARKER
 from wgpu_tensor._site.serve import SiteServer
 from wgpu_tensor._site.tools import run_program
@@ -80,6 +82,18 @@ sys.exit(main(sys.argv[1:]))
     (site / MARKER).touch()
     result = start([*PYTHON, "-c", program, "serve", site, "--port=0"])
     assert "Serving" in result.stdout and not result.stderr
+
+
+def test_a_handler_of_ctrl_break_waits_for_the_end_of_a_submit():
+    events = []
+    before = signal.signal(signal.SIGBREAK, lambda number, frame: events.append("handled"))
+    try:
+        with uninterrupted():
+            signal.raise_signal(signal.SIGBREAK)
+            events.append("submitted")
+    finally:
+        signal.signal(signal.SIGBREAK, before)
+    assert events == ["submitted", "handled"]
 
 
 def test_a_server_does_not_share_its_port(tmp_path):

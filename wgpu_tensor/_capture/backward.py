@@ -1,4 +1,4 @@
-"""Replays the backward pass of an eager program, once its tape has come twice with the same structure.
+"""Runs the backward pass of an eager program as one plan, and replays that for each later tape like it.
 
 Our derivatives depend on nothing but their entries, so two tapes with equal keys record the same graph. Only
 the saved values differ, and those are the plan's inputs.
@@ -52,8 +52,7 @@ class _Unreplayable(Exception):
     pass
 
 
-# By a tape's key: None after one sighting, and then its replay, or False if it has none.
-_known = WeakKeyDictionary[Any, OrderedDict[Hashable, _Replay | bool | None]]()
+_known = WeakKeyDictionary[Any, OrderedDict[Hashable, _Replay | None]]()
 
 
 def _gradients(
@@ -69,15 +68,17 @@ def _gradients(
         known = _known.setdefault(executor.plan, OrderedDict())  # which is replaced when the tuning is
         try:
             outline = _outline(seeds, entries, executor)
-            replay = known.pop(outline.key, _known)
+            is_new = outline.key not in known
         except (_Unreplayable, TypeError):  # attrs may be unhashable
             return None
-        if replay is None:
-            replay = _recorded(seeds, outline, executor)
-        known[outline.key] = None if replay is _known else replay  # type: ignore[assignment]
+        if is_new:
+            executor.flush()  # the device can start on the forward pass
+        replay = known[outline.key] = (
+            _recorded(seeds, outline, executor) if is_new else known.pop(outline.key)
+        )
         if len(known) > _TAPES_KEPT:
             known.popitem(last=False)
-        return _run(replay, outline, executor) if isinstance(replay, _Replay) else None
+        return replay and _run(replay, outline, executor)
 
 
 def _outline(
@@ -151,7 +152,7 @@ class _Key(tuple[Any, ...]):
 
 def _recorded(
     seeds: Sequence[tuple[Edge, Tensor]], outline: _Outline, executor: GpuExecutor
-) -> _Replay | bool:
+) -> _Replay | None:
     """Goes through the tape without running or changing anything."""
     trace = Trace(executor, 0, lambda frame: "")
     with changed_mode(trace=trace, grad_enabled=False, autocast=None):
@@ -162,18 +163,18 @@ def _recorded(
             if edge in found
         }
     if trace.abandoned or trace.supplied or any(map(trace.is_from_outside, trace.first_values)):
-        return False
+        return None
     trace.first_values.clear()  # which would keep temporaries alive
     program = serialize(list(trace.nodes), executor.binding_bytes)
     places = {node: at for at, node in enumerate(outline.nodes)}
     constants = [node for node in program.inputs if node not in places]
     if not trace.constants.issuperset(constants):
-        return False
+        return None
     pins = [node.pinned() for node in constants]
     program = serialize(list(trace.nodes), executor.binding_bytes)  # so that none of those is donated
     places |= {node: at for at, node in enumerate(constants, len(places))}
     graph = Graph(trace, program)
-    graph.prepare(repeats=False)  # the kernels that an eager pass has compiled already
+    graph.prepare(repeats=False)  # its sizes may never come again
     results = [(at, program.outputs.index(grad._cell.node), grad._layout) for at, grad in grads.items()]
     return _Replay(graph, [places[node] for node in program.inputs], pins, results)
 

@@ -61,7 +61,7 @@ def build_site(
     if wheel is not None and not wheel.is_file():
         raise SiteError(f"There is no wheel at {wheel}.")
     read_manifest(folder)  # so that a damaged one is reported before the long work
-    require_modules("packaging", "platformdirs")
+    require_modules("packaging")
     folder.parent.mkdir(parents=True, exist_ok=True)
     # A site's folder may be a mount of its own. One without a marker must stay empty if the build is killed.
     beside = folder if (folder / MARKER).exists() or os.path.ismount(folder) else folder.parent

@@ -72,7 +72,7 @@ class ElementwiseOptimizer(Optimizer):
         is_ours = type(self).__module__.startswith(_PACKAGE)
         if is_ours and not any(group.get("differentiable") for group in self.param_groups):
             run_or_replay(
-                self, self._update_all, partial(_structure, self.param_groups, self._traced_settings)
+                self, self._update_all, lambda: _structure(self.param_groups, self._traced_settings)
             )
         else:
             self._update_all()

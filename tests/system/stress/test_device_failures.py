@@ -11,6 +11,7 @@ from support.child_process import printed_by
 import wgpu_tensor as torch
 from wgpu_tensor._conformance.variants import reconfigured
 from wgpu_tensor._executors.webgpu.planner import plan
+from wgpu_tensor._runtime.native.wgpu_internals import Encoder
 
 AFTERWARDS = """
 for action in (x.tolist, (x + 1).tolist, x.cumsum(0).tolist, torch.webgpu.synchronize):
@@ -43,8 +44,9 @@ def test_work_that_the_driver_drops_is_an_error_and_not_a_stale_number():
         f"""
 x = torch.arange(4.0)
 x.tolist()
-queue = gpu.backend._device.queue
-queue.submit = lambda commands: None
+queue = gpu.backend._queue._raw
+submit = queue.submit
+queue.submit = lambda commands: submit([])
 x += 1
 torch.webgpu.memory_allocated()
 del queue.submit
@@ -55,21 +57,19 @@ del queue.submit
 
 
 def test_a_hung_wait_times_out_and_the_result_can_be_read_later():
-    # A hung GPU, as wgpu-py sees one: its polling thread does not come back.
+    # A hung GPU, as we see one: polling brings nothing.
     lines = printed_by(
         """
 import asyncio
 x = torch.arange(3.0) * 2
 torch.webgpu.memory_allocated()
-poller, recovered = gpu.backend._device._poller, threading.Event()
-poll = poller._poll_func
+queue = gpu.backend._queue._raw
 for read in (x.tolist, lambda: asyncio.run(x.numpy_async())):
-    recovered.clear()
-    poller._poll_func = lambda block: (recovered.wait(), poll(block))
+    queue.poll = lambda: None
     print(error_of(read))
     later = x + 1
     print(error_of(later.tolist))
-    recovered.set()
+    del queue.poll
     while error_of(gpu.backend.check):
         time.sleep(0.01)
     gpu.backend._queue._timeout = 60
@@ -94,19 +94,18 @@ def test_a_timeout_that_is_no_number_is_refused(gpu, monkeypatch):
 @pytest.fixture
 def fail_submits(gpu, monkeypatch):
     """Makes wgpu refuse the submits, counted from now, for which a function is true."""
-    queue = gpu.gpu.backend._device.queue
-    submit = queue.submit
+    finish = Encoder.finish
 
     def start(fails):
         torch.webgpu.synchronize()
         numbers = iter(range(10_000))
 
-        def refusing(commands):
+        def refusing(encoder):
             if fails(next(numbers)):
                 raise wgpu.GPUValidationError("The encoder is invalid")
-            submit(commands)
+            return finish(encoder)
 
-        monkeypatch.setattr(queue, "submit", refusing)
+        monkeypatch.setattr(Encoder, "finish", refusing)
 
     return start
 

@@ -108,15 +108,14 @@ def test_ctrl_c_ends_a_long_wait():
         """
 x = torch.arange(3.0) * 2
 torch.webgpu.memory_allocated()
-poller, recovered = gpu.backend._device._poller, threading.Event()
-poll = poller._poll_func
-poller._poll_func = lambda block: (recovered.wait(), poll(block))
+queue = gpu.backend._queue._raw
+queue.poll = lambda: None
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
 threading.Timer(0.2, signal.raise_signal, [signal.SIGINT]).start()
 try:
     x.tolist()
 except KeyboardInterrupt:
-    recovered.set()
+    del queue.poll
     print((x + 1).tolist())
 """
     )

@@ -41,6 +41,7 @@ from .kernels.variants import tuning_for
 from .planner.build import build_plan
 from .planner.plan import Plan
 from .planner.program import holds_broadcast, serialize
+from .planner.varying_sizes import History
 from .recovery import Recovery
 from .trial import rounds_halves_exactly
 
@@ -92,9 +93,13 @@ class GpuExecutor(Executor):
         self.buffer_bytes = limits.buffer_bytes
         self.tuning = tuning.within(limits)
         self.plans_for_hardware = tuning.cooperative
-        self.plan = lru_cache(_PLANS_KEPT)(
-            lambda key, repeats: build_plan(key, self.gpu, self._tuning_for, repeats, tuning.cooperative)
-        )
+        history = History()
+
+        def plan(key: Any, repeats: bool) -> Plan:
+            known = None if repeats or self.autotuner else history
+            return build_plan(key, self.gpu, self._tuning_for, repeats, tuning.cooperative, known)
+
+        self.plan = lru_cache(_PLANS_KEPT)(plan)
 
     def _tuning_for(self, group: Group) -> Tuning:
         tuning = self.tuning
@@ -134,6 +139,7 @@ class GpuExecutor(Executor):
             is_long = len(self._pending) >= _SOFT_NODE_LIMIT or self._pending_bytes >= _BYTE_LIMIT
             if is_long and self._pending and self._should_cut_before(node):
                 self.flush()
+                self._last_cut = node.primitive, node.shape, node.dtype
             self._pending.append(node)  # first, so that an interrupt leaves no cell on a forgotten node
             cell.point_at(node)
             self._pending_bytes += node.size * node.dtype.itemsize
@@ -153,14 +159,14 @@ class GpuExecutor(Executor):
         if self._pending[-1].op == "copy" and node.op != "copy" and count < 2 * _HARD_NODE_LIMIT:
             return False
         # Cutting a loop at the same op each time gives equal pieces, which share a plan.
+        # Any other cut would part kernels that fuse, and at another op for each size of batch.
+        if count < _SOFT_NODE_LIMIT and 4 * self._pending_bytes < 5 * _BYTE_LIMIT and node.op != "matmul":
+            return False
         look = node.primitive, node.shape, node.dtype
         if look == self._last_cut or count >= _HARD_NODE_LIMIT or self._pending_bytes >= _BYTE_LIMIT:
             # A broadcast on its way into a reduction would be expanded in memory too.
             has_room = count < 2 * _HARD_NODE_LIMIT and self._pending_bytes < 2 * _BYTE_LIMIT
-            if has_room and holds_broadcast(self._pending):
-                return False
-            self._last_cut = look
-            return True
+            return not (has_room and holds_broadcast(self._pending))
         return False
 
     def adopt(self, trace: Trace) -> None:
@@ -184,6 +190,7 @@ class GpuExecutor(Executor):
     def flush(self, repeats: bool = False) -> None:
         """`repeats` says that the same work is likely to be replayed."""
         with self.lock:
+            self._last_cut = None  # so that where the next cuts fall does not depend on what came before
             if self._pending:
                 self.gpu.get_ready()
                 with uninterrupted():
@@ -226,7 +233,7 @@ class GpuExecutor(Executor):
     def _submit(
         self, plan: Plan, inputs: Sequence[Node], integers: list[int], floats: list[float]
     ) -> list[Buffer]:
-        buffers = list(map(_DATA, inputs))
+        plan, buffers = plan.best(), list(map(_DATA, inputs))
         if countOf(map(type, buffers), Buffer) < len(buffers):
             buffers = list(map(self.buffer_of, inputs))
         submits = self.gpu.stats.submits

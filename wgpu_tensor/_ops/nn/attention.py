@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 _LARGEST_HEAD = 256  # a workgroup holds its queries' outputs in registers
 _LONGEST_SWEEP = 32768  # rows per backward kernel: some drivers cut long loops short
 # With no more keys than this, the scores take about as much memory as the inputs, so backward stores them.
+# A GPU gains more from having one set of kernels for all lengths.
 _MOST_KEPT_KEYS = 64
 # Keys are broadcast over the batch only while that takes at most this many times the operands' size.
 _MOST_REPEATED_KEYS = 4
@@ -221,9 +222,8 @@ def _attend(
         return result.unflatten(-2, rows.shape[beside[0] : -1]).movedim(beside, shared).contiguous()
     has_kernel = all(0 < each.shape[-1] <= _LARGEST_HEAD for each in (key, value)) and key.shape[-2] > 0
     heads_fit = all(fits(each) or fits(each[(0,) * (each.ndim - 2)]) for each in operands)
-    keeps_scores = is_tracked(*operands) and (
-        key.shape[-2] <= _MOST_KEPT_KEYS or MODE.get().level is not None
-    )
+    is_short = key.shape[-2] <= _MOST_KEPT_KEYS and not query._executor.plans_for_hardware
+    keeps_scores = is_tracked(*operands) and (is_short or MODE.get().level is not None)
     with changed_mode(autocast=None):
         if has_kernel and heads_fit and not dropout_p and not keeps_scores:
             return apply(ATTENTION, *operands[:3], scale, *operands[3:], attrs=causal)

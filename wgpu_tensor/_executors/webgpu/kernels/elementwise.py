@@ -14,6 +14,8 @@ _MOST_HEAVY_IN_VEC4S = 3
 
 def _is_worth_vec4s(group: Group) -> bool:
     """A long formula is not bound by memory, and four copies of it are four times as slow to compile."""
+    if group.is_ragged:
+        return False
     heavy = sum(
         isinstance(each.primitive, Pointwise) and each.primitive.cost is Cost.HEAVY for each in group.members
     )

@@ -7,6 +7,7 @@ below it, which is then loaded, or computed on the spot if it belongs to the gro
 from __future__ import annotations
 
 import struct
+from collections.abc import Hashable
 from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
@@ -84,9 +85,12 @@ class Body:
 
     # Indices
 
-    def step(self, layout: Layout, flat: str) -> str:
-        """The memory offset, within `layout`, of the element at row-major index `flat`."""
-        merged = _merged(layout)
+    def step(self, layout: Layout, flat: str, owner: Hashable = None) -> str:
+        """The memory offset, within `layout`, of the element at row-major index `flat`.
+
+        Equal sizes share a parameter. In a general kernel only an `owner`'s own do: the rest is chance.
+        """
+        merged, owner = _merged(layout), owner if self._group.is_general else None
         parameter = self.interface.parameter
         terms = []
         rest, inner = flat, 1
@@ -94,20 +98,19 @@ class Body:
             size, stride = merged.shape[dim], merged.strides[dim]
             term = rest
             if dim > 0:
-                rest = self._quotient(term, size, inner, merged.numel)
-                term = f"({term} - {rest} * {parameter(('size', inner, size), size)})"
+                name = (owner, layout, dim) if owner is not None else (inner, size)
+                rest = self._quotient(term, name, size, inner, merged.numel)
+                term = f"({term} - {rest} * {parameter(('size', name), size)})"
             if stride:
-                terms.append(term if stride == 1 else f"{term} * {parameter((merged, dim), stride)}")
+                terms.append(term if stride == 1 else f"{term} * {parameter((owner, merged, dim), stride)}")
             inner *= size
         return " + ".join(terms) or "0u"
 
-    def _quotient(self, top: str, size: int, inner: int, count: int) -> str:
-        if count > _SMALL_COUNT * inner:
-            return self.let(f"{top} / {self.interface.parameter(('size', inner, size), size)}")
+    def _quotient(self, top: str, name: Hashable, size: int, inner: int, count: int) -> str:
+        if count > _SMALL_COUNT * inner or self._group.is_general:
+            return self.let(f"{top} / {self.interface.parameter(('size', name), size)}")
         (bits,) = struct.unpack("I", struct.pack("f", 1 / size))
-        return self.let(
-            f"small_quotient({top}, {self.interface.parameter(('reciprocal', inner, size), bits)})"
-        )
+        return self.let(f"small_quotient({top}, {self.interface.parameter(('reciprocal', name), bits)})")
 
     def locate(self, view: View, index: Index) -> Index:
         """The indices into `view.value` of the view's own elements at `index`."""
@@ -122,7 +125,7 @@ class Body:
         offset = "0u" if view.offset is None else self.interface.offset(view.offset)
 
         def position(flat: str) -> str:
-            return self.let(f"{offset} + {self.step(view.layout, flat)}")
+            return self.let(f"{offset} + {self.step(view.layout, flat, view.offset)}")
 
         if index.is_vec4:
             merged = _merged(view.layout)

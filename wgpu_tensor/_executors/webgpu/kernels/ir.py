@@ -79,6 +79,8 @@ class Group:
     outputs: list[Value]  # the members to store; the first is the last to be computed
     anchor: Value | None = None  # the one member, if any, that needs a kernel of its own
     twin: Value | None = None  # a second matmul with the anchor's left operand, in the same kernel
+    is_general: bool = False  # whether its shader should also serve other sizes
+    is_ragged: bool = False  # and those whose rows are not whole vec4s
 
 
 class Binding(NamedTuple):

@@ -33,10 +33,12 @@ class Kernel(NamedTuple):
     role: Role = Role.ALONE
     reads: Reads = Reads.FROM_MEMORY
     floats_only: bool = False
+    has_lanes: bool = False  # whether the threads that share a row may fold by subgroups
 
 
 _PRODUCT = Kernel(matmul.lower, Role.HOT_ANCHOR, Reads.IN_INNER_LOOP, floats_only=True)
-_REDUCTION = Kernel(reduce.lower_reduce, Role.ANCHOR, Reads.ONCE)
+_REDUCTION = Kernel(reduce.lower_reduce, Role.ANCHOR, Reads.ONCE, has_lanes=True)
+_ROWS = Kernel(rows.lower, Role.ANCHOR, Reads.REPEATEDLY, has_lanes=True)
 
 # By the primitive's name. Elementwise ones need no row.
 KERNELS = {
@@ -48,8 +50,8 @@ KERNELS = {
     "amax": _REDUCTION,
     "amin": _REDUCTION,
     "cumsum": Kernel(scan.lower, Role.ANCHOR, Reads.REPEATEDLY),
-    "softmax": Kernel(rows.lower, Role.ANCHOR, Reads.REPEATEDLY),
-    "normalize": Kernel(rows.lower, Role.ANCHOR, Reads.REPEATEDLY),
+    "softmax": _ROWS,
+    "normalize": _ROWS,
     "order": Kernel(order.lower),
     "top_k": Kernel(top_k.lower, Role.ANCHOR),
     "matmul": _PRODUCT,

@@ -16,6 +16,12 @@ from .reduce import Extent, reduce
 from .shader import Shader
 from .tuning import Tuning, ceil_div
 
+PRODUCTS = "matmul", "patch_matmul", "padded_patch_matmul", "quantized_matmul"
+
+
+def multiplications(product: Value) -> int:
+    return product.size * product.operands[0].layout.shape[-1]
+
 
 def _lies_along(layout: Layout, dim: int, other: int) -> bool:
     """Whether `dim` is the better of a matrix's two dims in which to read vec4s."""
@@ -65,13 +71,16 @@ def lower(group: Group, tuning: Tuning) -> list[Launch]:
     product = Product(batch, m, n, k, _lies_along(a.layout, -1, -2), b_along_k, kind, bool(twin), runs)
     schedule = choose(product, tuning)
     piece = piece_length(product, schedule, tuning)
-    pieces = ceil_div(k, piece)
+    pieces = tuning.pieces if tuning.pieces and not twin else ceil_div(k, piece)
+    if group.is_general:  # only now, since the pieces decide the rounding
+        schedule = choose(product, tuning, is_general=True, is_ragged=group.is_ragged)
+    is_ragged_k = k % schedule.depth != 0 or (group.is_general and not packing and not twin)
     tiles = pieces * product.tiles(schedule.rows, schedule.columns)
     partials = Value(dtypes.float32, (pieces, anchor.size)) if pieces > 1 else None
     is_gemv = schedule.files[0] == "gemv"
 
     shader = Shader(group, *schedule.files, "matmul_operands")
-    shader.constants(A_ALONG_K=schedule.a_along_k, B_ALONG_K=b_along_k, RAGGED_K=k % schedule.depth != 0)
+    shader.constants(A_ALONG_K=schedule.a_along_k, B_ALONG_K=b_along_k, RAGGED_K=is_ragged_k)
     shader.constants(**schedule.constants)
     shader.params(m=m, n=n, k=k, batch=batch, piece=piece, groups=tiles, lanes=schedule.lanes)
     shader.params(a_row_stride=a.layout.strides[-2], a_k_stride=a.layout.strides[-1])

@@ -19,6 +19,7 @@ _ACCURATE_PIECE = 1024
 # In multiply-adds, roughly: to read a staged value, and to stage an element of each kind of B.
 _STAGED_READ_COST = 2
 _STAGING_COSTS = {"strided": 2, "blocks": 8, "patches": 12}
+_TYPICAL_SIZES = {"batch": 1, "m": 512, "n": 512, "k": 512}
 
 
 class Product(NamedTuple):
@@ -49,7 +50,10 @@ class Schedule(NamedTuple):
     tiles_per_group: int = 1
 
 
-def choose(product: Product, tuning: Tuning) -> Schedule:
+def choose(product: Product, tuning: Tuning, is_general: bool = False, is_ragged: bool = False) -> Schedule:
+    """A general schedule has one tile for all sizes. Every tile adds its terms in the same order."""
+    if is_ragged and product.m > GEMV_ROWS:  # its columns may be few only this time
+        product = product._replace(**_TYPICAL_SIZES)
     batch, m, n, k = product[:4]
     is_narrow = n <= _NARROW_COLUMNS and batch * ceil_div(m, 4) >= 8
     if m <= GEMV_ROWS and product.b_along_k and product.b_kind != "patches":
@@ -60,7 +64,10 @@ def choose(product: Product, tuning: Tuning) -> Schedule:
         return _small(product, tuning)
     is_small = n <= _NARROW_COLUMNS and (k < SHORTEST_SHARED_K or m <= _NARROW_COLUMNS)
     if tuning.tiles and m > GEMV_ROWS and not is_small:
+        product = product._replace(**_TYPICAL_SIZES) if is_general else product
         return _staged(product, min(tuning.tiles, key=lambda tile: _cost(product, tile, tuning)), tuning)
+    if is_general and m > GEMV_ROWS and not is_narrow:
+        product = product._replace(**_TYPICAL_SIZES)
     return _in_registers(product, is_narrow, tuning)
 
 
@@ -173,4 +180,4 @@ def piece_length(product: Product, schedule: Schedule, tuning: Tuning) -> int:
     if k > LONGEST_SUM * schedule.lanes:
         wanted = max(wanted, k // _ACCURATE_PIECE)
     pieces = min(wanted, tuning.scratch_bytes // (4 * product.batch * product.m * product.n))
-    return min(round_up(ceil_div(k, max(pieces, 1)), max(schedule.depth, 16)), 4 * MAX_ITERATIONS)
+    return min(round_up(ceil_div(k, max(pieces, 1)), max(schedule.depth, RUN)), 4 * MAX_ITERATIONS)

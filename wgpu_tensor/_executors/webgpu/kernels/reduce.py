@@ -41,6 +41,8 @@ class Extent(NamedTuple):
 
 def lane_group_size(tasks: int, iterations: int, tuning: Tuning, for_coalescing: bool = True) -> int:
     """How many threads should share each of `tasks` loops, which are `iterations` long."""
+    if tuning.lanes:
+        return tuning.lanes
     wanted = iterations // _MIN_ITERATIONS
     if not (tuning.cooperative and for_coalescing):
         wanted = min(wanted, max(tuning.busy_threads // tasks, ceil_div(3 * iterations, MAX_ITERATIONS)))
@@ -72,7 +74,7 @@ def include_lane_group(
     else:
         shader.include("lane_group")
     shader.elements(kind)
-    shader.constants(THREADS=threads, COOPERATIVE=lanes > 1)
+    shader.constants(THREADS=threads, COOPERATIVE=lanes > 1 or shader.group.is_general)
     shader.params(lanes=lanes)
     return threads
 
@@ -160,7 +162,7 @@ def fold_pieces(
     define_combine(shader, combine, folded_kind)
     shader.params(tasks=tasks, pieces=pieces, piece=piece, length=extent.length, inner=extent.inner)
     if extent.inner == 1:
-        shader.constants(RAGGED=extent.length % 4 != 0)
+        shader.constants(RAGGED=extent.length % 4 != 0 or group.is_ragged)
         shader.load(source, whole_vec4s=extent.length % 4 == 0)
         shader.store_one(into)
     else:

@@ -67,7 +67,7 @@ def _row_shader(group: Group, anchor: Value, runner: str, lanes: int, tuning: Tu
         shader.scalar("epsilon", anchor.operands[1])
     fold = _SOFTMAX_FOLD if anchor.op == "softmax" else SUBGROUP_SUM
     threads = include_lane_group(shader, lanes, "f32", tuning, fold)
-    shader.constants(RAGGED=length % 4 != 0)
+    shader.constants(RAGGED=length % 4 != 0 or group.is_ragged)
     shader.params(rows=anchor.size // length, length=length)
     shader.load(anchor.operands[0], whole_vec4s=length % 4 == 0)
     return shader, threads

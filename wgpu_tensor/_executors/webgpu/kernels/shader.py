@@ -25,7 +25,7 @@ def _vec4_type(kind: str) -> str:
 class Shader:
     def __init__(self, group: Group, *files: str) -> None:
         self.interface = Interface()
-        self._group = group
+        self.group = group
         self._files = files
         self._constants: dict[str, int] = {}
         self._prelude: list[str] = []
@@ -54,7 +54,7 @@ class Shader:
         self._prelude.append(f"alias {name} = {type};")
 
     def body(self) -> Body:
-        return Body(self.interface, self._group)
+        return Body(self.interface, self.group)
 
     def function(self, signature: str, result: str = "", body: Body | None = None) -> None:
         lines = [*(body.lines if body else ()), *([f"return {result};"] if result else ())]
@@ -72,14 +72,14 @@ class Shader:
     def load(self, view: View, whole_vec4s: bool) -> None:
         """Reads vec4s of a view by its own row-major index."""
         body = self.body()
-        index = Index.vec4("i") if whole_vec4s else _clamped_lanes(body)
+        index = Index.vec4("i") if whole_vec4s and not self.group.is_ragged else _clamped_lanes(body)
         self._vec4_function("load(i: u32, count: u32)", view, body.read(view, index), body)
 
     def load_line(self, name: str, view: View, along: int) -> None:
         """Reads one vec4 of a line along one of a view's dims. `start` is a memory offset."""
         body = self.body()
         start = body.let(self.with_offset(view, "start"))
-        if _whole_vec4s_along(view, along % view.layout.ndim):
+        if _whole_vec4s_along(view, along % view.layout.ndim) and not self.group.is_ragged:
             # In this form, a constant part of `vec_index` ends up in the load instruction.
             number = body.let(f"{start} / 4u + vec_index")
             index = Index.vec4(body.let(f"4u * {number}"), number)
@@ -104,7 +104,7 @@ class Shader:
         """Defines `name(i)`: the memory offset of a layout's element `i`, plus `start`."""
         body = self.body()
         first = f" + {self.interface.field(f'{name}_start', start)}" if start else ""
-        self.function(f"{name}(i: u32) -> u32", body.step(layout, "i") + first, body)
+        self.function(f"{name}(i: u32) -> u32", body.step(layout, "i", name) + first, body)
 
     def load_at(self, name: str, view: View) -> None:
         """Reads one element of a view, by its memory offset from the first."""
@@ -119,7 +119,11 @@ class Shader:
 
     def store(self, whole_vec4s: bool, scratch: Value | None = None) -> None:
         head = f"store(i: u32, count: u32, values: {_vec4_type(self._anchor_kind())})"
-        if whole_vec4s and (scratch is not None or stores.can_store_vec4s(self._group)):
+        if (
+            whole_vec4s
+            and not self.group.is_ragged
+            and (scratch is not None or stores.can_store_vec4s(self.group))
+        ):
             body = self._storing(Index.vec4("i"), tuple(f"values[{lane}]" for lane in range(4)), scratch)
         else:
             self.store_one(scratch)
@@ -133,24 +137,24 @@ class Shader:
         self.function(head, body=body)
 
     def _anchor_kind(self) -> str:
-        assert self._group.anchor is not None
-        return self._group.anchor.dtype._kind
+        assert self.group.anchor is not None
+        return self.group.anchor.dtype._kind
 
     def _storing(self, index: Index, lanes: Lanes, scratch: Value | None) -> Body:
         body = self.body()
         if scratch is not None:
             stores.store(body, self.interface.bind(scratch, None, writable=True), index, lanes)
         else:
-            assert self._group.anchor is not None
-            body.assume(self._group.anchor, index, lanes)
-            if self._group.twin is not None:  # see shaders/matmul/gemv.wgsl
+            assert self.group.anchor is not None
+            body.assume(self.group.anchor, index, lanes)
+            if self.group.twin is not None:  # see shaders/matmul/gemv.wgsl
                 twins = (
                     [f"twin_vec4[{lane}]" for lane in range(4)]
                     if index.is_vec4
                     else ["lane_of(twin_vec4, i)"]
                 )
-                body.assume(self._group.twin, index, tuple(twins))
-            stores.store_outputs(body, self._group, index)
+                body.assume(self.group.twin, index, tuple(twins))
+            stores.store_outputs(body, self.group, index)
         return body
 
     def launch(

@@ -37,7 +37,11 @@ class Tiling(NamedTuple):
 def tiling_for(group: Group) -> Tiling | None:
     """Stages the views that are transposed as the first one is, as far as they fit."""
     result = group.outputs[0]
-    if result.op == "scatter" or stores.element_count(result) < _FEWEST_ELEMENTS:
+    if (
+        result.op == "scatter"
+        or group.is_ragged
+        or (stores.element_count(result) < _FEWEST_ELEMENTS and not group.is_general)
+    ):
         return None
     extents = {view: extent for view in _views_in_step(group) if (extent := _transposed_extent(view))}
     if not extents:

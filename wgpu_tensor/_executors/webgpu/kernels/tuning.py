@@ -46,6 +46,9 @@ class Tuning:
     # Operations in one dispatch: a few tenths of a second on the slowest integrated GPUs. Windows resets
     # a GPU that is busy for two seconds, and macOS can stop it sooner.
     dispatch_work: int = 1 << 34
+    # To compile ahead what other sizes will need: the pieces of a product's k, and the lanes of a row.
+    pieces: int = 0
+    lanes: int = 0
 
     def within(self, limits: Limits) -> Tuning:
         return replace(

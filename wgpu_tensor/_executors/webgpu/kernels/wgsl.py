@@ -46,6 +46,7 @@ def link(source: str) -> str:
     return "\n".join([source, *(library[name] for name in sorted(needed))])
 
 
+@lru_cache(1024)
 def with_float16(source: str) -> str:
     """The directive shares line 1, to keep the numbers."""
     return f"enable f16; {source}" if re.search(r"\bf16\(", source) else source

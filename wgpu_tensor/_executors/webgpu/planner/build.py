@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
+from ...._runtime.backend import Handle
 from ...._runtime.gpu import Gpu
 from ..kernels.audit import audited
 from ..kernels.ir import Constant, Group, Launch, Value, View
@@ -12,12 +15,13 @@ from ..kernels.lower import lower
 from ..kernels.merging import merged
 from ..kernels.tuning import Tuning
 from ..kernels.wgsl import with_float16
-from .fusion import fuse
+from .fusion import fuse, outline
 from .listing import print_if_asked
 from .plan import FAULT_SLOT, BufferCopy, Plan, PlannedLaunch, SlotRange
 from .program import Edge, Step
 from .prologues import Batch, with_prologues
 from .stages import Stage, side_by_side
+from .varying_sizes import History, generalize, other_forms, shared_outlines
 
 
 def build_plan(
@@ -26,15 +30,21 @@ def build_plan(
     tuning_for: Callable[[Group], Tuning],
     repeats: bool = False,
     with_twins: bool = False,
+    history: History | None = None,
 ) -> Plan:
     """A plan that `repeats` is worth compiling more shaders for, to save dispatches.
 
     `with_twins` lets two products of one input share a kernel, which needs more registers than a CPU has.
+    With a `history`, a program whose sizes vary gets general kernels.
     """
     steps = [Step(*step) for step in key]
     values = _values(steps)
     held = [step.held for step in steps]
-    groups = fuse(values, held, gpu.limits.storage_buffers, with_twins)
+    seen = history and history.note(values)
+    outlines = shared_outlines(seen, values, held, with_twins) if seen else outline(values, held, with_twins)
+    groups = fuse(values, outlines, gpu.limits.storage_buffers)
+    if seen:
+        generalize(groups, values, seen)
     stages = [Stage(group, lower(group, tuning_for(group))) for group in groups]
     inputs = [value for value in values if value.primitive is None]
     kept = [value for value, keep in zip(values, held, strict=True) if keep]
@@ -56,7 +66,23 @@ def build_plan(
             slots.leave(stage)
     print_if_asked(actions, slots.sizes, len(inputs))
     output_slots = [slots.of[value] for value in kept if value.primitive is not None]
-    return Plan(gpu, actions, slots.sizes[len(inputs) :], output_slots, slots.donated_inputs)
+    plan = Plan(gpu, actions, slots.sizes[len(inputs) :], output_slots, slots.donated_inputs)
+    if seen:
+        plan.specialize = partial(build_plan, key, gpu, tuning_for, repeats, with_twins)
+        _compile_ahead(stages, seen.compiled_ahead, gpu, tuning_for)
+    return plan
+
+
+def _compile_ahead(
+    stages: Sequence[Stage], done: set[str], gpu: Gpu, tuning_for: Callable[[Group], Tuning]
+) -> None:
+    """`done` has the shaders whose other forms were seen to already."""
+    for group, launches in ((each.group, each.launches) for each in stages if each.launches):
+        if launches[-1].source not in done:
+            forms = [lower(group, each) for each in other_forms(group, tuning_for(group))]
+            done.update(each[-1].source for each in (launches, *forms))
+            for launch in itertools.chain(*forms):
+                _compiled(launch, gpu)
 
 
 def _values(steps: Sequence[Step]) -> list[Value]:
@@ -133,22 +159,26 @@ def _dispatches(batch: Batch) -> Iterator[tuple[list[tuple[Group, Launch]], Laun
     yield from (([part], part[1]) for part in parts)
 
 
-def _planned(
-    parts: Sequence[tuple[Group, Launch]], launch: Launch, slot_of: dict[Value, int], gpu: Gpu
-) -> PlannedLaunch:
+def _compiled(launch: Launch, gpu: Gpu) -> tuple[Launch, Handle]:
     is_ours = launch.kernel != "custom"
     if is_ours and gpu.checks == "audit":
         launch = audited(launch)
     source = with_float16(launch.source) if is_ours else launch.source
+    writable = tuple(binding.writable for binding in launch.bindings)
+    return launch, gpu.pipeline(source, writable, is_ours and gpu.checks == "off")
+
+
+def _planned(
+    parts: Sequence[tuple[Group, Launch]], launch: Launch, slot_of: dict[Value, int], gpu: Gpu
+) -> PlannedLaunch:
+    launch, pipeline = _compiled(launch, gpu)
     ranges = []
     for value, chunk, _ in launch.bindings:
         if value is None:
             ranges.append(SlotRange(FAULT_SLOT, 0, 4))
         else:
             ranges.append(SlotRange(slot_of[value], *(chunk or (0, value.padded_bytes))))
-    writable = tuple(binding.writable for binding in launch.bindings)
-    written = [each.slot for each, flag in zip(ranges, writable, strict=True) if flag]
+    written = [each.slot for each, binding in zip(ranges, launch.bindings, strict=True) if binding.writable]
     assert sum(each.slot in written for each in ranges) == len(written), "a written buffer is bound twice"
     assert all(each.size <= gpu.limits.binding_bytes for each in ranges), "a binding is over the limit"
-    pipeline = gpu.pipeline(source, writable, is_ours and gpu.checks == "off")
     return PlannedLaunch(parts, launch, pipeline, ranges)

@@ -12,7 +12,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from ...._graph import dtypes
 from ...._graph.primitives import Cost, Pointwise
@@ -24,7 +24,7 @@ from ..kernels.matmul import twin_key
 _MOST_MEMBERS = 48
 # Every epilogue recompiles a large kernel, so matmul and attention take only short ones.
 _LONGEST_HOT_EPILOGUE = 8
-_LARGE_BYTES = 1 << 16  # for less, memory is not worth a dispatch
+LARGE_BYTES = 1 << 16  # for less, memory is not worth a dispatch
 _LONGEST_DELAY = 2  # how many large temporaries may be made while a step that frees memory waits
 _MOST_BUFFERS_OWED = 4  # how far a gated kernel may exceed the binding limit while it is formed
 
@@ -47,7 +47,7 @@ class _Outline(NamedTuple):
     links: tuple[_Link, ...]
     family: int | None  # products of one family can share a kernel, as the two of a gated MLP do
     is_large: bool  # whether storing it takes a large temporary
-    frees: bool  # whether the temporaries that it reads exceed its own by `_LARGE_BYTES`
+    frees: bool  # whether the temporaries that it reads exceed its own by a large one
 
 
 @dataclass(eq=False)
@@ -81,8 +81,13 @@ _MAX_RECOMPUTE = {
 _THROUGH_ANCHOR = -1
 
 
-def fuse(values: Sequence[Value], held: Sequence[bool], most_buffers: int, with_twins: bool) -> list[Group]:
-    """The kernels that compute `values`, in the order they must run."""
+Outlines: TypeAlias = tuple[_Outline, ...]
+
+
+def outline(
+    values: Sequence[Value], held: Sequence[bool], with_twins: bool, large_bytes: int = LARGE_BYTES
+) -> Outlines:
+    """All that fusion goes by."""
     step_of = {value: step for step, value in enumerate(values)}
     families: dict[Hashable, int | None] = {None: None}
     temporary_bytes = {
@@ -92,7 +97,16 @@ def fuse(values: Sequence[Value], held: Sequence[bool], most_buffers: int, with_
     outlines = []
     for value, keep in zip(values, held, strict=True):
         family = families.setdefault(twin_key(value) if with_twins else None, len(families))
-        outlines.append(_outline(value, keep, step_of, family, temporary_bytes))
+        outlines.append(_outline(value, keep, step_of, family, temporary_bytes, large_bytes))
+    return tuple(outlines)
+
+
+def without_sizes(outlines: Outlines) -> Hashable:
+    return tuple([each[:-2] for each in outlines])
+
+
+def fuse(values: Sequence[Value], outlines: Outlines, most_buffers: int) -> list[Group]:
+    """The kernels that compute `values`, in the order they must run. The outlines may be of other sizes."""
     return [
         Group(
             {values[step] for step in kernel.members},
@@ -100,12 +114,17 @@ def fuse(values: Sequence[Value], held: Sequence[bool], most_buffers: int, with_
             None if kernel.anchor is None else values[kernel.anchor],
             None if kernel.twin is None else values[kernel.twin],
         )
-        for kernel in _partition(tuple(outlines), most_buffers)
+        for kernel in _partition(outlines, most_buffers)
     ]
 
 
 def _outline(
-    value: Value, held: bool, step_of: dict[Value, int], family: int | None, temporary_bytes: dict[Value, int]
+    value: Value,
+    held: bool,
+    step_of: dict[Value, int],
+    family: int | None,
+    temporary_bytes: dict[Value, int],
+    large_bytes: int,
 ) -> _Outline:
     primitive = value.primitive
     views = [operand for operand in value.operands if isinstance(operand, View)]
@@ -132,11 +151,11 @@ def _outline(
             how = max(how, Reads.REPEATEDLY)
         links.append(_Link(step_of[view.value], name, how, view.chunk))
     faults = can_fault(value) or value.op == "scatter"
-    is_large = temporary_bytes[value] >= _LARGE_BYTES and role is not Role.UPDATE
+    is_large = temporary_bytes[value] >= large_bytes and role is not Role.UPDATE
     read_bytes = sum(temporary_bytes[each] for each in {view.value for view in views})
     # A step that each reader could repeat needs no kernel at all, so it has to free more to get one.
     is_free = role is Role.ELEMENTWISE and max_recompute is Reads.IN_INNER_LOOP
-    frees = read_bytes - temporary_bytes[value] * (4 if is_free else 1) >= _LARGE_BYTES
+    frees = read_bytes - temporary_bytes[value] * (4 if is_free else 1) >= large_bytes
     is_gate = value.op == "gate"
     return _Outline(role, max_recompute, held, faults, is_gate, tuple(links), family, is_large, frees)
 

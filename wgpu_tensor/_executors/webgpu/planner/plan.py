@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from array import array
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
@@ -25,6 +25,7 @@ _HANDLE = attrgetter("handle")
 _WORK_PER_SUBMIT = 1 << 32
 # A loop's buffers alternate among a few assignments, and each keeps its bind groups.
 _ASSIGNMENTS_KEPT = 4
+_MOST_GENERAL_USES = 8
 
 
 class SlotRange(NamedTuple):
@@ -123,6 +124,9 @@ class Plan:
         donated_inputs: Sequence[int],
     ) -> None:
         self.donated_inputs = donated_inputs
+        self.specialize: Callable[[], Plan] | None = None  # if its kernels are general
+        self._special: Plan | None = None
+        self._uses = 0
         self._gpu = gpu
         self._actions = actions
         self._orders = list(map(gpu.pool.order_for, slot_sizes))
@@ -133,6 +137,14 @@ class Plan:
         self._parameters = _Parameters(gpu, self.launches)
         self.pipelines = list(dict.fromkeys(launch.pipeline for launch in self.launches))
         self._assignments = deque[tuple[list[Handle], list[CommandList]]](maxlen=_ASSIGNMENTS_KEPT)
+
+    def best(self) -> Plan:
+        """The plan to run now: this, until its sizes have come often enough to deserve their own kernels."""
+        if self.specialize is not None:
+            self._uses += 1
+            if self._uses > _MOST_GENERAL_USES:
+                self._special, self.specialize = self.specialize(), None
+        return self._special or self
 
     def run(self, inputs: list[Buffer], integers: list[int], floats: list[float]) -> list[Buffer]:
         gpu = self._gpu
