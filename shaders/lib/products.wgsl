@@ -19,3 +19,7 @@ fn transposed_if(condition: bool, block: mat4x4<f32>) -> mat4x4<f32> {
     }
     return block;
 }
+
+// Where B starts and how much of k is summed, for each matrix of a batch. A kernel may have its own.
+fn b_matrix(matrix: u32) -> u32 { return 0u; }
+fn summed_length(matrix: u32, k: u32) -> u32 { return k; }

@@ -27,7 +27,7 @@ fn find_tile(group: u32, rows: u32, columns: u32) -> Tile {
         ((group / across) % down) * rows,
         (group % across) * columns,
         k_start,
-        min(k_start + params.piece, params.k),
+        min(k_start + params.piece, summed_length(matrix, params.k)),
         a_matrix(matrix),
         b_matrix(matrix),
         slab * params.m * params.n,

@@ -42,9 +42,10 @@ fn run_after(first: Run, count: u32) -> Run {
     return Run(first.is_twin, first.word + bytes / 4u, first.skew + bytes % 4u, 0u, 0u);
 }
 
-// The four weights that are `skip` vec4s past `column`, and in the same half of a run.
-fn weight_vec4(row: u32, column: u32, skip: u32) -> vec4<f32> {
-    let run = find_run(false, row_start(false, row), column / 32u);
+// The four weights that are `skip` vec4s past `column`, and in the same half of a run. Their row is at
+// byte `start`.
+fn weight_vec4(start: u32, column: u32, skip: u32) -> vec4<f32> {
+    let run = find_run(false, start, column / 32u);
     let half = (column / 16u) % 2u;
     let own = levels(run, half);
     return (own.scale * own.gain) * (codes(run, half, (column / 4u) % 4u + skip) - own.zero) + own.offset;

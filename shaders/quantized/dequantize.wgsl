@@ -10,6 +10,6 @@ fn main(
 ) {
     let i = flat_group(group, grid) * THREADS + thread;
     if i < params.vec4s {
-        store(4u * i, 4u, weight_vec4(i / params.row_vec4s, 4u * (i % params.row_vec4s), 0u));
+        store(4u * i, 4u, weight_vec4(row_start(false, i / params.row_vec4s), 4u * (i % params.row_vec4s), 0u));
     }
 }

@@ -6,9 +6,7 @@
 // One run from each of four neighbouring columns.
 struct Runs { x: Run, y: Run, z: Run, w: Run }
 
-fn b_matrix(matrix: u32) -> u32 { return 0u; }
-
-fn column_start(tile: Tile, is_twin: bool, column: u32) -> u32 { return row_start(is_twin, column); }
+fn column_start(tile: Tile, is_twin: bool, column: u32) -> u32 { return tile.b + row_start(is_twin, column); }
 
 fn code_block(runs: Runs, half: u32, vec_index: u32) -> mat4x4<f32> {
     return transpose(mat4x4(

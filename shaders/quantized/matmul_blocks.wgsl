@@ -2,11 +2,10 @@
 // Linear layer, and otherwise B's rows, as in that layer's backward pass.
 // Prelude:  see matmul/matmul_operands.wgsl and blocks.wgsl.
 
-fn b_matrix(matrix: u32) -> u32 { return 0u; }
-
 fn b_vec4(tile: Tile, k: u32, column: u32, skip: u32) -> vec4<f32> {
     if B_ALONG_K {
-        return weight_vec4(min(column, params.n - 1u), k, skip);
+        return weight_vec4(tile.b + row_start(false, min(column, params.n - 1u)), k, skip);
     }
-    return zero_past_k(weight_vec4(inside_k(k), min(column, params.n - 4u), 0u), tile, k, 0u);
+    let start = tile.b + row_start(false, inside_k(k));
+    return zero_past_k(weight_vec4(start, min(column, params.n - 4u), 0u), tile, k, 0u);
 }

@@ -23,10 +23,8 @@ WITHOUT_RULES |= {"cholesky_panel", "lu_panel", "qr_panel", "substitute", "reint
 WITHOUT_RULES.add("linalg_leading_basis")  # which is applied only to a detached tensor
 # Ops choose these only where the executor has them, and where they fit a binding.
 OPTIONAL = {"depthwise", "int8_matmul", "padded_patch_matmul", "reinterpret"}
-QUANTIZED = {
-    "dequantize",
-    "quantized_matmul",
-}  # PyTorch is no oracle for these; see test_quantized_kernels.py
+# PyTorch has no such ops; see test_quantized_kernels.py and test_experts.py.
+QUANTIZED = {"dequantize", "quantized_matmul", "expert_matmul"}
 
 # Functions of `x`, whose shape is (3, 4) and whose values lie between 0.2 and 0.8.
 STRUCTURAL = [

@@ -40,6 +40,14 @@ class Packing(NamedTuple):
         return stored[0] if self.transposed else self.format.columns(stored[1])
 
 
+class Routing(NamedTuple):
+    """A stack of experts' matrices, which may be a chunk of all that the ids count."""
+
+    packing: Packing | None  # None for floats
+    first: int  # the id of the stack's first
+    total: int  # how many ids are valid; the result for one outside the stack is unspecified
+
+
 class Sweep(NamedTuple):
     """One pass of attention's backward; see shaders/attention/attention_backward.wgsl."""
 

@@ -108,6 +108,19 @@ def _quantized_matmul(node: Node, left: Array, blocks: Array) -> Array:
     return left @ (weights.T if node.attrs.transposed else weights)
 
 
+def _expert_matmul(node: Node, left: Array, matrices: Array, ids: Array) -> Array:
+    packing, first, total = node.attrs
+    _check_indices(ids, total)
+    result = np.zeros(node.shape, np.result_type(left, matrices))
+    for expert in np.intersect1d(ids - first, np.arange(len(matrices))):
+        right, chosen = matrices[expert], ids == first + expert
+        if packing:
+            right = dequantize(right, packing.format)
+            right = right.T if packing.transposed else right
+        result[chosen] = np.tensordot(left[chosen], right, 1)
+    return result
+
+
 FUNCTIONS: dict[str | None, Callable[..., Any]] = {
     "fill": lambda node, value: np.array(value, np.int64 if type(value) is int else None),
     "iota": lambda node: np.arange(node.size, dtype=np.int64).reshape(node.shape),
@@ -123,6 +136,7 @@ FUNCTIONS: dict[str | None, Callable[..., Any]] = {
     "matmul": lambda node, left, right: left @ right,
     "patch_matmul": _patch_matmul,
     "quantized_matmul": _quantized_matmul,
+    "expert_matmul": _expert_matmul,
     "dequantize": lambda node, blocks: dequantize(blocks, node.attrs),
     "attention": _attention,
     "order": lambda node, values: _order(values, node.attrs),

@@ -46,17 +46,20 @@ def _padded_to(codes: Tensor, width: int) -> Tensor:
     return rows
 
 
-def _rows_of(blocks: Tensor, format: BlockFormat) -> Tensor:
-    """A matrix whose rows the kernels can read by words."""
+def addressable(blocks: Tensor, format: BlockFormat) -> Tensor:
+    """`blocks`, or a copy if the kernels could not read its rows by words."""
     if blocks.dtype is not dtypes.uint8 or not blocks.ndim or blocks.shape[-1] % format.bytes:
         raise RuntimeError(
             f"{format.name} weights are uint8 rows of {format.bytes}-byte blocks, but got shape "
             f"{tuple(blocks.shape)} of {blocks.dtype}"
         )
-    rows = blocks.reshape(math.prod(blocks.shape[:-1]), blocks.shape[-1])
-    alignment = math.gcd(format.bytes, 4)
-    is_aligned = rows._offset % alignment == rows.stride(0) % alignment == 0
-    return rows if is_aligned and rows.stride(1) == 1 else rows.flatten().clone().view(rows.shape)
+    is_aligned = math.gcd(blocks._offset, *blocks.stride()[:-1]) % math.gcd(format.bytes, 4) == 0
+    return blocks if is_aligned and blocks.stride(-1) == 1 else blocks.flatten().clone().view(blocks.shape)
+
+
+def _rows_of(blocks: Tensor, format: BlockFormat) -> Tensor:
+    blocks = addressable(blocks, format)
+    return blocks.reshape(math.prod(blocks.shape[:-1]), blocks.shape[-1])
 
 
 def dequantize(blocks: Tensor, format: BlockFormat) -> Tensor:

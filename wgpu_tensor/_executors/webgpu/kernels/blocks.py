@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from ...._graph.block_formats import RUN, BlockFormat
 from .ir import Group, Launch, View
 from .shader import Shader
@@ -12,8 +14,8 @@ def runs_at_a_time(view: View, format: BlockFormat) -> int:
     """How many runs of a row share their scales' words, or make up whole words between them."""
     if format.weights > RUN:
         return 4
-    has_pairs = view.layout.shape[1] % (2 * format.bytes) == 0
-    return 2 if has_pairs and view.aligned and view.layout.strides[0] % 4 == 0 else 1
+    has_pairs = view.layout.shape[-1] % (2 * format.bytes) == 0
+    return 2 if has_pairs and view.aligned and math.gcd(*view.layout.strides[:-1]) % 4 == 0 else 1
 
 
 def read_blocks(
@@ -22,7 +24,7 @@ def read_blocks(
     """Writes the prelude of shaders/quantized/blocks.wgsl. `twin` is a second matrix of the same layout."""
     twin = twin or view
     shader.constants(BLOCK_BYTES=format.bytes, BLOCK_RUNS=format.weights // RUN, RUNS=runs)
-    shader.params(row_bytes=view.layout.strides[0])
+    shader.params(row_bytes=view.layout.strides[-2])
     # Only with several runs is `i` a constant, so that picking a word out of a vector is free.
     by_vector = runs > 1 and format.bytes % 16 == 0 and view.offset is None and twin.offset is None
 

@@ -58,7 +58,8 @@ def keeps_vec4s(layout: Layout, ragged_end: bool = False) -> bool:
 def can_fault(value: Value) -> bool:
     primitive = value.primitive
     checks = isinstance(primitive, Pointwise) and primitive.check is not None
-    return value.op == "gather" or primitive is GATE or (checks and not value.dtype.is_floating_point)
+    takes_indices = value.op in ("gather", "expert_matmul")
+    return takes_indices or primitive is GATE or (checks and not value.dtype.is_floating_point)
 
 
 class Body:

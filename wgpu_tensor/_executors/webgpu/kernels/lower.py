@@ -56,6 +56,7 @@ KERNELS = {
     "patch_matmul": _PRODUCT,
     "padded_patch_matmul": _PRODUCT,
     "quantized_matmul": _PRODUCT,
+    "expert_matmul": Kernel(matmul.lower, Role.HOT_ANCHOR, floats_only=True),
     "int8_matmul": Kernel(int8.lower, Role.HOT_ANCHOR),
     "depthwise": Kernel(depthwise.lower, Role.ANCHOR, Reads.IN_INNER_LOOP, floats_only=True),
     "dequantize": Kernel(blocks.lower_dequantize, Role.ANCHOR),

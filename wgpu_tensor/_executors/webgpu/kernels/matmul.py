@@ -8,6 +8,7 @@ from collections.abc import Hashable
 from ...._graph import dtypes
 from ...._graph.layout import Layout, permuted
 from .blocks import read_blocks, runs_at_a_time
+from .experts import choose_experts
 from .ir import Group, Launch, Value, View
 from .matmul_schedule import GEMV_ROWS, LONGEST_SUM, SHORTEST_SHARED_K, Product, choose, piece_length
 from .patches import Patches
@@ -38,24 +39,26 @@ def twin_key(value: Value) -> Hashable:
 def lower(group: Group, tuning: Tuning) -> list[Launch]:
     anchor = group.anchor
     assert anchor is not None
-    a, b = anchor.operands
+    a, b = anchor.operands[:2]
+    is_routed = anchor.op == "expert_matmul"
+    packing = anchor.attrs.packing if is_routed else anchor.attrs if anchor.op == "quantized_matmul" else None
     twin = group.twin.operands[1] if group.twin else None
     m, k = a.layout.shape[-2:]
     batch = math.prod(a.layout.shape[:-2])
     n = anchor.size // (batch * m)
-    patches = None if anchor.op in ("matmul", "quantized_matmul") else Patches.of(anchor)
+    patches = None if anchor.op == "matmul" or packing or is_routed else Patches.of(anchor)
     if patches and (plain := patches.as_matrices()):
         b, patches = plain, None
 
     runs = 0
-    if anchor.op == "quantized_matmul":
-        kind, b_along_k, runs = "blocks", anchor.attrs.transposed, 1
+    if packing:
+        kind, b_along_k, runs = "blocks", packing.transposed, 1
         if m <= 2:  # with more rows, a longer step would only cost registers
-            runs = runs_at_a_time(b, anchor.attrs.format)
+            runs = runs_at_a_time(b, packing.format)
     elif patches:
         kind, b_along_k = "patches", tuning.cooperative and patches.lie_along_k
     else:
-        if n == 1 and m > GEMV_ROWS and k >= SHORTEST_SHARED_K:
+        if n == 1 and m > GEMV_ROWS and k >= SHORTEST_SHARED_K and not is_routed:
             # Transposing is free for a single column, and the kernels are made for few rows.
             a, b, m, n = _transposed(b), _transposed(a), 1, m
         kind, b_along_k = "strided", _lies_along(b.layout, -2, -1)
@@ -74,14 +77,17 @@ def lower(group: Group, tuning: Tuning) -> list[Launch]:
     shader.params(a_row_stride=a.layout.strides[-2], a_k_stride=a.layout.strides[-1])
     shader.matrix_starts("a_matrix", a.layout)
     shader.load_line("load_a", a, along=-1 if schedule.a_along_k else -2)
+    if is_routed:
+        choose_experts(shader, anchor)
     if patches:
         patches.write_prelude(shader)
-    elif kind == "blocks":
+    elif packing:
         shader.include("blocks")
-        read_blocks(shader, b, anchor.attrs.format, twin, runs if is_gemv else 1)
+        read_blocks(shader, b, packing.format, twin, runs if is_gemv else 1)
     else:
         shader.params(b_k_stride=b.layout.strides[-2], b_column_stride=b.layout.strides[-1])
-        shader.matrix_starts("b_matrix", b.layout)
+        if not is_routed:
+            shader.matrix_starts("b_matrix", b.layout)
         shader.load_line("load_b", b, along=-2 if b_along_k else -1)
         if is_gemv:
             shader.load_line("load_twin", twin or b, along=-2)
