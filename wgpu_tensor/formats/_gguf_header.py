@@ -135,12 +135,8 @@ def read_metadata(source: ByteSource) -> dict[str, Any]:
 
 
 def read_header(source: ByteSource) -> Header:
+    """Of this file alone, which may be one part of a split model."""
     metadata, entries, end = _parse(source)
-    if metadata.get("split.count", 1) not in (0, 1):  # merging leaves a count of 0
-        raise ValueError(
-            f"{source.name} is one part of a split model, which is not supported. "
-            "Join the parts with `llama-gguf-split --merge`."
-        )
     alignment = metadata.get("general.alignment", _DEFAULT_ALIGNMENT)
     if not is_count(alignment) or not alignment:
         raise ValueError(

@@ -11,6 +11,7 @@ from .._ops.products.quantized import dequantize
 from .._runtime.sources import open_source
 from .._tensor import Tensor
 from . import _gguf_header
+from ._gguf_parts import read_all_parts
 
 __all__ = ["PackedTensor", "load_file", "load_metadata"]
 
@@ -31,12 +32,13 @@ def load_file(
 ) -> dict[str, Tensor | PackedTensor]:
     """Streams a file's tensors to `device`, or to the default device. Shapes are in PyTorch's order.
 
-    In the browser, `filename` may also be a URL, or a JavaScript File or Blob. A damaged file, or one with
-    a type that is not supported, raises ValueError before anything is loaded.
+    One part of a split model gives the tensors of all. In the browser, `filename` may also be a URL, or a
+    JavaScript File or Blob. A damaged file, or one with a type that is not supported, raises ValueError
+    before anything is loaded.
     """
     return {
         name: PackedTensor(stored.load(device), stored.format.name) if stored.format else stored.load(device)
-        for name, stored in _gguf_header.read_header(open_source(filename)).tensors.items()
+        for name, stored in read_all_parts(open_source(filename)).tensors.items()
     }
 
 
