@@ -43,7 +43,8 @@ import wgpu_tensor
 from wgpu_tensor import webgpu
 from wgpu_tensor._cli import main
 from wgpu_tensor._executors import registry
-from wgpu_tensor.models import Chat, Llama
+from wgpu_tensor.formats.gguf import load_file
+from wgpu_tensor.models import Chat, Llama, load
 from wgpu_tensor.quantized import QuantizedLinear
 
 pytestmark = pytest.mark.filterwarnings("error:.*compile")  # a step that is not replayed only warns
@@ -151,8 +152,46 @@ def test_rope_scaling(rope, metadata, tmp_path, path):
     reference = reference_model(save_model(tmp_path, rope_parameters=rope | {"rope_theta": 500.0}))
     divisors = (500.0 ** -(torch.arange(4) / 4) / reference.model.rotary_emb.inv_freq).numpy()
     tensors = {"rope_freqs.weight": divisors if rope["rope_type"] == "llama3" else None}
+    metadata = dict.fromkeys(["scaling.type", "scaling.factor"]) | metadata
     save_gguf(tmp_path, path, "F32", {f"llama.rope.{key}": value for key, value in metadata.items()}, tensors)
     assert_same_logits(Llama.from_pretrained(path, device="cpu"), reference)
+
+
+@pytest.mark.parametrize(
+    "metadata",
+    [{"attention.sliding_window": 8}, {"rope.scaling.yarn_beta_fast": 4.0, "rope.scaling.type": "yarn"}],
+)
+def test_what_llama_cpp_does_not_read_is_named(metadata, folder, path):
+    save_gguf(folder, path, metadata={f"llama.{key}": value for key, value in metadata.items()})
+    with pytest.warns(UserWarning, match=next(iter(metadata))):
+        assert_same_logits(load(path, device="cpu"), reference_model(folder))
+
+
+def test_split_files(folder, tmp_path, path):
+    save_gguf(folder, path, split_max_tensors=10, small_first_shard=True)
+    parts = sorted(tmp_path.iterdir())
+    assert parts[0].name == "model-00001-of-00004.gguf" and len(load_file(parts[0], "cpu")) == 21
+    for given in (parts[0], parts[2], tmp_path):
+        assert_same_logits(load(given, device="cpu"), reference_model(folder))
+
+    parts[1].rename(path)
+    with pytest.raises(ValueError, match="its name does not say so"):
+        load(path)
+    with pytest.raises(FileNotFoundError, match=f"{parts[1].name}, a part of a split model, is missing"):
+        load(parts[0])
+    parts[1].write_bytes(parts[2].read_bytes())
+    with pytest.raises(ValueError, match=f"{parts[1].name} is not part 2"):
+        load(parts[0])
+
+
+def test_a_folder_with_one_model(folder, tmp_path, path):
+    save_gguf(folder, path)
+    for name in ("mmproj-F16.gguf", "._model.gguf", "config.json"):
+        (tmp_path / name).write_text("{}")
+    assert_same_logits(load(tmp_path, device="cpu"), reference_model(folder))
+    (tmp_path / "other.GGUF").touch()
+    with pytest.raises(ValueError, match=r"has 2 GGUF models.*model.gguf, other.GGUF"):
+        load(tmp_path)
 
 
 def test_a_matrix_larger_than_a_buffer_is_kept_in_parts(tmp_path, path, monkeypatch):
@@ -269,17 +308,18 @@ def test_a_file_that_names_no_pre_tokenizer_warns(folder, path):
 
 
 REFUSED = [
-    ({"general.architecture": "gemma3"}, {}, "general.architecture = 'gemma3'"),
+    ({"general.architecture": "gemma2"}, {}, "general.architecture = 'gemma2'"),
     ({"llama.block_count": None}, {}, "a missing llama.block_count"),
     ({"llama.block_count": 10**9}, {}, "lack 'blk.2.attn_q.weight'"),
     ({"llama.block_count": 1}, {}, "holds 'blk.1"),
     ({"llama.feed_forward_length": 96}, {}, r"ffn_gate.weight' has shape \(64, 32\)"),
     ({"llama.attention.head_count_kv": [2, 4]}, {}, r"head_count_kv = \[2, 4\]"),
     ({"llama.attention.value_length": 16}, {}, "value_length"),
-    ({"llama.attention.sliding_window": 8}, {}, "sliding_window"),
+    ({"llama.logit_scale": 8.0}, {}, "logit_scale"),
+    ({"llama.final_logit_softcapping": 30.0}, {}, "final_logit_softcapping"),
     ({"llama.expert_count": 8}, {}, "expert_count"),
     ({"llama.rope.dimension_count": 4}, {}, "dimension_count"),
-    ({"llama.rope.scaling.type": "yarn"}, {}, "yarn"),
+    ({"llama.rope.scaling.type": "cubic"}, {}, "cubic"),
     ({}, {"rope_freqs.weight": np.ones(3, np.float32)}, "rope_freqs"),
     ({}, {"token_embd.weight": None}, "token_embd.weight"),
     ({}, {"output.bias": np.ones(272, np.float32)}, "holds 'output.bias'"),

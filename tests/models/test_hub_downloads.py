@@ -6,13 +6,16 @@ from types import SimpleNamespace
 
 import huggingface_hub
 import pytest
+import safetensors.torch
 import transformers
 from huggingface_hub import constants
 from support.mock_hub import NAME, MockHub
+from support.tiny_gguf import save_gguf
 from support.tiny_models import END, TEMPLATE, reference_reply, save_model
 
-from wgpu_tensor.models import Chat
+from wgpu_tensor.models import Chat, load
 from wgpu_tensor.models._checkpoints import open_checkpoint
+from wgpu_tensor.models._names import choose_gguf, hub_name
 
 OWN_FILE = "chat_template.jinja"
 OPTIONAL_FILES = [OWN_FILE, "generation_config.json", "tokenizer_config.json"]
@@ -182,3 +185,86 @@ def test_a_model_that_cannot_run_costs_only_its_config(hub, files):
     with pytest.raises(ValueError, match="mamba"):
         Chat.from_pretrained(NAME, device="cpu")
     assert {path.rpartition("/")[2] for path in hub.requests if "/resolve/" in path} == {"config.json"}
+
+
+def test_a_cached_index_may_name_the_single_file(hub, files):
+    index = "model.safetensors.index.json"
+    names = safetensors.torch.load(files["model.safetensors"])
+    hub.publish(
+        files | {index: json.dumps({"weight_map": dict.fromkeys(names, "model.safetensors")}).encode()}
+    )
+    huggingface_hub.hf_hub_download(NAME, index)
+    assert load(NAME, device="cpu").state_dict().keys() == names.keys()
+
+
+def test_a_revision_of_a_folder(hub, files):
+    hub.publish(files)
+    hub.publish(files | {OWN_FILE: b"newer"})
+    hub.branches["refs/pr/1"] = first = next(iter(hub.commits))
+    for revision in (first, "refs/pr/1"):
+        assert open_checkpoint(f"{NAME}@{revision}").vocabulary().template == TEMPLATE
+    with pytest.raises(OSError, match="404"):
+        open_checkpoint(f"{NAME}@other")
+
+
+@pytest.fixture(scope="module")
+def gguf_files(tmp_path_factory):
+    folder, target = (
+        save_model(tmp_path_factory.mktemp("model"), intermediate_size=64),
+        tmp_path_factory.mktemp("gguf"),
+    )
+    save_gguf(folder, target / "tiny-Q8_0.gguf", "Q8_0", split_max_tensors=12)
+    parts = {f"Q8_0/{name}": body for name, body in files_in(target).items()}
+    return parts | {"tiny.Q4_0.gguf": save_gguf(folder, target / "whole", "Q4_0").read_bytes()}
+
+
+@pytest.mark.parametrize(
+    ("choice", "format"),
+    [
+        (":q8_0", "Q8_0"),
+        (":Q4_0@v1", "Q4_0"),
+        ("@v1:Q8_0", "Q8_0"),
+        ("/tiny.Q4_0.gguf@v1", "Q4_0"),
+        ("/Q8_0/tiny-Q8_0-00001-of-00002.gguf", "Q8_0"),
+    ],
+)
+def test_a_gguf_model_loads_by_name_and_then_offline(choice, format, hub, gguf_files):
+    hub.is_mirror = ".gguf" in choice  # a named file needs no listing
+    hub.publish(gguf_files)
+    if "@" in choice:
+        hub.branches["v1"] = next(iter(hub.commits))
+        hub.publish({})
+    assert load(NAME + choice, device="cpu").lm_head.format == format
+    assert all(format in path for path in hub.requests if "/resolve/" in path)
+    go_offline()
+    assert load(NAME + choice, device="cpu").lm_head.format == format
+
+
+def test_a_gguf_model_that_is_not_found_gets_the_way_out(hub, gguf_files):
+    hub.publish(gguf_files)
+    with pytest.raises(OSError, match=f"could not be listed.*{NAME}/FILE.gguf"):
+        load(f"{NAME}:Q4_0")
+    hub.is_mirror = False
+    with pytest.raises(FileNotFoundError, match=r"no GGUF models in Q5_0.*tiny\.Q4_0\.gguf"):
+        load(f"{NAME}:Q5_0")
+    with pytest.raises(OSError, match=f"{NAME}:Q4_K_M"):
+        load(NAME)
+
+
+def test_a_quantization_is_a_whole_word():
+    files = [
+        f"m-{each}.gguf" for each in ("BF16", "F16", "Q4_K", "Q4_K_M", "UD-Q4_K_M", "UD-Q4_K_XL", "IQ4_XS")
+    ]
+    files += ["mmproj-m-F16.gguf", "m-Q4_K-00001-of-00002.gguf", "m-Q4_K-00002-of-00002.gguf", "F16.md"]
+    for quant in ("F16", "Q4_K", "Q4_K_M", "UD-Q4_K_M"):
+        assert choose_gguf(files, NAME, quant.lower()) == f"m-{quant}.gguf"
+    assert choose_gguf(files, NAME, "Q4_K_XL") == "m-UD-Q4_K_XL.gguf"
+    with pytest.raises(ValueError, match="2 GGUF models in F16"):
+        choose_gguf([*files, "larger-F16.gguf"], NAME, "F16")
+
+
+def test_a_path_is_never_taken_for_a_name(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "my" / "models").mkdir(parents=True)
+    for path in ("my/models", "my/models/typo.gguf", "no/such.gguf", "a/b/../c.gguf", "a/b@../c", "./a/b"):
+        assert hub_name(path) is None

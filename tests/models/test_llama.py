@@ -1,5 +1,7 @@
 """The model's logits against transformers in float32, and the checkpoints that it refuses."""
 
+import json
+import os
 import shutil
 
 import pytest
@@ -9,7 +11,9 @@ from support.tiny_models import SIZES, edit_json, reference_model, save_model
 
 import wgpu_tensor
 from wgpu_tensor import webgpu
+from wgpu_tensor._runtime.sources import MemorySource
 from wgpu_tensor.models import Llama
+from wgpu_tensor.models._pickled_weights import list_pickle
 
 IDS = torch.randint(SIZES["vocab_size"], (2, 19), generator=torch.Generator().manual_seed(0))
 LLAMA3_ROPE = {
@@ -29,6 +33,10 @@ ROPES = {
     "old theta": {"rope_theta": 50},
     "old linear": {"rope_scaling": {"type": "linear", "factor": 4.0}},
     "old llama3": {"rope_theta": 500.0, "rope_scaling": {"rope_type": "llama3", **LLAMA3_ROPE}},
+    "llama3 with its context outside": {
+        "original_max_position_embeddings": 16,
+        "rope_scaling": {"rope_type": "llama3", **LLAMA3_ROPE},
+    },
     "new theta": {"rope_parameters": {"rope_type": "default", "rope_theta": 50.0}},
     "new linear": {"rope_parameters": {"rope_type": "linear", "rope_theta": 50.0, "factor": 4.0}},
     "new llama3": {"rope_parameters": {"rope_type": "llama3", "rope_theta": 500.0, **LLAMA3_ROPE}},
@@ -46,7 +54,7 @@ def folder(original, tmp_path):
 
 
 def assert_same_logits(model, folder):
-    logits = model(wgpu_tensor.tensor(IDS.tolist()))
+    logits = model(wgpu_tensor.tensor(IDS.tolist(), device=model.device))
     expected = reference_model(folder)(IDS).logits
     torch.testing.assert_close(torch.tensor(logits.detach().numpy()), expected)
 
@@ -113,11 +121,14 @@ REFUSED_SETTINGS = [
     ({"model_type": "gpt2", "architectures": ["GPT2LMHeadModel"]}, "unknown architecture .*GPT2LMHeadModel"),
     ({"model_type": None}, "unknown architecture"),
     ({"architectures": ["LlamaForSequenceClassification"]}, "LlamaForSequenceClassification"),
-    ({"sliding_window": 8}, "sliding_window"),
-    ({"model_type": "qwen2", "architectures": None, "use_sliding_window": True}, "use_sliding_window"),
+    ({"model_type": "mistral", "architectures": None, "sliding_window": 0}, "sliding_window"),
+    ({"attn_logit_softcapping": 50.0}, "attn_logit_softcapping"),
+    ({"use_bidirectional_attention": True}, "use_bidirectional_attention"),
+    ({"per_layer_config": {"1": {"rms_norm_eps": 1.0}}}, "per_layer_config"),
     ({"layer_types": ["full_attention", "sliding_attention"]}, "layer_types"),
-    ({"rope_scaling": {"type": "dynamic", "factor": 2.0}}, "dynamic"),
-    ({"rope_parameters": {"rope_type": "yarn", "factor": 2.0}}, "yarn"),
+    ({"rope_scaling": {"type": "mrope"}}, "mrope"),
+    ({"rope_parameters": {"rope_type": "longrope", "long_factor": [1, 2]}}, "long_factor"),
+    ({"rope_parameters": {"rope_type": "yarn", "factor": -2.0}}, "factor = -2"),
     ({"rope_parameters": {"rope_type": "linear"}}, "factor"),
     ({"rope_parameters": {"full_attention": {"rope_type": "default"}}}, "rope_parameters"),
     ({"partial_rotary_factor": 0.5}, "partial_rotary_factor"),
@@ -162,6 +173,64 @@ def test_a_models_own_code_never_runs(gpu, folder):
     (folder / "custom.py").write_text("raise SystemExit('the code ran')")
     edit_json(folder / "config.json", auto_map={"AutoModelForCausalLM": "custom.Model"})
     assert type(Llama.from_pretrained(folder)) is Llama
-    (folder / "model.safetensors").rename(folder / "pytorch_model.bin")
-    with pytest.raises(FileNotFoundError, match="Only safetensors"):
+
+    class Payload:
+        def __reduce__(self):
+            return os.mkdir, (str(folder / "ran"),)
+
+    (folder / "model.safetensors").unlink()
+    torch.save({"lm_head.weight": Payload()}, folder / "pytorch_model.bin")
+    with pytest.raises(ValueError, match=r"pytorch_model.bin was not loaded.*mkdir"):
+        Llama.from_pretrained(folder)
+    assert not (folder / "ran").exists()
+
+
+def test_a_stray_window_has_no_effect(folder):
+    edit_json(folder / "config.json", sliding_window=4, use_sliding_window=True)
+    assert_same_logits(Llama.from_pretrained(folder, device="cpu"), folder)
+
+
+def test_tied_weights_may_be_stored_as_the_head(folder):
+    tensors = safetensors.torch.load((folder / "model.safetensors").read_bytes())
+    del tensors["model.embed_tokens.weight"]
+    safetensors.torch.save_file(tensors, folder / "model.safetensors", {"format": "pt"})
+    edit_json(folder / "config.json", tie_word_embeddings=True)
+    model = Llama.from_pretrained(folder, device="cpu")
+    assert model.lm_head is model.model.embed_tokens
+    assert_same_logits(model, folder)
+
+
+@pytest.mark.parametrize(("layout", "where"), [("zip", "webgpu"), ("legacy", "cpu"), ("sharded", "cpu")])
+def test_pickled_weights(layout, where, tmp_path):
+    state = reference_model(save_model(tmp_path, tie_word_embeddings=True)).bfloat16().state_dict()
+    state["model.layers.0.mlp.up_proj.weight"] = state["model.layers.0.mlp.up_proj.weight"].T.contiguous().T
+    (tmp_path / "model.safetensors").unlink()
+    if layout == "sharded":
+        shard_of = {name: f"pytorch_model-0000{1 + ('mlp' in name)}-of-00002.bin" for name in state}
+        (tmp_path / "pytorch_model.bin.index.json").write_text(
+            json.dumps({"metadata": {}, "weight_map": shard_of})
+        )
+    else:
+        shard_of = dict.fromkeys(state, "pytorch_model.bin")
+    for shard in set(shard_of.values()):
+        part = {name: each for name, each in state.items() if shard_of[name] == shard}
+        torch.save(part, tmp_path / shard, _use_new_zipfile_serialization=layout != "legacy")
+    model = Llama.from_pretrained(tmp_path, device=where)
+    assert model.lm_head is model.model.embed_tokens
+    assert_same_logits(model, tmp_path)
+
+    downloaded = list_pickle(MemorySource((tmp_path / shard).read_bytes(), shard))  # as in a browser
+    assert all(downloaded[name].load("cpu").tolist() == each.tolist() for name, each in part.items())
+
+
+def test_pickles_that_are_not_weights_are_refused(folder):
+    (folder / "model.safetensors").unlink()
+    (folder / "pytorch_model.bin.index.json").write_text('{"weight_map": {"x": "../other.bin"}}')
+    with pytest.raises(ValueError, match="in its own folder"):
+        Llama.from_pretrained(folder)
+    torch.save({"epoch": 3}, folder / "pytorch_model.bin")
+    with pytest.raises(ValueError, match="not a dict of named tensors"):
+        Llama.from_pretrained(folder)
+    os.truncate(folder / "pytorch_model.bin", 100)
+    with pytest.raises(ValueError, match=r"pytorch_model\.bin is damaged"):
         Llama.from_pretrained(folder)

@@ -2,6 +2,8 @@
 
 import io
 import json
+import math
+import re
 from functools import cache
 
 import gguf
@@ -56,8 +58,13 @@ def packed(values, kind):
     return blocks.reshape(*values.shape[:-1], -1), Type[kind]
 
 
+def _family(config):
+    renamed = {"mistral": "llama", "qwen3_moe": "qwen3moe", "gemma3_text": "gemma3"}
+    return renamed.get(config["model_type"], config["model_type"])
+
+
 def _names(config):
-    family = gguf.MODEL_ARCH[config["model_type"].upper()]
+    family = gguf.MODEL_ARCH[_family(config).upper()]
     names = gguf.get_tensor_name_map(family, config["num_hidden_layers"])
     return lambda name: names.get_name(name, try_suffixes=(".weight", ".bias"))
 
@@ -65,7 +72,7 @@ def _names(config):
 def _file_order(config, name, rows):
     """llama.cpp wants the two channels of each of Llama's rotations side by side."""
     heads = {"q_proj": "num_attention_heads", "k_proj": "num_key_value_heads"}.get(name.split(".")[-2])
-    if config["model_type"] != "llama" or heads is None:
+    if _family(config) != "llama" or heads is None:
         return np.arange(rows)
     return np.arange(rows).reshape(config[heads], 2, -1).swapaxes(1, 2).ravel()
 
@@ -73,17 +80,60 @@ def _file_order(config, name, rows):
 def save_gguf(folder, path, kind="F32", metadata=None, tensors=None, **options):
     """`metadata` and `tensors` are changes, in which None removes."""
     config = json.loads((folder / "config.json").read_text())
-    stored = {}
-    for name, tensor in safetensors.torch.load_file(folder / "model.safetensors").items():
+    stored = _rope_divisors(config)
+    for name, tensor in _stacked(safetensors.torch.load_file(folder / "model.safetensors")).items():
         values = tensor.float().numpy()[_file_order(config, name, len(tensor))]
-        stored[_names(config)(name)] = packed(values, kind) if values.ndim == 2 else values
+        if _family(config) == "gemma3" and name.endswith("norm.weight"):
+            values = values + 1
+        is_packed = values.ndim > 1 and not name.endswith("mlp.gate.weight")
+        stored[_names(config)(name)] = packed(values, kind) if is_packed else values
     stored = {name: each for name, each in (stored | (tensors or {})).items() if each is not None}
     settings = _settings(config) | _vocabulary(folder, config) | (metadata or {})
     return write_gguf(path, settings, stored, **options)
 
 
+def _stacked(tensors):
+    """With one tensor for a matrix of all experts."""
+    stacks = {}
+    for name in sorted(tensors, key=lambda name: (len(name), name)):
+        stacks.setdefault(re.sub(r"experts\.\d+\.", "experts.", name), []).append(tensors[name])
+    return {name: torch.stack(each) if "experts" in name else each[0] for name, each in stacks.items()}
+
+
+def _rope(config):
+    rope = config.get("rope_parameters", config)
+    return rope.get("full_attention", rope)
+
+
+def _rope_divisors(config):
+    rope = _rope(config)
+    lengths = ("long", "short") if "long_factor" in rope else ()
+    return {f"rope_factors_{each}.weight": np.float32(rope[f"{each}_factor"]) for each in lengths}
+
+
+def _family_settings(config):
+    rope, settings = _rope(config), {}
+    if rope.get("rope_type") in ("linear", "yarn"):
+        settings |= {"rope.scaling.type": rope["rope_type"], "rope.scaling.factor": rope["factor"]}
+    if rope.get("rope_type") in ("longrope", "yarn"):
+        settings["rope.scaling.original_context_length"] = original = rope["original_max_position_embeddings"]
+    if rope.get("rope_type") == "longrope":
+        factor = config["max_position_embeddings"] / original
+        settings["rope.scaling.attn_factor"] = math.sqrt(1 + math.log(factor, original))
+    if _family(config) in ("gemma3", "phi3"):
+        settings["attention.sliding_window"] = config["sliding_window"] or 0
+    if _family(config) == "gemma3":
+        settings["rope.freq_base_swa"] = config["rope_parameters"]["sliding_attention"]["rope_theta"]
+        settings["final_logit_softcapping"] = config["final_logit_softcapping"]
+    if _family(config) == "qwen3moe":
+        settings["expert_count"] = config.get("num_local_experts") or config["num_experts"]
+        settings["expert_used_count"] = config["num_experts_per_tok"]
+        settings["expert_feed_forward_length"] = config["moe_intermediate_size"]
+    return settings
+
+
 def _settings(config):
-    family = config["model_type"]
+    family = _family(config)
     head_dim = config.get("head_dim") or config["hidden_size"] // config["num_attention_heads"]
     settings = {
         "block_count": config["num_hidden_layers"],
@@ -96,9 +146,9 @@ def _settings(config):
         "attention.key_length": head_dim,
         "attention.value_length": head_dim,
         "attention.layer_norm_rms_epsilon": config["rms_norm_eps"],
-        "rope.dimension_count": head_dim,
-        "rope.freq_base": float(config.get("rope_parameters", config)["rope_theta"]),
-    }
+        "rope.dimension_count": int(head_dim * _rope(config).get("partial_rotary_factor", 1)),
+        "rope.freq_base": float(_rope(config)["rope_theta"]),
+    } | _family_settings(config)
     return {"general.architecture": family} | {f"{family}.{key}": value for key, value in settings.items()}
 
 
@@ -171,8 +221,14 @@ def reference_with_weights_of(path, folder):
     """The folder's model in transformers, with the file's weights as the `gguf` package unpacks them."""
     config, model = json.loads((folder / "config.json").read_text()), reference_model(folder)
     stored = {each.name: each for each in gguf.GGUFReader(path).tensors}
+
+    def unpacked(name):
+        if name.endswith("experts.gate_up_proj"):
+            return torch.cat([unpacked(name.replace("gate_up", each)) for each in ("gate", "up")], 1)
+        tensor = stored[_names(config)(name + ".weight" * name.endswith("_proj"))]
+        return torch.tensor(gguf.dequantize(tensor.data, tensor.tensor_type))
+
     for name, parameter in model.named_parameters():
-        tensor = stored[_names(config)(name)]
-        values = torch.tensor(gguf.dequantize(tensor.data, tensor.tensor_type))
+        values = unpacked(name) - (_family(config) == "gemma3" and name.endswith("norm.weight")) * 1
         parameter.data[_file_order(config, name, len(values))] = values
     return model

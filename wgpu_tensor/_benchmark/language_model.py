@@ -16,7 +16,7 @@ import wgpu_tensor as torch
 from .._runtime.sources import MemorySource
 from ..formats._stored import StoredTensor
 from ..models import Llama
-from ..models._config import read_config
+from ..models._json_config import read_config
 from ..models._weights import Weights
 from .problem import WrongResult
 from .timing import Timing

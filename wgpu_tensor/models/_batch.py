@@ -59,6 +59,9 @@ class Batch:
         # The GPU starts on the next token while the host waits for this one.
         self._most_unread = 2 if is_plain and self._executor.is_lazy else 1
         self._waiting = deque[Request]()
+        self._scaling = self._config.rope_scaling
+        # Which rotary frequencies each request's first keys were made with.
+        self._regimes = weakref.WeakKeyDictionary[Request, int]()
         self._clear()
 
     def _clear(self) -> None:
@@ -134,6 +137,7 @@ class Batch:
     def _start_work(self) -> list[Request]:
         """Gives the request that failed, if one did."""
         if not (self._steps_left or self._unread):
+            self._requeue_outgrown()
             if self._waiting and len(self.active) < self._most_rows:
                 return self._admit_next()
             if self.active:
@@ -145,6 +149,20 @@ class Batch:
                 self._unread.append(_Unread(start_read(self._inputs.tokens), self._rows))
             self._steps_left -= 1
         return []
+
+    def _steps_until_reread(self, request: Request) -> int | None:
+        """None if its keys will stay good however long it gets."""
+        original = self._scaling.original_context
+        if not (original and self._scaling.rereads) or self._regimes[request]:
+            return None
+        return original + 1 - len(request.sequence)
+
+    def _requeue_outgrown(self) -> None:
+        """A sequence that passes the original context is read again, with the frequencies for long ones."""
+        for request in self.active:
+            if self._steps_until_reread(request) == 0:
+                self._rows = [None if each is request else each for each in self._rows]
+                self._waiting.appendleft(request)
 
     def _admit_next(self) -> list[Request]:
         request = self._waiting[0]
@@ -163,15 +181,18 @@ class Batch:
     def _admit(self, request: Request) -> None:
         """Reads a prompt into the free row that has most of it already, and chooses its first token."""
         sequence = request.sequence
+        prompt_length = len(sequence if self._scaling.rereads else request.prompt)
+        self._regimes[request] = regime = self._scaling.regime(prompt_length)
         shared = {
             row: _shared_length(sequence[:-1], _cached(earlier))
-            if request.reuses_cache and self._is_plain
+            if request.reuses_cache and self._is_plain and earlier and self._regimes[earlier] == regime
             else 0
             for row, earlier in enumerate(self._rows)
             if earlier is None or earlier.is_done
         }
         row = max(shared, key=shared.__getitem__, default=None)
-        request.cached_tokens = known = 0 if row is None else shared[row]
+        known = 0 if row is None else shared[row]
+        request.cached_tokens = min(known, len(request.prompt))
         row = self._make_room(request, row)
         self._rows = [request if at == row else each for at, each in enumerate(self._rows)]
         if request.seed is not None:
@@ -186,7 +207,7 @@ class Batch:
                 (keys[row : row + 1, :, :end], values[row : row + 1, :, :end]) for keys, values in self._cache
             ]
             hidden = model.model(
-                self._tensor([sequence[start:end]]), self._tensor([range(start, end)]), filled
+                self._tensor([sequence[start:end]]), self._tensor([range(start, end)]), filled, prompt_length
             )
         token = self._sampler([row]).choose(model._logits(hidden[:, -1:]))
         del hidden, filled
@@ -197,6 +218,7 @@ class Batch:
         active = self.active
         # A free row goes through the motions too, in the slots after those that it keeps.
         left = min(each.most_tokens - len(each.tokens) for each in active)
+        left = min(left, *(self._steps_until_reread(each) or left for each in active))
         self._steps_left = min(left, self._slots - max(len(_cached(each)) for each in active))
         self._rows = [
             each if len(_cached(each)) + self._steps_left <= self._slots else None for each in self._rows

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
-import sys
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -15,16 +13,25 @@ from ..formats._safetensors_header import list_file, list_shards, read_index
 from ..formats._stored import StoredTensor
 from ..formats._text import read_json
 from ._hub import Snapshot
+from ._pickled_weights import list_pickle, read_pickle_index
 
 CONFIG = "config.json"
 GENERATION_CONFIG = "generation_config.json"
 TOKENIZER = "tokenizer.json"
 TOKENIZER_CONFIG = "tokenizer_config.json"
 CHAT_TEMPLATE = "chat_template.jinja"
-SMALL_FILES = [CONFIG, GENERATION_CONFIG, TOKENIZER, TOKENIZER_CONFIG, CHAT_TEMPLATE]
-_WEIGHTS = "model.safetensors"
-_INDEX = "model.safetensors.index.json"
-_HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
+SMALL_FILES = [
+    CONFIG,
+    GENERATION_CONFIG,
+    TOKENIZER,
+    TOKENIZER_CONFIG,
+    CHAT_TEMPLATE,
+    "special_tokens_map.json",
+    "added_tokens.json",
+]
+_WEIGHTS, _PICKLE = "model.safetensors", "pytorch_model.bin"
+_INDEX = ".index.json"  # after the name of the file that shards replace
+WEIGHT_FILES = [_WEIGHTS, _WEIGHTS + _INDEX, _PICKLE, _PICKLE + _INDEX]
 
 # Told a file's name, its bytes downloaded so far, and its size if that is known.
 FileProgress = Callable[[str, int, int | None], object]
@@ -40,13 +47,10 @@ def open_folder(model: str | os.PathLike[str]) -> Folder:
         raise NotADirectoryError(
             f"{where} is a file, but not a GGUF file. Name one, or the folder of {CONFIG} and {_WEIGHTS}."
         )
-    if not (isinstance(model, str) and _HUB_NAME.fullmatch(model)):
-        raise FileNotFoundError(
-            f"There is no folder {where!r}, and a name on the Hub looks like OWNER/MODEL."
-        )
-    if sys.platform == "emscripten":
-        return Folder(f"https://huggingface.co/{model}/resolve/main")
-    return _HubFolder(model)
+    raise FileNotFoundError(
+        f"There is no folder {where!r}, and a name on the Hub looks like OWNER/REPO, OWNER/REPO:QUANT or "
+        "OWNER/REPO/FILE.gguf, with an optional @REVISION."
+    )
 
 
 class Folder:
@@ -75,14 +79,20 @@ class Folder:
         source = self.find(name)
         return read_json(source) if source else {}
 
+    def _find_unsharded(self, name: str) -> ByteSource | None:
+        return self.find(name)
+
     def weights(self) -> dict[str, StoredTensor]:
-        if single := self.find(_WEIGHTS):
-            return list_file(single)
-        if index := self.find(_INDEX):
+        if whole := self._find_unsharded(_WEIGHTS):
+            return list_file(whole)
+        if index := self.find(_WEIGHTS + _INDEX):
             return list_shards(index, self.require)
-        raise FileNotFoundError(
-            f"{_WEIGHTS} is missing from {self.location}. Only safetensors weights are read."
-        )
+        if whole := self._find_unsharded(_PICKLE):
+            return list_pickle(whole)
+        if index := self.find(_PICKLE + _INDEX):
+            shards = map(self.require, dict.fromkeys(read_pickle_index(index).values()))
+            return {name: each for shard in shards for name, each in list_pickle(shard).items()}
+        raise FileNotFoundError(f"{_WEIGHTS} is missing from {self.location}, and so is {_PICKLE}.")
 
     async def fetch(self, name: str, on_progress: FileProgress | None) -> ByteSource | None:
         """Downloads a file ahead of `find`, which then has no need to block."""
@@ -97,24 +107,29 @@ class Folder:
         return self._fetched[name]
 
     async def fetch_weights(self, on_progress: FileProgress | None) -> None:
-        if not await self.fetch(_WEIGHTS, on_progress) and (index := await self.fetch(_INDEX, on_progress)):
-            for shard in dict.fromkeys(read_index(index).values()):
-                await self.fetch(shard, on_progress)
+        for name, read in (_WEIGHTS, read_index), (_PICKLE, read_pickle_index):
+            if await self.fetch(name, on_progress):
+                return
+            if index := await self.fetch(name + _INDEX, on_progress):
+                for shard in dict.fromkeys(read(index).values()):
+                    await self.fetch(shard, on_progress)
+                return
 
 
-class _HubFolder(Folder):
+class HubFolder(Folder):
     """Leaves each file until it is asked for, so that a model that cannot run costs little."""
 
-    def __init__(self, name: str) -> None:
-        super().__init__(name)
-        self._snapshot = Snapshot(name, CONFIG)
+    def __init__(self, repository: str, revision: str | None, first_file: str = CONFIG) -> None:
+        super().__init__(f"{repository}@{revision}" if revision else repository)
+        self._snapshot = Snapshot(repository, first_file, revision)
 
     def _path(self, name: str) -> str:
         return str(self._snapshot.folder / name)
 
     def find(self, name: str) -> ByteSource | None:
-        # Cached shards serve as well as the single file, so whether there is one need not be known.
-        is_needed = not (name == _WEIGHTS and self._snapshot.is_cached(_INDEX))
-        if is_needed:
-            self._snapshot.fetch(name)
+        self._snapshot.fetch(name)
         return super().find(name)
+
+    def _find_unsharded(self, name: str) -> ByteSource | None:
+        # Cached shards serve as well as the single file, so whether there is one need not be known.
+        return super().find(name) if self._snapshot.is_cached(name + _INDEX) else self.find(name)

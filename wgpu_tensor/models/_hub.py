@@ -4,26 +4,48 @@ from __future__ import annotations
 
 from contextlib import suppress
 from functools import cached_property
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from ._extras import import_extra
 
+_LISTING_TIMEOUT_SECONDS = 10
+
+
+def list_files(repository: str, revision: str | None) -> list[str]:
+    """Those on the Hub or, if it gives no listing, those in the cache."""
+    hub = import_extra("huggingface_hub")
+    try:
+        listing = hub.model_info(repository, revision=revision, timeout=_LISTING_TIMEOUT_SECONDS)
+        return [file.rfilename for file in listing.siblings]
+    except Exception as error:  # the Hub's client passes on those of whatever HTTP library it uses
+        cache = Path(hub.constants.HF_HUB_CACHE, f"models--{repository.replace('/', '--')}")
+        reference = cache / "refs" / (revision or "main")
+        folder = cache / "snapshots" / (reference.read_text() if reference.is_file() else revision or "main")
+        if cached := [file.relative_to(folder).as_posix() for file in folder.rglob("*.gguf")]:
+            return cached
+        raise OSError(
+            f"The files of {repository} could not be listed: {_cause(error)} "
+            f"A file needs no listing if it is named, as in {repository}/FILE.gguf."
+        ) from error
+
 
 class Snapshot:
-    """The commit that `first_file` comes from: the newest or, if the Hub is out of reach, the cached one."""
+    """The commit that `first_file` comes from: the revision's newest or, offline, the cached one."""
 
-    def __init__(self, repository: str, first_file: str) -> None:
+    def __init__(self, repository: str, first_file: str, revision: str | None = None) -> None:
         self._hub = import_extra("huggingface_hub")
         self._errors = import_extra("huggingface_hub.errors")
         self._repository, self._first_file = repository, first_file
         try:
-            self.folder = self._download(first_file, revision=None).parent
-        except Exception as error:  # the Hub's client passes on those of whatever HTTP library it uses
+            path = self._download(first_file, revision)
+        except Exception as error:
+            may_be_gguf = _status(error) == 404 and first_file.endswith(".json")
             raise OSError(
                 f"{repository} is not a folder here, and its {first_file} could not be fetched from the Hub: "
-                f"{_cause(error)}"
+                f"{_cause(error)}" + f" For GGUF files, name one, as in {repository}:Q4_K_M." * may_be_gguf
             ) from error
+        self.folder = path.parents[len(PurePosixPath(first_file).parts) - 1]
         self._commit = self.folder.name
 
     def is_cached(self, name: str) -> bool:
@@ -88,7 +110,7 @@ class Snapshot:
     def _download(self, name: str, revision: str | None) -> Path:
         class Bar(import_extra("huggingface_hub.utils").tqdm):  # type: ignore[misc]
             def __init__(self, *args: Any, **kwargs: Any) -> None:
-                is_small = not name.endswith(".safetensors")
+                is_small = name.endswith((".json", ".jinja"))
                 super().__init__(*args, **kwargs | {"desc": name, "disable": is_small})
 
         return Path(self._hub.hf_hub_download(self._repository, name, revision=revision, tqdm_class=Bar))

@@ -15,12 +15,16 @@ from ._weights import Weights, frozen
 def load_linear(weights: Weights, inputs: int, outputs: int, bias: bool = False) -> nn.Module:
     """The layer has `in_features` and `out_features`, and `_look_up(ids)` makes it an embedding too."""
     blocks, format = weights.matrix("weight", outputs, inputs)
-    offsets = weights.vector("bias", outputs) if bias else None
+    offsets = weights.parameter("bias", outputs) if bias else None
     if format is None:
         return _FloatLinear(blocks, offsets)
     if len(blocks) == 1:
         return QuantizedLinear(blocks[0], format, offsets)
     return _PackedParts([QuantizedLinear(block, format) for block in blocks], offsets)
+
+
+def activated(gate: Tensor, uses_gelu: bool) -> Tensor:
+    return F.gelu(gate, approximate="tanh") if uses_gelu else F.silu(gate)
 
 
 class _FloatLinear(nn.Module):
@@ -35,7 +39,7 @@ class _FloatLinear(nn.Module):
         self.bias = bias
 
     def forward(self, x: Tensor) -> Tensor:
-        return _joined([F.linear(x, block.to(x.dtype)) for block in self._row_blocks()], self.bias)
+        return joined([F.linear(x, block.to(x.dtype)) for block in self._row_blocks()], self.bias)
 
     def _row_blocks(self) -> list[Tensor]:
         return [getattr(self, name) for name in self._names]
@@ -54,13 +58,13 @@ class _PackedParts(nn.Module):
         self.bias = bias
 
     def forward(self, x: Tensor) -> Tensor:
-        return _joined([part(x) for part in self.parts], self.bias)
+        return joined([part(x) for part in self.parts], self.bias)
 
     def _look_up(self, ids: Tensor) -> Tensor:
         return self.parts[0]._unpacked(_rows(ids, [part.blocks for part in self.parts]))
 
 
-def _joined(parts: Sequence[Tensor], bias: Tensor | None) -> Tensor:
+def joined(parts: Sequence[Tensor], bias: Tensor | None = None) -> Tensor:
     y = parts[0] if len(parts) == 1 else torch.cat(parts, dim=-1)
     return y if bias is None else y + bias
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from .. import nn
@@ -12,6 +12,7 @@ from .._graph.device import device
 from .._ops.products.quantized import dequantize
 from .._tensor import Tensor
 from ..formats._stored import StoredTensor
+from ._joining import joined_rows
 
 _ACTIVATION_BYTES = 4
 
@@ -26,6 +27,8 @@ class Weights:
     described_by: str  # what gives the tensors' shapes, for messages
     stored_name: Callable[[str], str] = str
     interleaves_pairs: bool = False  # whether the rotary embedding pairs adjacent channels
+    has_shifted_norms: bool = False  # whether Gemma's norms are stored with their 1 added
+    stacks_experts: bool = False  # whether one tensor holds a matrix of all experts
     prefix: str = ""
     head_dim: int | None = None  # of rows that have to be put back in order
 
@@ -39,13 +42,25 @@ class Weights:
         """Marks these as a projection whose heads get the rotary embedding."""
         return replace(self, head_dim=head_dim) if self.interleaves_pairs else self
 
-    def vector(self, name: str, size: int) -> nn.Parameter:
-        stored = self._take(name, (size,))
+    def tie(self, name: str, other: str) -> None:
+        """Leaves a shared tensor under `name` alone, if it is stored under `other` or under both."""
+        name, other = self.stored_name(self.prefix + name), self.stored_name(self.prefix + other)
+        if other in self.untaken and self.untaken.get(name) in (None, self.untaken[other]):
+            self.untaken[name] = self.untaken.pop(other)
+
+    def parameter(self, name: str, *shape: int) -> nn.Parameter:
+        """A small tensor: whole, and unpacked."""
+        stored = self._take(name, shape)
         values = stored.load(self.device)
         values = dequantize(values, stored.format) if stored.format else values
         if self.head_dim is not None:  # only now, since a packed vector has no rows to move
             values = values.view(-1, self.head_dim // 2, 2).transpose(1, 2).flatten()
         return frozen(values)
+
+    def one_plus(self, name: str, size: int) -> nn.Parameter:
+        """1 + a vector. The sum is float32, since 16 bits would lose most of a small weight."""
+        values = replace(self, device=device("cpu")).parameter(name, size).float()
+        return frozen((values if self.has_shifted_norms else values + 1).to(self.device))
 
     def matrix(self, name: str, rows: int, columns: int) -> tuple[list[Tensor], str | None]:
         """Blocks of rows: one, unless the device cannot take the matrix whole. Also their format, if any."""
@@ -60,6 +75,37 @@ class Weights:
         even_rows = math.ceil(groups / math.ceil(groups / most_groups)) * together
         blocks = [self._in_order(block).load(self.device) for block in stored.split(even_rows)]
         return blocks, stored.format.name if stored.format else None
+
+    def expert_matrices(
+        self, name: str, parts: Sequence[str], count: int, rows: int, columns: int
+    ) -> list[tuple[Tensor, str | None]]:
+        """Tensors of (experts, some of each one's rows, columns), with their formats.
+
+        An expert's matrix is its `parts`, of `rows` each. They make one tensor, unless they differ in type or
+        exceed a buffer.
+        """
+        if name in self:
+            stacks = [_unstacked(self._take(name, (count, len(parts) * rows, columns)))]
+        else:
+            stacks = [self._take_experts(part, count, (rows, columns)) for part in parts]
+        if len({(stack[0].dtype, stack[0].format) for stack in stacks}) == 1:
+            stacks = [[joined_rows(expert) for expert in zip(*stacks, strict=True)]]
+        blocks = []
+        for stack in stacks:
+            row_bytes = count * stack[0].size_bytes // stack[0].shape[0]
+            most_rows = max(executor_for(self.device).buffer_bytes // row_bytes, 1)
+            for pieces in zip(*(expert.split(most_rows) for expert in stack), strict=True):
+                block = replace(joined_rows(pieces), shape=(count, *pieces[0].shape))
+                blocks.append((block.load(self.device), block.format.name if block.format else None))
+        return blocks
+
+    def _take_experts(self, part: str, count: int, shape: tuple[int, int]) -> list[StoredTensor]:
+        if self.stacks_experts:
+            return _unstacked(self._take(f"{part}.weight", (count, *shape)))
+        stack = [self._take(f"{index}.{part}.weight", shape) for index in range(count)]
+        if len({each.dtype for each in stack}) > 1:
+            raise ValueError(f"In {self.location}, the experts' {self.prefix}*.{part} differ in dtype.")
+        return stack
 
     def _in_order(self, rows: StoredTensor) -> StoredTensor:
         """Reorders rows before the upload. On the device it would cost a dispatch and a submit per matrix."""
@@ -90,6 +136,10 @@ class Weights:
                 raise ValueError(
                     f"{stored.source.name} holds {name!r}, which {self.described_by} does not call for."
                 )
+
+
+def _unstacked(stored: StoredTensor) -> list[StoredTensor]:
+    return [replace(each, shape=stored.shape[1:]) for each in stored.split(1)]
 
 
 def frozen(values: Tensor) -> nn.Parameter:
