@@ -26,6 +26,8 @@ from support.tiny_models import (
 import wgpu_tensor
 from wgpu_tensor import webgpu
 from wgpu_tensor.models import Chat, Llama
+from wgpu_tensor.models._batch import Batch
+from wgpu_tensor.models._request import Request
 from wgpu_tensor.models._sampling import Sampler, Sampling
 
 pytestmark = pytest.mark.filterwarnings("error:.*compile")  # a step that is not replayed only warns
@@ -225,10 +227,57 @@ def test_a_conversation_streams_with_or_without_blocking(gpu, original):
 
 
 def test_a_character_is_held_back_until_it_is_whole(original, monkeypatch):
-    chat = Chat.from_pretrained(original)
+    chat, accept = Chat.from_pretrained(original, device="cpu"), Request.accept
     ids = chat._prompting.tokenizer.encode("aé東🙂b🙂", add_special_tokens=False)[:-1]
-    monkeypatch.setattr(chat.model, "generate", lambda *_, **__: iter(ids))
-    assert list(chat.reply("")) == ["a", "é", "東", "🙂", "b", "\N{REPLACEMENT CHARACTER}"]
+    monkeypatch.setattr(Request, "accept", lambda request, _: accept(request, ids[len(request.tokens)]))
+    pieces = list(chat.reply("", max_new_tokens=len(ids)))
+    assert pieces == ["a", "é", "東", "🙂", "b", "\N{REPLACEMENT CHARACTER}"]
+
+
+def test_the_tenth_turn_reads_only_its_own_tokens(device, original, monkeypatch):
+    chat, messages, read = Chat.from_pretrained(original), [], []
+    ids, accept, tensor = chat.encode("Yes.")[1:], Request.accept, Batch._tensor
+    # A random model's bytes are not text, so they would come back as other tokens.
+    monkeypatch.setattr(Request, "accept", lambda request, _: accept(request, ids[len(request.tokens)]))
+    monkeypatch.setattr(Batch, "_tensor", lambda self, rows: read.append(len(rows[0])) or tensor(self, rows))
+    for turn in range(10):
+        messages.append({"role": "user", "content": f"Turn {turn}"})
+        reply = chat.reply(messages, max_new_tokens=4)
+        if turn % 3 == 1:  # dropped or closed early, a reply leaves its cache too
+            next(iter(reply))
+            reply.close() if turn == 1 else None
+            assert reply.finish_reason is None
+        else:
+            read.clear()
+            "".join(reply)
+        messages.append({"role": "assistant", "content": reply.text})
+    own = len(chat._prompting.encode(messages[-2:-1])) + len([ids[-1], END, "\n"])
+    assert max(read) == reply.prompt_tokens - reply.cached_tokens == own < reply.prompt_tokens / 8
+
+
+def test_a_reply_from_the_cache_is_the_same_and_says_why_it_ended(folder):
+    edit_json(folder / "config.json", max_position_embeddings=70)
+    chat, messages = Chat.from_pretrained(folder, device="cpu"), [{"role": "user", "content": "Hi"}]
+    first = chat.reply(messages, max_new_tokens=3)
+    messages += [{"role": "assistant", "content": "".join(first)}, {"role": "user", "content": "b"}]
+    second = chat.reply(messages)
+    assert ("".join(second), second.tokens)[::-1] == reference_reply(folder, messages, len(second.tokens))
+    assert second.cached_tokens >= first.prompt_tokens
+    assert (first.finish_reason, second.finish_reason) == ("length", "context")
+
+
+def test_a_long_context_takes_memory_in_proportion(gpu, folder):
+    edit_json(folder / "config.json", max_position_embeddings=131_072)
+    peaks = []
+    for length in (1000, 4000):
+        chat = Chat.from_pretrained(folder)
+        gc.collect()
+        webgpu.synchronize()
+        webgpu.reset_peak_memory_stats()
+        held = webgpu.memory_allocated()
+        next(iter(chat.reply("a" * length, max_new_tokens=100_000)))
+        peaks.append(webgpu.max_memory_allocated() - held)
+    assert peaks[1] < 4.5 * peaks[0] and peaks[1] < 4000 * 4000  # a byte for each pair of tokens
 
 
 @pytest.mark.parametrize("file", ["config.json", "generation_config.json", "tokenizer_config.json"])
@@ -241,9 +290,11 @@ def test_any_end_token_stops_the_reply(file, gpu, folder):
         edit_json(folder / file, eos_token={"content": tokenizer.convert_ids_to_tokens(tokens[last])})
     else:
         edit_json(folder / file, eos_token_id=[END, tokens[last]])
+    if file == "config.json":
+        (folder / "generation_config.json").unlink()
     reply = Chat.from_pretrained(folder).reply("Hi")
     assert "".join(reply) == tokenizer.decode(tokens[:last], skip_special_tokens=True)
-    assert reply.tokens == tokens[: last + 1]
+    assert (reply.tokens, reply.finish_reason) == (tokens[: last + 1], "stop")
 
 
 def prompt_of(folder):

@@ -9,7 +9,7 @@ import pytest
 import transformers
 from huggingface_hub import constants
 from support.mock_hub import NAME, MockHub
-from support.tiny_models import END, TEMPLATE, reference_reply, save_model
+from support.tiny_models import TEMPLATE, reference_reply, save_model
 
 from wgpu_tensor.models import Chat
 from wgpu_tensor.models._checkpoints import open_checkpoint
@@ -127,7 +127,7 @@ def test_a_file_that_may_exist_is_never_taken_as_absent(trouble, missing, hub, f
         vocabulary()
 
     constants.HF_HUB_OFFLINE, hub.statuses = False, {}
-    assert vocabulary()[2:] == (TEMPLATE, {"bos_token": "<start>"}, {END, 7})
+    assert vocabulary()[2:5] == (TEMPLATE, {"bos_token": "<start>"}, {7})
 
 
 def test_a_cached_listing_does_not_excuse_a_file_that_it_names(hub, files):

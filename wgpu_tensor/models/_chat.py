@@ -10,8 +10,11 @@ from typing import Any
 from .._executors.registry import DeviceLike
 from ._checkpoints import Checkpoint, check_is_open, open_checkpoint, open_checkpoint_async
 from ._folder import FileProgress
-from ._prompting import Message, Prompting, check_text
+from ._generation import TokenStream
+from ._messages import Message
+from ._prompting import Prompting
 from ._reply import FinishedReply, Reply
+from ._request import Request
 from .llama import Llama
 
 
@@ -56,8 +59,7 @@ class Chat:
 
     def encode(self, text: str) -> list[int]:
         """The ids of plain text, with no template, after the start token if the model wants one."""
-        check_text(text)
-        return self._prompting.tokenizer.encode(text, add_special_tokens=True)
+        return self._prompting.encode_plain(text)
 
     def decode(self, ids: Sequence[int]) -> str:
         """The text of ids, without special tokens."""
@@ -69,22 +71,23 @@ class Chat:
         *,
         max_new_tokens: int = 256,
         temperature: float = 0.0,
-        top_k: int = 0,
-        top_p: float = 1.0,
+        top_k: int | None = None,
+        top_p: float | None = None,
+        min_p: float | None = None,
+        repetition_penalty: float | None = None,
         seed: int | None = None,
     ) -> Reply:
-        """Answers a user's text, or a conversation of `{"role": ..., "content": ...}` dicts."""
-        prompt = self._prompting.encode(messages)
-        stream = self.model.generate(
-            prompt,
-            max_new_tokens=max_new_tokens,
-            temperature=temperature,
-            top_k=top_k,
-            top_p=top_p,
-            seed=seed,
-            stop_tokens=self._prompting.stop_tokens,
+        """Answers a user's text, or a conversation of `{"role": ..., "content": ...}` dicts.
+
+        What it shares with the last reply's conversation is not read again. An option that is None takes the
+        model's own default.
+        """
+        config, prompt = self.model._config, self._prompting.encode(messages)
+        sampling = self.model._sampling(temperature, top_k, top_p, min_p, repetition_penalty)
+        request = Request(
+            config, prompt, max_new_tokens, sampling, seed, self._prompting.stop_tokens, reuses_cache=True
         )
-        return Reply(stream, self._prompting, len(prompt))
+        return Reply(TokenStream(self.model, request), self._prompting, config.max_position_embeddings)
 
     def reply_batch(
         self,
@@ -92,8 +95,10 @@ class Chat:
         *,
         max_new_tokens: int = 256,
         temperature: float = 0.0,
-        top_k: int = 0,
-        top_p: float = 1.0,
+        top_k: int | None = None,
+        top_p: float | None = None,
+        min_p: float | None = None,
+        repetition_penalty: float | None = None,
         seed: int | Sequence[int] | None = None,
     ) -> list[FinishedReply]:
         """Answers several texts or conversations together, each with the `text` and `tokens` of `reply`."""
@@ -105,6 +110,8 @@ class Chat:
             temperature=temperature,
             top_k=top_k,
             top_p=top_p,
+            min_p=min_p,
+            repetition_penalty=repetition_penalty,
             seed=seed,
             stop_tokens=self._prompting.stop_tokens,
         )

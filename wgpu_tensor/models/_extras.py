@@ -1,4 +1,4 @@
-"""Imports the packages of the `generate` extra when they are first needed."""
+"""Imports the packages of an extra when they are first needed."""
 
 from __future__ import annotations
 
@@ -6,11 +6,11 @@ from importlib import import_module
 from typing import Any
 
 
-def import_extra(name: str) -> Any:
+def import_extra(name: str, extra: str = "generate") -> Any:
     try:
         return import_module(name)
     except ModuleNotFoundError as error:
         raise ModuleNotFoundError(
-            f'{error}. Install the `generate` extra: in a checkout, `pip install ".[generate]"`.',
+            f'{error}. Install the `{extra}` extra: in a checkout, `pip install ".[{extra}]"`.',
             name=error.name,
         ) from None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 import warnings
 from enum import IntEnum
 from typing import Any, NamedTuple
@@ -11,11 +12,20 @@ from ..formats._text import is_count
 from ._config import Settings
 from ._gguf_config import ARCHITECTURE
 from ._prompting import Vocabulary
+from ._tokenizer_settings import SPACE, sentence_piece_decoder
 
 _PREFIX = "tokenizer.ggml."
-_SPACE = "\N{LOWER ONE EIGHTH BLOCK}"
-# A file has room for one id of each kind, while a model may end its turn with any of these.
-_END_TOKENS = ("<|endoftext|>", "<|end_of_text|>", "<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<|end|>")
+_END_KINDS = ("eos", "eot", "eom", "fim_pad", "fim_rep", "fim_sep")
+# A file has room for one id of each kind, while llama.cpp ends a turn at any of these.
+_END_TOKENS = {
+    *("<|endoftext|>", "<|end_of_text|>", "<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<|eot|>", "<|end|>"),
+    *("<end_of_turn>", "<end_of_utterance>", "<eos>", "<EOT>", "_<EOT>", "[EOT]", "[EOS]"),
+    *("<|fim_pad|>", "<fim-pad>", "<fim_pad>", "<PAD>", "[PAD]", "<|file_sep|>"),
+    *("<|fim_repo|>", "<|repo_name|>", "<fim-repo>", "<REPO>", "<reponame>"),
+    "<\uff5cend\u2581of\u2581sentence\uff5c>",
+}
+_SENTENCE_PIECE_IDS = {"unknown": 0, "bos": 1, "eos": 2}  # unless the file gives others
+_PHI3_NAME = re.compile("phi-?3", re.IGNORECASE)
 
 
 class _Kind(IntEnum):
@@ -42,9 +52,10 @@ _UPPER, _LOWER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]
 _GPT2 = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
 _LLAMA3 = _CONTRACTION + "|" + _LEAD + r"\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|" + _SPACES
 _QWEN2 = _LLAMA3.replace("{1,3}", "")
-_TEKKEN = (
-    f"{_LEAD}{_UPPER}*{_LOWER}+|{_LEAD}{_UPPER}+{_LOWER}*|" + r"\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|" + _SPACES
-)
+_CASED_WORD = f"{_LEAD}{_UPPER}*{_LOWER}+|{_LEAD}{_UPPER}+{_LOWER}*"
+_MARKS = r" ?[^\s\p{L}\p{N}]+[\r\n/]*|" + _SPACES
+_TEKKEN = _CASED_WORD + r"|\p{N}|" + _MARKS
+_GPT4O = f"(?:{_CASED_WORD})(?:{_CONTRACTION})?" + r"|\p{N}{1,3}|" + _MARKS
 _SPLITTINGS = {
     name: splitting
     for names, splitting in {
@@ -52,9 +63,10 @@ _SPLITTINGS = {
         "gpt-2": _Splitting((_GPT2,)),
         "smollm starcoder refact minerva-7b": _Splitting((r"\p{N}", _GPT2)),
         "llama-bpe llama3 llama-v3 falcon3": _Splitting((_LLAMA3,), keeps_known_words=True, adds_bos=True),
-        "smaug-bpe": _Splitting((_LLAMA3,)),
+        "smaug-bpe dbrx": _Splitting((_LLAMA3,)),
         "qwen2 deepseek-r1-qwen megrez": _Splitting((_QWEN2,), normalizes=True),
         "tekken": _Splitting((_TEKKEN,), keeps_known_words=True, adds_bos=True),
+        "gpt-4o": _Splitting((_GPT4O,)),
     }.items()
     for name in names.split()
 }
@@ -66,13 +78,21 @@ def read_gguf_vocabulary(metadata: dict[str, Any], file: str) -> Vocabulary:
         settings.refuse(f"{_PREFIX}model", "it must be 'gpt2' or 'llama'")
     tokens = _array(settings, "tokens", str)
     kinds = _array(settings, "token_type", int, [_Kind.NORMAL] * len(tokens))
-    named = {
+    settings.allow_only(f"{_PREFIX}suppress_tokens", [])
+    is_sentence_piece = metadata[f"{_PREFIX}model"] == "llama"
+    named = dict(_SENTENCE_PIECE_IDS) if is_sentence_piece and len(tokens) > 2 else {}
+    named |= {
         name: _token_id(settings, key, len(tokens))
-        for name in ("bos", "eos", "eot", "eom", "unknown", "padding")
+        for name in ("bos", "unknown", "padding", *_END_KINDS)
         if (key := f"{_PREFIX}{name}_token_id") in metadata and metadata[key] not in (-1, 0xFFFFFFFF)
     }
-    stop_tokens = {named[name] for name in ("eos", "eot", "eom") if name in named}
-    stop_tokens |= {index for index, token in enumerate(tokens) if token in _END_TOKENS}
+    stop_tokens = {named[name] for name in _END_KINDS if name in named}
+    stop_tokens |= {
+        index
+        for index, token in enumerate(tokens)
+        # To Gemma and Qwen, "</s>" is a tag of HTML.
+        if token in _END_TOKENS or (token == "</s>" and kinds[index] == _Kind.CONTROL)
+    }
 
     markers = stop_tokens | {named.get("bos")}
     kinds = [_Kind.CONTROL if index in markers else kind for index, kind in enumerate(kinds)]
@@ -81,30 +101,36 @@ def read_gguf_vocabulary(metadata: dict[str, Any], file: str) -> Vocabulary:
         if token and kinds[index] != _Kind.UNUSED:  # those only pad the vocabulary
             ids.setdefault(token, index)
 
-    if metadata[f"{_PREFIX}model"] == "gpt2":
+    if not is_sentence_piece:
         splitting = _splitting(settings)
         definition, adds_bos = _byte_level(settings, ids, kinds, splitting), splitting.adds_bos
     else:
         unknown = next((token for token, index in ids.items() if kinds[index] == _Kind.UNKNOWN), None)
         definition, adds_bos = _sentence_piece(settings, ids, len(tokens), unknown), True
-    adds_bos = _flag(settings, "add_bos_token", adds_bos) and "bos" in named
+    first = named.get("bos") if _flag(settings, "add_bos_token", adds_bos) else None
+    last = named.get("eos") if _flag(settings, "add_eos_token", False) else None
     definition |= {
         "version": "1.0",
-        "added_tokens": _added_tokens(ids, kinds),
-        "post_processor": _starting_with(tokens[named["bos"]], named["bos"]) if adds_bos else None,
+        "added_tokens": _added_tokens(ids, kinds, bool(_PHI3_NAME.search(str(metadata.get("general.name"))))),
+        "post_processor": _between(tokens, first, last),
     }
-
-    template = metadata.get("tokenizer.chat_template")
-    if not isinstance(template, str | None):
-        settings.refuse("tokenizer.chat_template", "it must be text")
     variables = {"bos": "bos_token", "eos": "eos_token", "unknown": "unk_token", "padding": "pad_token"}
     return Vocabulary(
         definition=json.dumps(definition),
         origin=f"The vocabulary of {file}",
-        template=template or None,
+        template=_template(settings, "tokenizer.chat_template"),
         special_tokens={variables[name]: tokens[index] for name, index in named.items() if name in variables},
         stop_tokens=stop_tokens,
+        tool_template=_template(settings, "tokenizer.chat_template.tool_use"),
+        first_token=first,
+        last_token=last,
     )
+
+
+def _template(settings: Settings, key: str) -> str | None:
+    if not isinstance(settings.values.get(key, ""), str):
+        settings.refuse(key, "it must be text")
+    return settings.values.get(key) or None
 
 
 def _array(settings: Settings, name: str, kind: Any, default: list[Any] | None = None) -> list[Any]:
@@ -134,7 +160,7 @@ def _splitting(settings: Settings) -> _Splitting:
     settings.allow_only(key, *_SPLITTINGS)
     if key in settings.values:
         return _SPLITTINGS[settings.values[key]]
-    if settings.values[ARCHITECTURE] == "qwen2":
+    if settings.values[ARCHITECTURE].startswith("qwen"):
         return _SPLITTINGS["qwen2"]
     warnings.warn(f"{settings.file} lacks {key}, so its text is split as GPT-2's is.", stacklevel=2)
     return _SPLITTINGS["gpt-2"]
@@ -181,38 +207,46 @@ def _sentence_piece(
         for cut in range(len(token) - 1, 0, -1)
         if token[:cut] in ids and token[cut:] in ids
     ]
-    normalizers = [{"type": "Replace", "pattern": {"String": " "}, "content": _SPACE}]
-    decoders: list[dict[str, Any]] = [
-        {"type": "Replace", "pattern": {"String": _SPACE}, "content": " "},
-        {"type": "ByteFallback"},
-        {"type": "Fuse"},
-    ]
-    if _flag(settings, "add_space_prefix", True):
-        normalizers.append({"type": "Prepend", "prepend": _SPACE})
-        decoders.append({"type": "Strip", "content": " ", "start": 1, "stop": 0})
+    normalizers = [{"type": "Replace", "pattern": {"String": " "}, "content": SPACE}]
+    if adds_space := _flag(settings, "add_space_prefix", True):
+        normalizers.append({"type": "Prepend", "prepend": SPACE})
     return {
         "normalizer": {"type": "Sequence", "normalizers": normalizers},
         "pre_tokenizer": None,
         "model": {"type": "BPE", "vocab": ids, "merges": merges, "unk_token": unknown, "byte_fallback": True},
-        "decoder": {"type": "Sequence", "decoders": decoders},
+        "decoder": sentence_piece_decoder(adds_space),
     }
 
 
-def _added_tokens(ids: dict[str, int], kinds: list[int]) -> list[dict[str, Any]]:
-    """The tokens that are matched whole in text, before it is split."""
-    as_spelled = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
+def _added_tokens(ids: dict[str, int], kinds: list[int], is_phi3: bool) -> list[dict[str, Any]]:
+    """The tokens that are matched whole in text, before it is split.
+
+    Phi-3's swallow the white space after them. A file has no key for that, so llama.cpp goes by its name.
+    """
+    as_spelled = dict.fromkeys(("single_word", "lstrip", "normalized"), False)
     return [
         {"id": index, "content": token, "special": kinds[index] != _Kind.USER_DEFINED, **as_spelled}
+        | {"rstrip": is_phi3 and token not in ("<unk>", "<s>", "<|endoftext|>")}
         for token, index in ids.items()
         if kinds[index] in (_Kind.UNKNOWN, _Kind.CONTROL, _Kind.USER_DEFINED)
     ]
 
 
-def _starting_with(token: str, index: int) -> dict[str, Any]:
-    single = [{"SpecialToken": {"id": token, "type_id": 0}}, {"Sequence": {"id": "A", "type_id": 0}}]
+def _between(tokens: list[str], first: int | None, last: int | None) -> dict[str, Any] | None:
+    """The post-processor that puts these around a text."""
+    marks = {tokens[index]: index for index in (first, last) if index is not None}
+    if not marks:
+        return None
+    before, after = (
+        [] if index is None else [{"SpecialToken": {"id": tokens[index], "type_id": 0}}]
+        for index in (first, last)
+    )
+    single = [*before, {"Sequence": {"id": "A", "type_id": 0}}, *after]
     return {
         "type": "TemplateProcessing",
         "single": single,
         "pair": [*single, {"Sequence": {"id": "B", "type_id": 1}}],
-        "special_tokens": {token: {"id": token, "ids": [index], "tokens": [token]}},
+        "special_tokens": {
+            token: {"id": token, "ids": [index], "tokens": [token]} for token, index in marks.items()
+        },
     }

@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 import json
+import re
 import time
 from collections.abc import Sequence
+from functools import cache
 from typing import Any, NoReturn, Protocol
 
 from ._extras import import_extra
+
+# transformers marks the assistant's text with this block, which has a scope of its own, as `with` does.
+_GENERATION_TAG = re.compile(r"(\{%[-+]?\s*(?:end)?)generation(?=\s*[-+]?%\})")
 
 
 class Tokenizer(Protocol):
@@ -30,6 +35,7 @@ class PythonTokenizer:
         )
         self._jinja.globals.update(raise_exception=_raise_exception, strftime_now=time.strftime)
         self._jinja.filters["tojson"] = _to_json
+        self._compile = cache(self._jinja.from_string)
 
     def encode(self, text: str, add_special_tokens: bool) -> list[int]:
         return self._tokenizer.encode(text, add_special_tokens=add_special_tokens).ids
@@ -41,7 +47,7 @@ class PythonTokenizer:
         return self._tokenizer.token_to_id(token)
 
     def render(self, template: str, variables: dict[str, Any]) -> str:
-        return self._jinja.from_string(template).render(variables)
+        return self._compile(_GENERATION_TAG.sub(r"\1with", template)).render(variables)
 
 
 def _build_tokenizer(definition: str) -> Any:
