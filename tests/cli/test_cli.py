@@ -1,8 +1,10 @@
 """The `wgpu-tensor` command, and the chat demo as a desktop script."""
 
+import io
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import warnings
@@ -13,6 +15,7 @@ from support.tiny_models import SMOLLM2, edit_json, reference_reply, save_model
 
 from wgpu_tensor import __version__, webgpu
 from wgpu_tensor._cli import devices, main
+from wgpu_tensor.models._reply import Detokenizer
 
 
 @pytest.fixture(scope="module")
@@ -96,7 +99,7 @@ def test_sampling_repeats_only_with_a_seed(gpu, command, original):
     assert tokens() != tokens()
 
 
-@pytest.mark.parametrize("cut", [["--top-k", 1], ["--top-p", 1e-6]])
+@pytest.mark.parametrize("cut", [["--top-k", 1], ["--top-p", 1e-6], ["--min-p", 1]])
 def test_the_narrowest_cut_is_greedy(cut, command, original):
     result = json.loads(command(*generate(original, "--json", "--temperature", 5, *cut))[1])
     assert result["tokens"] == reference_reply(original, "Hi", 12)[0]
@@ -239,7 +242,8 @@ def test_a_sharded_model_runs_from_the_hubs_cache(tmp_path):
     (repository / "refs").mkdir()
     (repository / "refs" / "main").write_text(commit)
     (repository / ".no_exist" / commit).mkdir(parents=True)
-    (repository / ".no_exist" / commit / "chat_template.jinja").touch()
+    for name in ("chat_template.jinja", "special_tokens_map.json", "added_tokens.json"):
+        (repository / ".no_exist" / commit / name).touch()
     arguments = "-m", "wgpu_tensor", *generate("someone/tiny", "--json")
     status, output, errors = python(*arguments, HF_HUB_OFFLINE="1", HF_HUB_CACHE=str(tmp_path))
     assert (status, errors) == (0, "")
@@ -250,6 +254,58 @@ def test_site_and_serve_are_commands(command, tmp_path):
     assert "--no-notebooks" in command("site", "--help")[1]
     assert_one_line(command("serve", tmp_path), "There is no site")
     assert_one_line(command(), "COMMAND")
+
+
+def conversation(folder, *questions, system=()):
+    """The replies of transformers, of 6 tokens each."""
+    messages = [{"role": "system", "content": each} for each in system]
+    for question in questions:
+        messages.append({"role": "user", "content": question})
+        messages.append({"role": "assistant", "content": reference_reply(folder, messages, 6)[1]})
+    return "".join(f"{each['content']}\n" for each in messages if each["role"] == "assistant")
+
+
+def test_a_chat_from_a_pipe(original):
+    lines = '\ufeffOù?\r\n\r\n"""\r\na\r\n\r\nb\r\n"""\r\n/clear\r\nHi'.encode()
+    arguments = "-m", "wgpu_tensor", "chat", "--model", original, "--system", "Be é", "--max-new-tokens", 6
+    status, output, _ = python(*arguments, input=lines, WGPU_TENSOR_DEVICE="cpu", PYTHONIOENCODING="cp1252")
+    expected = conversation(original, "Où?", "a\n\nb", system=["Be é"])
+    assert (status, output) == (0, expected + conversation(original, "Hi", system=["Be é"]))
+
+
+@pytest.fixture
+def typed(command, monkeypatch):
+    def run(folder, text, is_terminal=True):
+        monkeypatch.setattr(sys, "stdin", keys := io.StringIO(text))
+        keys.isatty = lambda: is_terminal
+        return command("chat", "--model", folder, "--max-new-tokens", 6)
+
+    return run
+
+
+@pytest.mark.parametrize("presses", [1, 2])
+def test_ctrl_c_stops_a_reply_and_not_the_chat(presses, typed, original, monkeypatch):
+    add, left = Detokenizer.add, [signal.SIGINT] * presses
+
+    def interrupt_once(self, token):
+        while left:
+            signal.raise_signal(left.pop())
+        return add(self, token)
+
+    monkeypatch.setattr(Detokenizer, "add", interrupt_once)
+    status, output, errors = typed(original, "Hi\n/clear\nMore\n/exit\nunread\n")
+    assert status == 0 and errors.count("[Stopped.]") == 1
+    assert output.endswith("\n" + conversation(original, "More"))
+
+
+def test_a_full_context_has_a_way_on(typed, folder):
+    edit_json(folder / "config.json", max_position_embeddings=60)
+    long = "a" * 30
+    status, output, errors = typed(folder, f"Hi\n{long}\n/trim\n{long}\n")
+    assert status == 0 and "too long" in errors and "/trim forgets the older half of the" in errors
+    assert output == conversation(folder, "Hi") + conversation(folder, long)
+    assert typed(folder, f"Hi\n{long}\n", is_terminal=False)[0] == 1
+    assert "Line 1 of standard input is not UTF-8" in typed(folder, "H\0i\0", is_terminal=False)[2]
 
 
 def test_the_chat_demo_remembers_earlier_turns(original):

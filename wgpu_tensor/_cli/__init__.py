@@ -17,7 +17,10 @@ from .._site.tools import SiteError
 
 _COMMANDS = {
     "devices": (".devices", "list the GPUs and software drivers that tensors can use"),
-    "generate": (".generate", "answer a prompt with a Llama or Qwen2 model"),
+    "generate": (".generate", "answer a prompt with a language model"),
+    "chat": (".chat", "hold a conversation with a language model"),
+    "api": (".api", "serve a language model through OpenAI's chat API"),
+    "finetune": (".finetune", "train a LoRA adapter for a language model on a file of chats"),
     "conformance": (".conformance", "check this machine's GPU against NumPy, or compare reports"),
     "benchmark": (".benchmark", "measure this machine's GPU, and how much of it the kernels use"),
     "run": (".run", "run a PyTorch script, with this package as its torch"),
