@@ -81,6 +81,7 @@ def registered_backend(monkeypatch):
 STAND_INS = {
     "docs/models.md": tiny_language_model,
     "docs/onnx.md": tiny_onnx_models,
+    "docs/finetuning.md": tiny_language_model,
     "docs/running-pytorch-code.md": registered_backend,
 }
 

@@ -147,9 +147,9 @@ class Llama(nn.Module):
         shape = (sequences, self._config.num_key_value_heads, slots, self._config.head_dim)
         # A GPU spends a long context's time on reading the cache. Float32 weights ask for exactness, though.
         is_exact = any(
-            each.dim() == 2 and each.dtype is torch.float32
+            each.dim() == 2 and each.dtype is torch.float32 and "lora_" not in name
             for layer in self.model.layers
-            for each in layer.self_attn.parameters()
+            for name, each in layer.self_attn.named_parameters()
         )
         may_overflow = self._config.is_gemma  # whose activations pass float16's range
         executor = executor_for(self.device)
