@@ -9,9 +9,17 @@ from numpy.typing import NDArray
 
 import wgpu_tensor as torch
 from wgpu_tensor import Tensor, webgpu
+from wgpu_tensor._benchmark.language_model import SMOLLM2_135M, RandomCheckpoint
+from wgpu_tensor._executors.webgpu.kernels.variants import VARIANTS
+from wgpu_tensor.models import Llama
+from wgpu_tensor.models._batch import Batch
+from wgpu_tensor.models._request import Request
+from wgpu_tensor.models._sampling import Sampling
 
 CHAIN_LENGTH = 1000
 WARM_UP_CALLS = 6
+# The host's work does not depend on these sizes, and a software adapter's does.
+_NARROW = {"vocab_size": 256, "hidden_size": 192, "intermediate_size": 256, "num_attention_heads": 3}
 
 
 class Matmul:
@@ -53,4 +61,21 @@ async def replay_cost(rounds: int) -> tuple[int, list[float]]:
         raise RuntimeError(
             f"A call submitted only {dispatches} dispatches, so its time is not the whole cost."
         )
+    return dispatches, seconds[WARM_UP_CALLS:]
+
+
+async def decoding_cost(steps: int = 8) -> tuple[int, list[float]]:
+    """The dispatches of one step of a model with SmolLM2's layers, and the seconds of Python in each step."""
+    executor = torch.empty(0)._executor
+    executor.configure(VARIANTS["gpu"])  # as on a GPU, whatever the adapter
+    model = Llama(RandomCheckpoint(SMOLLM2_135M | _NARROW), "webgpu")
+    request = Request(model._config, [1], 2 * WARM_UP_CALLS + steps, Sampling())
+    batch, seconds = Batch(model, is_plain=True), []
+    batch.add(request)
+    for _ in range(WARM_UP_CALLS + steps):
+        before, began = webgpu.stats()["dispatches"], time.perf_counter()
+        batch._start_work()
+        seconds.append(time.perf_counter() - began)
+        dispatches = webgpu.stats()["dispatches"] - before
+        await batch.advance_async()
     return dispatches, seconds[WARM_UP_CALLS:]

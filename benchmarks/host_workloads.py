@@ -48,13 +48,13 @@ def cold_start(path: str) -> float:
     return time.time()
 
 
-def _trainer(torch: Any) -> Callable[[Any], Any]:
+def _trainer(torch: Any, width: int = _WIDTH, vocabulary: int = _VOCABULARY) -> Callable[[Any], Any]:
     nn = torch.nn
     layer = nn.TransformerEncoderLayer(
-        _WIDTH, _HEADS, 4 * _WIDTH, 0.0, "gelu", batch_first=True, norm_first=True
+        width, _HEADS, 4 * width, 0.0, "gelu", batch_first=True, norm_first=True
     )
-    encoder = nn.TransformerEncoder(layer, _LAYERS, nn.LayerNorm(_WIDTH), enable_nested_tensor=False)
-    model = nn.Sequential(nn.Embedding(_VOCABULARY, _WIDTH), encoder, nn.Linear(_WIDTH, _VOCABULARY))
+    encoder = nn.TransformerEncoder(layer, _LAYERS, nn.LayerNorm(width), enable_nested_tensor=False)
+    model = nn.Sequential(nn.Embedding(vocabulary, width), encoder, nn.Linear(width, vocabulary))
     optimizer = torch.optim.AdamW(model.parameters())
 
     def step(tokens: Any) -> Any:
@@ -68,20 +68,16 @@ def _trainer(torch: Any) -> Callable[[Any], Any]:
 
 
 def training(library: str = "wgpu_tensor", how: str = "eager") -> float:
-    """PyTorch's tensors are on "meta", where it too only does the host's part."""
+    """PyTorch has no driver that does nothing, so its tensors are too small to take any time."""
     torch: Any = importlib.import_module(library)
     if library == "torch":
-        torch.set_default_device("meta")
-    step, tokens = _trainer(torch), torch.zeros(_BATCH, dtype=torch.int64)
+        torch.set_num_threads(1)
+        step, tokens = _trainer(torch, _HEADS, _HEADS), torch.zeros(2, 2, dtype=torch.int64)
+    else:
+        step, tokens = _trainer(torch), torch.zeros(_BATCH, dtype=torch.int64)
     step = torch.compile(step) if how == "compiled" else step
-
-    def work() -> None:
-        loss = step(tokens)
-        if library != "torch":
-            loss.item()
-
-    _best_ms(work)
-    return _best_ms(work, 20)
+    _best_ms(lambda: step(tokens).item())
+    return _best_ms(lambda: step(tokens).item(), 20)
 
 
 def new_shapes(seed: str = "0") -> int:

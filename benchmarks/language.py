@@ -17,7 +17,7 @@ import wgpu_tensor as torch
 from wgpu_tensor.models import Llama
 
 PROMPT_TOKENS, NEW_TOKENS = 64, 8
-_WARM_UP_TOKENS = 4  # each reply traces its step anew before it replays it
+_WARM_UP_TOKENS = 4  # the step is traced twice before it is replayed
 
 
 class Rates(NamedTuple):

@@ -67,10 +67,15 @@ def debian_mirror() -> str:
 
 def listing(chip: str, command: list[str], **variables: str) -> str:
     """Runs a program on the chip's driver. Gives what it printed, with each shader's machine code."""
+    return output(chip, command, **{"RADV_DEBUG": "shaderstats,asm", "NAK_DEBUG": "print"} | variables)
+
+
+def output(chip: str, command: list[str], **variables: str) -> str:
+    """Runs a program on the chip's driver, with no shader cache, and gives what it printed."""
     if chip in AMD_CHIPS:
-        shim, driver, own = "amdgpu", "radeon", {"AMDGPU_GPU_ID": chip, "RADV_DEBUG": "shaderstats,asm"}
+        shim, driver, own = "amdgpu", "radeon", {"AMDGPU_GPU_ID": chip}
     else:
-        shim, driver, own = "nouveau", "nouveau", {"NOUVEAU_CHIPSET": "172", "NAK_DEBUG": "print"}
+        shim, driver, own = "nouveau", "nouveau", {"NOUVEAU_CHIPSET": "172"}
     loader = [_LIBRARIES / "ld-linux-x86-64.so.2", "--library-path", _LIBRARIES]
     loader += ["--preload", _LIBRARIES / f"lib{shim}_noop_drm_shim.so"]
     environment = {

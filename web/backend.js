@@ -26,6 +26,14 @@
     }
   }
 
+  /** The promise's value, or else a failure after some seconds, which may be infinitely many. */
+  function within(promise, seconds) {
+    if (!(seconds * 1000 < 2 ** 31)) return promise;
+    let timer;
+    const late = new Promise((resolve) => (timer = setTimeout(resolve, seconds * 1000, { kind: "timeout" })));
+    return Promise.race([promise, late]).finally(() => clearTimeout(timer));
+  }
+
   /** The failure that `describe` makes of the innermost error scope's error, if it has one. */
   function popFailure(device, describe) {
     // Some browsers reject once the device is lost, and a read reports that by itself.
@@ -48,11 +56,35 @@
       this.checks = [];
       this.refusedBuffers = new Map();
       this.loss = undefined;
+      this.backlog = undefined; // while calls wait for a pipeline, the promise of the last of them
+      this.newest = new Map(); // the pipelines by index, ahead of any backlog
       this.lost = device.lost.then((info) => {
         this.loss = { kind: "lost", message: info.message || info.reason };
       });
       // Unlike `uncapturederror`, a scope says for certain that all errors so far have arrived.
       for (const filter of ERROR_FILTERS) device.pushErrorScope(filter);
+    }
+
+    /** Runs `call` after all earlier ones: at once, unless those wait for a pipeline. */
+    inTurn(call) {
+      if (!this.backlog) return call();
+      const result = this.backlog.then(call);
+      this.waitFor(result.catch(({ message }) => this.checks.push({ kind: "error", message })));
+      return result;
+    }
+
+    waitFor(promise) {
+      const backlog = (this.backlog = promise.then(() => {
+        if (this.backlog === backlog) this.backlog = undefined;
+      }));
+    }
+
+    /** `inTurn`, for a call that takes the memory of a Python buffer. */
+    withData(pythonBuffer, type, call) {
+      return borrow(pythonBuffer, type, (view) => {
+        const data = this.backlog ? view.slice() : view;
+        return this.inTurn(() => call(data));
+      });
     }
 
     allocate(size, usage) {
@@ -68,48 +100,64 @@
 
     createBuffer(index, size, uniform) {
       const usage = uniform ? GPUBufferUsage.UNIFORM : GPUBufferUsage.STORAGE | GPUBufferUsage.COPY_SRC;
-      const [buffer, check] = this.allocate(size, usage | GPUBufferUsage.COPY_DST);
-      this.table[index] = buffer;
-      check.then((failure) => failure && this.table[index] === buffer && this.refusedBuffers.set(index, failure));
+      this.inTurn(() => {
+        const [buffer, check] = this.allocate(size, usage | GPUBufferUsage.COPY_DST);
+        this.table[index] = buffer;
+        check.then((failure) => failure && this.table[index] === buffer && this.refusedBuffers.set(index, failure));
+      });
     }
 
     destroyBuffer(index) {
-      this.refusedBuffers.delete(index);
-      this.table[index].destroy();
+      this.inTurn(() => {
+        this.refusedBuffers.delete(index);
+        this.table[index].destroy();
+      });
     }
 
     write(index, offset, pythonBuffer) {
-      borrow(pythonBuffer, "u8", (bytes) => this.writeJs(index, offset, bytes));
+      this.withData(pythonBuffer, "u8", (bytes) => this.device.queue.writeBuffer(this.table[index], offset, bytes));
     }
 
     writeJs(index, offset, bytes) {
-      this.device.queue.writeBuffer(this.table[index], offset, bytes);
+      this.inTurn(() => this.device.queue.writeBuffer(this.table[index], offset, bytes));
     }
 
-    /** `access` has a "w" or an "r" for each storage buffer. */
+    /** Starts to compile, beside any others. `access` has a "w" or an "r" for each storage buffer. */
     createPipeline(index, source, access) {
       const { device } = this;
       const { groupLayout, layout } = this.layoutsFor(access);
       device.pushErrorScope("validation");
       const module = device.createShaderModule({ code: source });
-      const pipeline = device.createComputePipeline({ layout, compute: { module, entryPoint: "main" } });
-      const entry = { pipeline, groupLayout, failure: undefined };
-      this.table[index] = entry;
-      entry.check = popFailure(device, async (error) => {
-        const { messages } = await module.getCompilationInfo();
-        const errors = messages.filter(({ type }) => type === "error");
-        const message = errors.map((item) => `line ${item.lineNum}: ${item.message}`).join("\n");
-        entry.failure = { kind: "shader", message: message || error.message, source };
-        return entry.failure;
-      });
-      this.checks.push(entry.check);
+      popFailure(device, () => undefined); // the pipeline is refused too, which says the same
+      const entry = { pipeline: undefined, groupLayout, failure: undefined };
+      entry.ready = device.createComputePipelineAsync({ layout, compute: { module, entryPoint: "main" } }).then(
+        (pipeline) => void (entry.pipeline = pipeline),
+        async (error) => {
+          const { messages } = await module.getCompilationInfo().catch(() => ({ messages: [] }));
+          const errors = messages.filter(({ type }) => type === "error");
+          const message = errors.map((item) => `line ${item.lineNum}: ${item.message}`).join("\n");
+          return (entry.failure = { kind: "shader", message: message || error.message, source });
+        },
+      );
+      this.newest.set(index, entry);
+      this.inTurn(() => (this.table[index] = entry));
     }
 
-    /** Takes a pipeline's check away from the next read, for a caller that reports it at once. */
+    /** Holds back all later calls until a pipeline is compiled. */
+    awaitPipeline(index) {
+      const entry = this.newest.get(index);
+      if (!entry.pipeline) this.waitFor(Promise.all([this.backlog, entry.ready]));
+    }
+
+    /** The promise of a pipeline's failure, or of nothing. */
     checkPipeline(index) {
-      const { check } = this.table[index];
-      this.checks = this.checks.filter((other) => other !== check);
-      return check;
+      return this.newest.get(index).ready;
+    }
+
+    /** `within` gives nothing once the work so far is done. */
+    mark() {
+      const done = Promise.resolve(this.inTurn(() => this.device.queue.onSubmittedWorkDone())).catch(() => undefined);
+      return { within: (seconds) => within(done, seconds) };
     }
 
     layoutsFor(access) {
@@ -126,24 +174,23 @@
     }
 
     submit(packed) {
-      const encoder = this.device.createCommandEncoder();
-      borrow(packed, "u32", (words) => this.encode(encoder, words));
-      this.device.queue.submit([encoder.finish()]);
+      this.withData(packed, "u32", (words) => {
+        const encoder = this.device.createCommandEncoder();
+        this.encode(encoder, words);
+        this.device.queue.submit([encoder.finish()]);
+      });
     }
 
     /** Gives the `Read` of `count` timestamps, two for each dispatch. */
     submitTimed(packed, count) {
-      const { device } = this;
       const size = 8 * count;
-      const querySet = device.createQuerySet({ type: "timestamp", count });
-      const [ticks] = this.allocate(size, GPUBufferUsage.QUERY_RESOLVE | GPUBufferUsage.COPY_SRC);
-      const staging = this.stagingFor(size);
-      const encoder = device.createCommandEncoder();
-      borrow(packed, "u32", (words) => this.encode(encoder, words, querySet));
-      encoder.resolveQuerySet(querySet, 0, count, ticks, 0);
-      encoder.copyBufferToBuffer(ticks, 0, staging, 0, size);
-      device.queue.submit([encoder.finish()]);
-      return new Read(this, staging, size, this.takeChecks());
+      return this.read(packed, size, (encoder, words, staging) => {
+        const querySet = this.device.createQuerySet({ type: "timestamp", count });
+        const [ticks] = this.allocate(size, GPUBufferUsage.QUERY_RESOLVE | GPUBufferUsage.COPY_SRC);
+        this.encode(encoder, words, querySet);
+        encoder.resolveQuerySet(querySet, 0, count, ticks, 0);
+        encoder.copyBufferToBuffer(ticks, 0, staging, 0, size);
+      });
     }
 
     encode(encoder, words, querySet) {
@@ -165,10 +212,12 @@
             if (entry !== current) {
               current = entry;
               if (entry.failure) this.checks.push(entry.failure);
-              pass.setPipeline(entry.pipeline);
+              else pass.setPipeline(entry.pipeline);
             }
-            pass.setBindGroup(0, table[words[at + 2]]);
-            pass.dispatchWorkgroups(words[at + 3], words[at + 4], words[at + 5]);
+            if (!entry.failure) {
+              pass.setBindGroup(0, table[words[at + 2]]);
+              pass.dispatchWorkgroups(words[at + 3], words[at + 4], words[at + 5]);
+            }
             at += 6;
             break;
           }
@@ -193,6 +242,7 @@
           case RELEASE: {
             const end = at + 2 + words[at + 1];
             for (at += 2; at < end; at++) {
+              if (this.newest.get(words[at]) === table[words[at]]) this.newest.delete(words[at]);
               table[words[at]] = undefined;
               this.refusedBuffers.delete(words[at]);
             }
@@ -207,16 +257,24 @@
 
     /** `packed` holds (buffer, offset, size) for each range, and `size` is their total. */
     startRead(packed, size) {
-      const { device } = this;
-      const staging = this.stagingFor(size);
-      const encoder = device.createCommandEncoder();
-      borrow(packed, "u32", (words) => {
+      return this.read(packed, size, (encoder, words, staging) => {
         for (let at = 0, position = 0; at < words.length; position += words[at + 2], at += 3) {
           encoder.copyBufferToBuffer(this.table[words[at]], words[at + 1], staging, position, words[at + 2]);
         }
       });
-      device.queue.submit([encoder.finish()]);
-      return new Read(this, staging, size, this.takeChecks());
+    }
+
+    read(packed, size, fill) {
+      const read = new Read(this, size);
+      const started = this.withData(packed, "u32", (words) => {
+        const staging = this.stagingFor(size);
+        const encoder = this.device.createCommandEncoder();
+        fill(encoder, words, staging);
+        this.device.queue.submit([encoder.finish()]);
+        return [read.settle(staging, this.takeChecks())]; // wrapped, so that later calls do not wait for it
+      });
+      read.done = Promise.resolve(started).then(([settled]) => settled);
+      return read;
     }
 
     stagingFor(size) {
@@ -235,14 +293,18 @@
     }
   }
 
-  /** `done` gives a failure or nothing. After nothing, call `take`. */
+  /** `within` gives a failure or nothing. After nothing, call `take`. */
   class Read {
-    constructor(backend, staging, size, checks) {
-      Object.assign(this, { backend, staging, size, checks });
-      this.done = this.settle();
+    constructor(backend, size) {
+      Object.assign(this, { backend, size, staging: undefined, checks: undefined, done: undefined });
     }
 
-    async settle() {
+    within(seconds) {
+      return within(this.done, seconds);
+    }
+
+    async settle(staging, checks) {
+      Object.assign(this, { staging, checks });
       const { backend } = this;
       const nudge = NEEDS_NUDGING ? setInterval(() => backend.device.queue.submit([]), 1) : undefined;
       const mapping = this.staging.mapAsync(GPUMapMode.READ, 0, this.size).then(
@@ -269,7 +331,7 @@
 
     /** Leaves the errors that this read would have reported to the next one. */
     abandon() {
-      this.backend.checks.unshift(...this.checks);
+      this.backend.inTurn(() => this.backend.checks.unshift(...this.checks));
       this.done.then(() => this.staging.destroy());
     }
   }

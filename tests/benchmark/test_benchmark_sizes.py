@@ -86,4 +86,4 @@ def test_the_largest_sizes_compile_for_a_gpu(workload, binding_bytes):
 
 
 def test_the_model_has_as_many_weights_as_smollm2():
-    assert language_model._RandomCheckpoint(language_model.SMOLLM2_135M).size_bytes == 2 * 134_515_008
+    assert language_model.RandomCheckpoint(language_model.SMOLLM2_135M).size_bytes == 2 * 134_515_008

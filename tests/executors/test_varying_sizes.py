@@ -47,9 +47,11 @@ def test_after_a_few_batches_new_sizes_compile_nothing(tuning, is_fused):
         for length in rng.permutation(np.arange(8, 200))[:24].tolist():
             optimizer.zero_grad()
             model(batch(int(rng.integers(2, 33)), length)).backward()
+            executor.flush()
             optimizer.step()
+            executor.flush()
             totals.append(executor.gpu.stats.shaders_compiled)
-    assert totals[-1] == totals[7]
+    assert totals[-1] == totals[7] > totals[0]
 
 
 @pytest.mark.parametrize("variant", ["discrete", "lavapipe"])
@@ -76,7 +78,7 @@ def test_general_kernels_give_the_same_bits(variant, gpu):
 def test_a_size_that_keeps_coming_gets_its_own_kernels():
     with counting() as executor, torch.no_grad():
         model, totals = Block(is_fused=False), []
-        for shape in [(2, 9), *[(32, 192)] * 12]:
+        for shape in [(2, 9), (3, 17), *[(32, 192)] * 12]:
             sum(model(batch(*shape)) for _ in range(2)).item()
             totals.append(executor.gpu.stats.shaders_compiled)
-    assert totals[1] == totals[8] < totals[9] == totals[-1]
+    assert totals[2] == totals[9] < totals[10] == totals[-1], totals

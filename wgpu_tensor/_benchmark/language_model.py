@@ -35,7 +35,7 @@ _LEAST_STEPS, _MOST_STEPS = 3, 124
 _TOLERANCE = 1e-3
 
 
-class _RandomCheckpoint:
+class RandomCheckpoint:
     """Its matrices are overlapping stretches of one random sequence, which is quicker to draw."""
 
     location = "the benchmark's model"
@@ -86,7 +86,7 @@ class _RandomCheckpoint:
 async def time_decoding(seconds: float) -> Timing:
     """The mean step of one greedy reply, with its read-back. Its work is to read each weight once."""
     deadline = perf_counter() + seconds
-    checkpoint = _RandomCheckpoint(SMOLLM2_135M)
+    checkpoint = RandomCheckpoint(SMOLLM2_135M)
     stream = Llama(checkpoint, "webgpu").generate(_PROMPT, max_new_tokens=_WARM_UP_TOKENS + _MOST_STEPS)
     tokens = [await _next_token(stream) for _ in range(_WARM_UP_TOKENS)]
     began, steps = perf_counter(), 0
@@ -106,7 +106,7 @@ async def _next_token(stream: Any) -> int:
     return next(stream)  # an asynchronous read polls, which would add up to a millisecond to each step
 
 
-def _check_tokens(checkpoint: _RandomCheckpoint, tokens: list[int]) -> None:
+def _check_tokens(checkpoint: RandomCheckpoint, tokens: list[int]) -> None:
     """Against one pass of the NumPy device over them all. Rounding may settle a near tie either way."""
     ids = torch.tensor([_PROMPT + tokens[:-1]], device="cpu")
     logits = Llama(checkpoint, "cpu")(ids).numpy()[0, -len(tokens) :]

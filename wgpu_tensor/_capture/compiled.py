@@ -131,6 +131,16 @@ class Compiled:
                     if given.leaves[at]._cell.node is not node:  # it wrote to the copy after all
                         slices[at].copy_(given.leaves[at])
 
+    def repeater(self, *args: Any) -> Callable[[], None] | None:
+        """For a pure function that only writes: `Recording.repeater`, once this call is replayed."""
+        call = Call(args, {})
+        history = (
+            None if self._mentions is not None or is_debugging() else self._histories.get(call.signature(()))
+        )
+        return (
+            history.confirmed[0].recording.repeater(call.tensors) if history and history.confirmed else None
+        )
+
     def _call(
         self,
         call: Call,

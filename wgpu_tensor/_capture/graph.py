@@ -10,6 +10,7 @@ from .._core.trace import Trace
 from .._executors.webgpu.planner.plan import Plan
 from .._executors.webgpu.planner.program import Program
 from .._graph.node import Node
+from .._runtime.pool import Buffer
 
 
 class Graph:
@@ -45,14 +46,20 @@ class Graph:
         for scalar in self._supplied:
             scalar.value = scalar.supply()
 
+    def _start(self) -> tuple[list[int], list[float]]:
+        if self._plan and self._plan.has_checks:
+            self.executor.gpu.faults.note_check()
+        values = [scalar.value for scalar, _, _ in self._patches]
+        return self._parameters(values) if values else self._vectors
+
+    def run_on(self, buffers: list[Buffer]) -> list[Buffer]:
+        """After a failure, the buffers that it writes in place hold nothing of use."""
+        return self._plan.run(buffers, *self._start()) if self._plan else []
+
     def run(self, inputs: Sequence[Node]) -> list[Node]:
         if self._plan is None:
             return []
-        if self._plan.has_checks:
-            self.executor.gpu.faults.note_check()
-        values = [scalar.value for scalar, _, _ in self._patches]
-        parameters = self._parameters(values) if values else self._vectors
-        buffers = self.executor.run(self._plan, inputs, *parameters)
+        buffers = self.executor.run(self._plan, inputs, *self._start())
         nodes = list(starmap(Node, self._outputs))
         for node, buffer in zip(nodes, buffers, strict=True):
             node.data = buffer

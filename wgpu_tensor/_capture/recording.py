@@ -154,7 +154,8 @@ class Recording:
 
     def prepare(self) -> None:
         """Builds the plan, and works out what each replay looks up, so that little of one runs in Python."""
-        self._donated = _getter([self._inputs[slot].number for slot in self._graph.prepare()])
+        self._donated_places = [self._inputs[slot].number for slot in self._graph.prepare()]
+        self._donated = _getter(self._donated_places)
         old_places = [at for at, each in enumerate(self._others, len(self._aliasing)) if each is not None]
         self._old_cells = _getter([*range(len(self._aliasing)), *old_places])
         self._makers = [each or Cell for each in self._others]
@@ -196,15 +197,53 @@ class Recording:
         """The result in a tuple, or None if this recording does not apply."""
         executor = self._graph.executor
         with executor.lock:
+            executor.gpu.get_ready()
             gathered = self._gather(arguments)
             if gathered is None:
                 return None
-            executor.gpu.get_ready()
             if executor.traces:
                 executor.claim([getattr(cell, "node", None) for cell in gathered[0]])
             executor.flush()
             with uninterrupted():
                 return (self._run(arguments, *gathered),)
+
+    def repeater(self, arguments: Sequence[Tensor]) -> Callable[[], None] | None:
+        """A function that replays with no check and no look-up, for a call that gives no result.
+
+        While it is in use, nothing else may write the tensors that the call writes, or keep their old values.
+        It goes on with the present values of those that the call only reads.
+        """
+        graph, executor = self._graph, self._graph.executor
+        with executor.lock:
+            executor.flush()
+            gathered = self._gather(arguments)
+            if gathered is None or self._gradients or self._refills or None in self._others:
+                return None
+            cells = gathered[0]
+            nodes = [*map(_NODE, self._old_cells(cells)), *self._constant_nodes]
+            buffers = list(map(executor.buffer_of, self._input_nodes(nodes)))
+        if any(value.kind != _OUTPUT for _, value in self._stores):
+            return None
+        slots = {value.number: slot for slot, value in enumerate(self._inputs) if value.kind == _OLD}
+        # A write into a donated buffer leaves the same buffer in its node.
+        moves = [
+            (cells[place], value.number, slots.get(place))
+            for place, value in self._stores
+            if place not in self._donated_places
+        ]
+
+        def repeat() -> None:
+            with executor.lock:
+                executor.gpu.get_ready()
+            with executor.lock, uninterrupted():
+                graph.supply()
+                outputs = graph.run_on(buffers)
+                for cell, output, slot in moves:
+                    cell.point_at(Node.holding(outputs[output], cell.node.dtype, cell.node.size))
+                    if slot is not None:
+                        buffers[slot] = outputs[output]
+
+        return repeat
 
     def _run(self, arguments: Sequence[Tensor], cells: list[Any], graded: list[Any]) -> Any:
         executor = self._graph.executor

@@ -8,13 +8,16 @@ from typing import Any, NamedTuple
 from weakref import WeakSet
 
 from .._core.autograd.tape import next_sequence
-from .._core.mode import MODE
+from .._core.mode import MODE, changed_mode
 from .._core.trace import DISTURBED, Trace
 from .._core.varying import VaryingNumbers
+from .._executors.registry import DeviceLike, executor_for
 from .._executors.webgpu.executor import GpuExecutor
+from .._executors.webgpu.planner.program import serialize
 from .._graph.node import Cell
 from .._runtime.interrupts import uninterrupted
 from .._support import pytree
+from .._support.debugging import is_debugging
 from .._tensor import Tensor
 from .calls import Call
 from .facts import Place
@@ -65,6 +68,23 @@ def traced(
     executor.flush(repeats=True)
     eager_reason = "keeps a new tensor outside its result" if recording.leaks else None
     return Outcome(result, recording, None, eager_reason, False, written, trace.addressed)
+
+
+def compile_ahead(run: Callable[[], Any], device: DeviceLike) -> None:
+    """Starts on the shaders that a replay of `run` would need, and computes nothing.
+
+    `run` must write to no tensor from outside. A software driver is left alone, as it compiles at first use.
+    """
+    executor = executor_for(device)
+    if not (isinstance(executor, GpuExecutor) and executor.plans_for_hardware) or is_debugging():
+        return
+    trace = Trace(executor, next_sequence(), where)
+    with changed_mode(trace=trace, grad_enabled=False, level=None), executor.lock:
+        results = run()
+        trace.first_values.clear()  # which would keep temporaries alive
+        if not trace.abandoned:
+            executor.plan(serialize(list(trace.nodes), executor.binding_bytes).key, True)
+        del results
 
 
 def _finish(trace: Trace) -> None:

@@ -124,6 +124,9 @@ class Backend(Protocol):
     def catch_up(self, most_submits: int = 0) -> None:
         """Waits for the device if more submits than that may be unfinished. A browser does not wait."""
 
+    def keep_pace(self, most_submits: int) -> None:
+        """`check` and `catch_up`, at a point where other tasks may run. A browser waits too, if it can."""
+
     def create_buffer(self, size: int, uniform: bool = False) -> Handle:
         """Raises OutOfMemoryError when the device is full."""
 

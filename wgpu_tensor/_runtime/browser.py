@@ -21,6 +21,7 @@ from pyodide.ffi import JsException, can_run_sync
 from .backend import (
     Adapter,
     Command,
+    CommandList,
     DeviceLostError,
     Dispatch,
     Handle,
@@ -31,6 +32,7 @@ from .backend import (
     with_directives,
 )
 from .javascript import block_on, load_script, require_blocking
+from .patience import seconds_for, timed_out, timeout_from_environment
 from .shader_errors import shader_error
 
 _DISPATCH, _COPY, _BIND, _RELEASE = range(4)
@@ -132,6 +134,10 @@ class BrowserBackend:
         self._dropped: deque[int] = deque()
         # Bind groups to make, which go to JavaScript with the next submit.
         self._deferred: list[int] = []
+        self._unawaited: set[_Handle] = set()  # pipelines that no submit has used yet
+        self._timeout = timeout_from_environment()
+        self._marker: Any = None  # follows `_marked_submits`, and `_unread_submits` follow it
+        self._unread_submits = self._marked_submits = 0
 
     def _new_handle(self) -> _Handle:
         index = self._free_indices.pop() if self._free_indices else next(self._unused_indices)
@@ -142,6 +148,18 @@ class BrowserBackend:
 
     def catch_up(self, most_submits: int = 0) -> None:
         """Does not wait: other tasks would run meanwhile, and could re-enter the device's lock."""
+
+    def keep_pace(self, most_submits: int) -> None:
+        """Waits for one batch of submits while the next keeps the device busy."""
+        if self._unread_submits >= most_submits and can_run_sync():
+            marker, seconds = self._marker, self._timeout or seconds_for(self._marked_submits)
+            self._marker, self._marked_submits, self._unread_submits = (
+                self._script.mark(),
+                self._unread_submits,
+                0,
+            )
+            if marker is not None and block_on(marker.within(seconds)):
+                raise timed_out(seconds)
 
     def create_buffer(self, size: int, uniform: bool = False) -> Handle:
         buffer = self._new_handle()
@@ -168,6 +186,7 @@ class BrowserBackend:
         pipeline = self._new_handle()
         access = "".join("w" if flag else "r" for flag in writable)
         self._script.createPipeline(pipeline.index, with_directives(source), access)
+        self._unawaited.add(pipeline)
         return pipeline
 
     def await_pipelines(self, pipelines: Sequence[Handle]) -> None:
@@ -191,26 +210,45 @@ class BrowserBackend:
 
     def submit_timed(self, commands: Sequence[Command]) -> _BrowserRead:
         count = 2 * sum(isinstance(command, Dispatch) for command in commands)
-        return _BrowserRead(self._send(self._script.submitTimed, commands, count), 8 * count)
+        return self._read(self._send(self._script.submitTimed, commands, count), 8 * count)
 
     def _send(self, submit: Any, commands: Sequence[Command], *arguments: int) -> Any:
-        words, self._deferred = self._deferred, []
+        encoded = commands.encoded if type(commands) is CommandList else None
+        if encoded is None:
+            encoded = self._encoded(commands)
+            if type(commands) is CommandList:
+                commands.encoded = encoded
+        # Releases come last, since a deferred bind group may name a handle dropped since.
+        released = [self._dropped.popleft() for _ in range(len(self._dropped))]
+        words, self._deferred = array("I", self._deferred) + encoded, []
+        words.extend((_RELEASE, len(released), *released))
+        answer = submit(words, *arguments)
+        self._free_indices += released
+        self._unread_submits += 1
+        return answer
+
+    def _encoded(self, commands: Sequence[Command]) -> array[int]:
+        words: list[int] = []
         for command in commands:
             if isinstance(command, Dispatch):
                 pipeline, group, (x, y, z) = command
                 words += (_DISPATCH, pipeline.index, group.index, x, y, z)
+                if pipeline in self._unawaited:
+                    self._unawaited.remove(pipeline)
+                    self._script.awaitPipeline(pipeline.index)
             else:
                 words += (_COPY, command.source.index, command.destination.index, command.size)
-        # Releases come last, since a deferred bind group may name a handle dropped since.
-        released = [self._dropped.popleft() for _ in range(len(self._dropped))]
-        words += (_RELEASE, len(released), *released)
-        answer = submit(array("I", words), *arguments)
-        self._free_indices += released
-        return answer
+        return array("I", words)
 
     def start_read(self, ranges: Sequence[Range]) -> _BrowserRead:
         size = sum(part.size for part in ranges)
-        return _BrowserRead(self._script.startRead(array("I", _pack_ranges(ranges)), size), size)
+        return self._read(self._script.startRead(array("I", _pack_ranges(ranges)), size), size)
+
+    def _read(self, script: Any, size: int) -> _BrowserRead:
+        seconds = self._timeout or seconds_for(self._unread_submits + self._marked_submits)
+        self._unread_submits = self._marked_submits = 0
+        self._marker = None  # whoever reads keeps pace by that
+        return _BrowserRead(script, size, seconds)
 
 
 def _pack_ranges(ranges: Sequence[RangeTuple]) -> list[int]:
@@ -221,14 +259,15 @@ def _pack_ranges(ranges: Sequence[RangeTuple]) -> list[int]:
 
 
 class _BrowserRead:
-    def __init__(self, script: Any, size: int) -> None:
+    def __init__(self, script: Any, size: int, seconds: float) -> None:
         self._script = script
         self._size = size
+        self._seconds = seconds
 
     def wait(self) -> memoryview:
         try:
             require_blocking("Reading from the GPU")
-            failure = block_on(self._script.done)
+            failure = block_on(self._script.within(self._seconds))
         except BaseException:
             self._script.abandon()
             raise
@@ -236,13 +275,16 @@ class _BrowserRead:
 
     async def wait_async(self) -> memoryview:
         try:
-            failure = await self._script.done
+            failure = await self._script.within(self._seconds)
         except BaseException:
             self._script.abandon()
             raise
         return self._take(failure)
 
     def _take(self, failure: Any) -> memoryview:
+        if failure is not None and failure.kind == "timeout":
+            self._script.abandon()
+            raise timed_out(self._seconds)
         if failure is not None:
             raise _exception_for(failure)
         data = bytearray(self._size)

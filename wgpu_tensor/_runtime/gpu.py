@@ -71,8 +71,7 @@ class Gpu:
 
     def get_ready(self) -> None:
         """Before more work: raises if the device cannot take it, and waits if it is far behind."""
-        self.backend.check()
-        self.backend.catch_up(_SUBMITS_AHEAD)
+        self.backend.keep_pace(_SUBMITS_AHEAD)
 
     def _compile(self, source: str, writable: tuple[bool, ...], trusted: bool = False) -> Handle:
         pipeline = self.backend.create_pipeline(source, writable, trusted)

@@ -10,8 +10,7 @@ import copy
 import traceback
 import weakref
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -70,7 +69,8 @@ class Batch:
         self._generators: list[torch.Generator] = []
         self._cache: list[tuple[Tensor, Tensor]] = []
         self._slots = 0
-        self._step: Callable[..., tuple[Tensor, Tensor]] | None = None
+        self._step: Compiled | None = None
+        self._repeat: Callable[[], None] | None = None  # the step on `_inputs`. It keeps the weights alive.
         self._inputs: _Inputs | None = None
         self._steps_left = 0  # until the rows have to change
         self._unread = deque[_Unread]()
@@ -94,27 +94,25 @@ class Batch:
         if request in self._waiting:
             self._waiting.remove(request)
         elif not request.is_done:
-            self._steps_left = 0
+            self._steps_left, self._repeat = 0, None
         request.is_done = True
 
     def advance(self) -> list[Request]:
         """Gives the requests that got one more token, or an error. There may be none."""
-        with self._guarded():
+        try:
             failed = self._start_work()
             return failed or (self._accept(self._unread[0].reading.wait()) if self._unread else [])
+        except BaseException:
+            self._start_over()
+            raise
 
     async def advance_async(self) -> list[Request]:
         """Requests may be added and removed while it waits."""
-        with self._guarded():
+        try:
             failed = self._start_work()
             return failed or (
                 self._accept(await self._unread[0].reading.wait_async()) if self._unread else []
             )
-
-    @contextmanager
-    def _guarded(self) -> Iterator[None]:
-        try:
-            yield
         except BaseException:
             self._start_over()
             raise
@@ -131,7 +129,7 @@ class Batch:
                 request.accept(token)
                 served.append(request)
                 if request.is_done:
-                    self._steps_left = 0
+                    self._steps_left, self._repeat = 0, None
         return served
 
     def _start_work(self) -> list[Request]:
@@ -144,10 +142,17 @@ class Batch:
                 self._prepare_steps()
         while self._steps_left and len(self._unread) < self._most_unread:
             assert self._step is not None and self._inputs is not None
-            with torch.no_grad(), self._executor.one_submit():
-                self._inputs = _Inputs(*self._step(*self._inputs), self._inputs.sampler)
+            with self._executor.one_submit():
+                if self._repeat is None:
+                    with torch.no_grad():
+                        self._step(*self._inputs)
+                        self._repeat = self._step.repeater(*self._inputs)
+                else:
+                    self._repeat()
                 self._unread.append(_Unread(start_read(self._inputs.tokens), self._rows))
             self._steps_left -= 1
+        if not self._steps_left:
+            self._repeat = None
         return []
 
     def _steps_until_reread(self, request: Request) -> int | None:
@@ -226,6 +231,7 @@ class Batch:
         tokens = [each.sequence[-1:] if each else [0] for each in self._rows]
         positions = [[len(_cached(each))] for each in self._rows]
         sampler = self._sampler(range(len(self._rows)))
+        self._repeat = None
         self._inputs = _Inputs(self._tensor(tokens), self._tensor(positions), sampler)
 
     def _make_room(self, newcomer: Request | None = None, free_row: int | None = None) -> int:
@@ -288,11 +294,10 @@ def _itself(model: Llama) -> Llama:
     return model
 
 
-def _step(
-    get_model: Any, cache: Any, tokens: Tensor, positions: Tensor, sampler: Sampler
-) -> tuple[Tensor, Tensor]:
+def _step(get_model: Any, cache: Any, tokens: Tensor, positions: Tensor, sampler: Sampler) -> None:
     model = get_model()
-    return sampler.choose(model._logits(model.model(tokens, positions, cache))), positions + 1
+    tokens.copy_(sampler.choose(model._logits(model.model(tokens.clone(), positions.clone(), cache))))
+    positions += 1
 
 
 def _cached(request: Request | None) -> list[int]:

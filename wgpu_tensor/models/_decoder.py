@@ -11,19 +11,22 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeAlias
+from functools import partial
+from typing import Any, NamedTuple
 
 import wgpu_tensor as torch
 from wgpu_tensor import Tensor, nn
 from wgpu_tensor.nn import functional as F
 
+from .._capture.tracing import compile_ahead
+from ._cache import LayerCache, empty_cache
 from ._config import Config
 from ._experts import _MixtureOfExperts
 from ._linear import activated, load_linear
 from ._rotary import UNSCALED
 from ._weights import Weights
 
-LayerCache: TypeAlias = tuple[Tensor, Tensor]  # keys and values, each (B, key heads, slots, D)
+_USUAL_SLOTS = 512
 
 
 class _RMSNorm(nn.Module):
@@ -175,9 +178,13 @@ class _Decoder(nn.Module):
     def __init__(self, config: Config, weights: Weights) -> None:
         super().__init__()
         self.embed_tokens = load_linear(weights / "embed_tokens", config.hidden_size, config.vocab_size)
-        self.layers = nn.ModuleList(
-            _Layer(config, weights / "layers" / index, index) for index in range(config.num_hidden_layers)
-        )
+        self.layers, kinds = nn.ModuleList(), set()
+        for index in range(config.num_hidden_layers):
+            self.layers.append(layer := _Layer(config, weights / "layers" / index, index))
+            kind = tuple((each.shape, each.dtype) for each in (*layer.parameters(), *layer.buffers()))
+            if kind not in kinds:  # its shaders compile while the other layers upload
+                kinds.add(kind)
+                compile_ahead(partial(_sample_step, layer, config, weights.device), weights.device)
         self.norm = _load_norm(config, weights / "norm", config.hidden_size)
         self._scaling = config.rope_scaling
         self._window, self._full_layers = config.sliding_window, config.full_layers
@@ -234,6 +241,16 @@ class _Decoder(nn.Module):
         stretch = 1 + excess * (self._scaling.dynamic_factor / original)
         pairs = frequencies.shape[-1]
         return frequencies / stretch ** (torch.arange(pairs, device=here.device) / max(pairs - 1, 1))
+
+
+def _sample_step(layer: _Layer, config: Config, device: torch.device) -> Any:
+    empty = partial(torch.empty, device=device)
+    rotation = [empty(1, 1, 1, 2, len(config.rope_frequencies)) for _ in range(2)]
+    slots, visible = empty(1, 1, 1, 1, dtype=torch.int64), empty(1, 1, 1, _USUAL_SLOTS, dtype=torch.bool)
+    (cache,) = empty_cache(config, [layer], device, 1, _USUAL_SLOTS)
+    return layer(
+        empty(1, 1, config.hidden_size), _Positions(slots, rotation[0], rotation[1], visible), cache
+    ), cache
 
 
 def _signed(frequencies: Sequence[float], device: torch.device) -> Tensor:

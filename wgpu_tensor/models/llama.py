@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import math
 import os
 from collections.abc import Collection, Sequence
-from functools import partial
 
 import wgpu_tensor as torch
 from wgpu_tensor import Tensor, nn
 
 from .._executors.registry import DeviceLike, executor_for
+from ._cache import LayerCache, empty_cache
 from ._checkpoints import Checkpoint, check_is_open, open_checkpoint
 
 # Old pickles look for the layers here.
-from ._decoder import LayerCache, _Attention, _Decoder, _FeedForward, _Layer, _RMSNorm  # noqa: F401
+from ._decoder import _Attention, _Decoder, _FeedForward, _Layer, _RMSNorm  # noqa: F401
 from ._generation import TokenStream, generate_batch
 from ._linear import load_linear
 from ._request import Request
@@ -144,18 +143,4 @@ class Llama(nn.Module):
         return with_defaults(self._config.sampling, temperature, **given)
 
     def _empty_cache(self, sequences: int, slots: int) -> list[LayerCache]:
-        shape = (sequences, self._config.num_key_value_heads, slots, self._config.head_dim)
-        # A GPU spends a long context's time on reading the cache. Float32 weights ask for exactness, though.
-        is_exact = any(
-            each.dim() == 2 and each.dtype is torch.float32 and "lora_" not in name
-            for layer in self.model.layers
-            for name, each in layer.self_attn.named_parameters()
-        )
-        may_overflow = self._config.is_gemma  # whose activations pass float16's range
-        executor = executor_for(self.device)
-        is_cast_folded = 4 * math.prod(shape) <= executor.binding_bytes
-        halves = executor.plans_for_hardware and is_cast_folded and not (is_exact or may_overflow)
-        zeros = partial(
-            torch.zeros, shape, dtype=torch.float16 if halves else torch.float32, device=self.device
-        )
-        return [(zeros(), zeros()) for _ in self.model.layers]
+        return empty_cache(self._config, list(self.model.layers), self.device, sequences, slots)

@@ -52,7 +52,7 @@ class Collector:
     def _new_handle(self, *arguments, **options):
         return object()
 
-    check = catch_up = await_pipelines = hold_submits = _new_handle
+    check = catch_up = keep_pace = await_pipelines = hold_submits = _new_handle
     check_pipelines = create_buffer = create_bind_group = destroy_buffer = write = submit = _new_handle
 
 

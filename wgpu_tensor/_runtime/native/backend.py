@@ -162,6 +162,10 @@ class NativeBackend:
     def catch_up(self, most_submits: int = 0) -> None:
         self._queue.catch_up(most_submits)
 
+    def keep_pace(self, most_submits: int) -> None:
+        self._queue.check()
+        self._queue.catch_up(most_submits)
+
     def create_buffer(self, size: int, uniform: bool = False) -> Handle:
         return self._queue.allocate(size, _UNIFORM if uniform else _STORAGE)
 

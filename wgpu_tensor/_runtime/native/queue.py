@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import os
 import time
 import weakref
@@ -15,6 +14,7 @@ import wgpu
 
 from ..backend import DeviceLostError, OutOfMemoryError, Range
 from ..interrupts import uninterrupted
+from ..patience import seconds_for, timed_out, timeout_from_environment
 from .wgpu_internals import Encoder, RawQueue, Staging, async_sleep, keep_for_good, stop_finalizers
 
 _STAGING = wgpu.BufferUsage.MAP_READ | wgpu.BufferUsage.COPY_DST
@@ -23,8 +23,6 @@ _MOST_IDLE_STAGING = 16
 _SPIN_SECONDS = 100e-6  # the shortest sleep takes about as long
 _NAP_SHARE = 1 / 64
 _LONGEST_NAP_SECONDS = 0.002
-_PATIENCE_SECONDS = 60
-_PATIENCE_PER_SUBMIT = 10
 
 _is_forked = False
 
@@ -48,19 +46,12 @@ def check_process() -> None:
         )
 
 
-def _timeout_from_environment() -> float | None:
-    text = os.environ.get("WGPU_TENSOR_TIMEOUT", "").strip()
-    if text and not text.replace(".", "", 1).isdecimal():
-        raise ValueError(f"WGPU_TENSOR_TIMEOUT={text!r} is not a number of seconds, or 0 for no limit.")
-    return (float(text) or math.inf) if text else None
-
-
 class Queue:
     def __init__(self, device: Any, largest_bytes: int) -> None:
         self._device = device
         self._raw = RawQueue(device)
         self._largest_bytes = largest_bytes
-        self._timeout = _timeout_from_environment()
+        self._timeout = timeout_from_environment()
         # A driver with no GPU behind it runs nothing. It serves to read machine code, and to time the host.
         self._checks_receipts = os.environ.get("WGPU_TENSOR_RECEIPTS") != "0"
         self._loss: str | None = None
@@ -104,7 +95,7 @@ class Queue:
     def naps_until(self, is_done: Callable[[], Any]) -> Iterator[float]:
         """Polls, and gives how long to sleep in between: a small part of the time that has passed."""
         began = time.perf_counter()
-        seconds = self._timeout or _PATIENCE_SECONDS + _PATIENCE_PER_SUBMIT * self._unfinished
+        seconds = self._timeout or seconds_for(self._unfinished)
         while not is_done():
             self._raw.poll()
             if is_done():
@@ -112,11 +103,7 @@ class Queue:
             waited = time.perf_counter() - began
             if waited > seconds:
                 self._overdue = is_done
-                raise TimeoutError(
-                    f"The GPU did not finish its work within {seconds:g} seconds, and may have hung. If it "
-                    "is only slow, read again later, or set WGPU_TENSOR_TIMEOUT to more seconds, or to 0 for "
-                    "no limit."
-                )
+                raise timed_out(seconds)
             if waited > _SPIN_SECONDS:
                 yield min(waited * _NAP_SHARE, _LONGEST_NAP_SECONDS)
 

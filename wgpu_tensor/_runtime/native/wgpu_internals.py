@@ -4,17 +4,37 @@ from __future__ import annotations
 
 import ctypes
 import itertools
+import re
 from collections import deque
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Any, TypeAlias
 
+from cffi import model
 from wgpu._async import async_sleep as async_sleep
 from wgpu.backends.wgpu_native import _api, ffi, lib
 
 from ..backend import Command, Dispatch, RangeTuple
 
 _NO_CHECKS = 0  # neither clamped indices nor a counter in each loop
+
+
+class _NamedTypes(dict[str, Any]):
+    """cffi's cache of types. It parses hundreds of typedefs for each miss, which adds up to half a second."""
+
+    def __missing__(self, text: str) -> Any:
+        found = re.fullmatch(r"(WGPU\w+) ?(\*|\[\])?", text)
+        try:
+            kind = ffi._parser._declarations[f"typedef {found and found[1]}"][0]
+            if found and found[2]:
+                kind = model.PointerType(kind) if found[2] == "*" else model.ArrayType(kind, None)
+            with ffi._lock:
+                return self.setdefault(text, (ffi._get_cached_btype(kind), False))
+        except AttributeError:
+            raise KeyError(text) from None
+
+
+ffi._parsed_types = _NamedTypes(ffi._parsed_types)
 _ENTRIES = ffi.typeof("WGPUBindGroupEntry[]")
 _DESCRIPTOR = ffi.typeof("WGPUBindGroupDescriptor *")
 

@@ -125,3 +125,44 @@ def test_a_list_of_dispatches_crosses_into_javascript_once(gpu, monkeypatch):
     gpu.submit(commands)
     assert crossing.call_count == 1
     assert download(gpu, buffers[0], 1) == [40]
+
+
+def test_work_keeps_its_order_behind_a_slow_compile(spare_gpu):
+    gpu = spare_gpu
+    run_js("""(device) => {
+        const create = device.createComputePipelineAsync.bind(device);
+        const pause = () => new Promise((resolve) => setTimeout(resolve, 100));
+        device.createComputePipelineAsync = (descriptor) => pause().then(() => create(descriptor));
+    }""")(gpu.backend._script.device)
+    buffer = upload(gpu, [1])
+    gpu.submit([add_constant(gpu, buffer, 10)])
+    first = gpu.start_download(buffer, 0, 4)
+    gpu.upload(buffer, memoryview(bytes([50, 0, 0, 0])))
+    gpu.submit([add_constant(gpu, buffer, 7)])
+    assert (download(gpu, buffer, 1), first.wait()[1][0]) == ([57], 11)
+
+
+def test_a_wait_times_out_and_the_result_can_be_read_later(spare_gpu):
+    gpu, buffer = spare_gpu, upload(spare_gpu, [4])
+    gpu.backend._timeout = 0.05
+    run_js("(backend) => backend.waitFor(new Promise((resolve) => setTimeout(resolve, 300)))")(
+        gpu.backend._script
+    )
+    with pytest.raises(TimeoutError, match=r"within 0\.05 seconds"):
+        download(gpu, buffer, 1)
+    gpu.backend._timeout = None
+    assert download(gpu, buffer, 1) == [4]
+
+
+def test_a_loop_that_never_reads_waits_for_the_device(spare_gpu):
+    gpu, buffer = spare_gpu, upload(spare_gpu, [0])
+    finished = run_js("""({ queue }) => {
+        const [submit, count] = [queue.submit.bind(queue), { value: 0 }];
+        queue.submit = (buffers) => (submit(buffers), queue.onSubmittedWorkDone().then(() => count.value++));
+        return count;
+    }""")(gpu.backend._script.device)
+    commands = [add_constant(gpu, buffer, 1)]
+    for _ in range(200):
+        gpu.get_ready()
+        gpu.submit(commands)
+    assert finished.value >= 200 - 64

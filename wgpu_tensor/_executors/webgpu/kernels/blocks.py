@@ -39,10 +39,11 @@ def read_blocks(
         slot = shader.interface.bind(each.value, each.chunk)
         slot.by_word = True
         slot.by_vector |= by_vector
-        return f"{slot.name}[first / 4u + i / 4u][i % 4u]" if by_vector else f"{slot.name}_word(first + i)"
+        return f"{slot.name}[first / 4u + i / 4u][i % 4u]" if by_vector else f"{slot.name}[first + i]"
 
     body = shader.body()
-    body.lines.append(f"if is_twin {{ return {word(twin)}; }}")
+    if twin is not view:
+        body.lines.append(f"if is_twin {{ return {word(twin)}; }}")
     shader.function("block_word(is_twin: bool, first: u32, i: u32) -> u32", word(view), body)
     starts = ", ".join(shader.with_offset(each, "row * params.row_bytes") for each in (view, twin))
     shader.function("row_start(is_twin: bool, row: u32) -> u32", f"select({starts}, is_twin)")

@@ -10,7 +10,15 @@ from ...._graph.layout import Layout, permuted
 from .blocks import read_blocks, runs_at_a_time
 from .experts import choose_experts
 from .ir import Group, Launch, Value, View
-from .matmul_schedule import GEMV_ROWS, LONGEST_SUM, SHORTEST_SHARED_K, Product, choose, piece_length
+from .matmul_schedule import (
+    GEMV_ROWS,
+    LONGEST_SUM,
+    SHORTEST_SHARED_K,
+    SMALL_WEIGHTS,
+    Product,
+    choose,
+    piece_length,
+)
 from .patches import Patches
 from .reduce import Extent, reduce
 from .shader import Shader
@@ -59,7 +67,8 @@ def lower(group: Group, tuning: Tuning) -> list[Launch]:
     runs = 0
     if packing:
         kind, b_along_k, runs = "blocks", packing.transposed, 1
-        if m <= 2:  # with more rows, a longer step would only cost registers
+        # With more rows, a longer step would only cost registers.
+        if m <= 2 and not (tuning.cooperative and n * k <= SMALL_WEIGHTS):
             runs = runs_at_a_time(b, packing.format)
     elif patches:
         kind, b_along_k = "patches", tuning.cooperative and patches.lie_along_k

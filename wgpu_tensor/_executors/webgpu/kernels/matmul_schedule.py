@@ -9,6 +9,8 @@ from .tuning import MAX_ITERATIONS, Tile, Tuning, ceil_div, next_power_of_two, r
 
 GEMV_ROWS = 4
 SHORTEST_SHARED_K = 64
+# So few packed weights cannot fill a GPU, unless each thread takes few. That also compiles ten times as fast.
+SMALL_WEIGHTS = 1 << 21
 _NARROW_COLUMNS = 16
 _LARGEST_SMALL_SIDE = 4
 _SHORTEST_PIECE = 256
@@ -75,7 +77,8 @@ def _gemv(product: Product, tuning: Tuning) -> Schedule:
     rows, is_packed = next_power_of_two(product.m), product.b_kind == "blocks"
     step = RUN * product.runs if is_packed else 4
     # Enough weights in each step to amortize finding them and summing the row.
-    vec4s = 2 if product.has_twin or (product.runs in (1, 2) and rows == 1 and tuning.cooperative) else 1
+    is_large = tuning.cooperative and product.n * product.k > SMALL_WEIGHTS
+    vec4s = 2 if product.has_twin or (product.runs in (1, 2) and rows == 1 and is_large) else 1
     if not tuning.cooperative:
         threads, lanes, neighbours = 8, 1, 1
     elif is_packed:

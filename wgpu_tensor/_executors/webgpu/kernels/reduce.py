@@ -131,11 +131,13 @@ def define_combine(shader: Shader, combine: str, kind: str) -> None:
     shader.function("combine(a: Elem, b: Elem) -> Elem", f"{combine}_{kind}(a, b)")
 
 
-def _define_encoding(shader: Shader, combine: str, kind: str) -> str:
+def _define_encoding(shader: Shader, combine: str, kind: str, is_fused: bool) -> str:
     """Returns the kind to fold in. Extremes of floats use integer keys, since fast math has no infinity."""
     has_keys = kind == "f32" and combine in ("maximum", "minimum")
     shader.alias("Results", "vec4<f32>" if has_keys else "Vec4")
-    shader.function(f"encode(x: {TYPES[kind]}) -> Elem", f"{combine}_key_f32(x)" if has_keys else "x")
+    # A driver would regroup a sum with the products that are fused into it, differently in each shader.
+    plain = "barrier_left_f32(x)" if kind == "f32" and is_fused else "x"
+    shader.function(f"encode(x: {TYPES[kind]}) -> Elem", f"{combine}_key_f32(x)" if has_keys else plain)
     shader.function(f"decode(x: Elem) -> {TYPES[kind]}", "f32_of_key(x)" if has_keys else "x")
     return "i32" if has_keys else kind
 
@@ -157,7 +159,7 @@ def fold_pieces(
 
     shader = Shader(group, "reduce_rows" if extent.inner == 1 else "reduce_columns")
     is_row_sum = (extent.inner, kind, combine) == (1, "f32", "add")
-    folded_kind = _define_encoding(shader, combine, kind)
+    folded_kind = _define_encoding(shader, combine, kind, source.value in group.members)
     threads = include_lane_group(shader, lanes, folded_kind, tuning, SUBGROUP_SUM if is_row_sum else None)
     define_combine(shader, combine, folded_kind)
     shader.params(tasks=tasks, pieces=pieces, piece=piece, length=extent.length, inner=extent.inner)
