@@ -1,10 +1,14 @@
-"""A language model's tokens a second from GGUF files, for us and for llama.cpp's Vulkan backend."""
+"""A language model's tokens a second from GGUF files, for us and for llama.cpp's Vulkan backend.
+
+`compare.py` runs it. `python benchmarks/language.py FILE...` times decoding alone, which is far quicker.
+"""
 
 from __future__ import annotations
 
 import json
 import os
 import subprocess
+import sys
 import time
 from itertools import islice
 from pathlib import Path
@@ -25,10 +29,10 @@ class Rates(NamedTuple):
     decode: float
 
 
-def ours(path: Path, rounds: int) -> Rates:
+def ours(path: Path, rounds: int, prompt_tokens: int = PROMPT_TOKENS) -> Rates:
     """Like llama-bench, it leaves out loading and warming up, and decodes from a nearly empty cache."""
     model = Llama.from_pretrained(path)
-    prompt = np.random.default_rng(0).integers(100, 1000, PROMPT_TOKENS).tolist()
+    prompt = np.random.default_rng(0).integers(100, 1000, prompt_tokens).tolist()
 
     prefill_seconds = []
     for _ in range(1 + rounds):
@@ -46,7 +50,7 @@ def ours(path: Path, rounds: int) -> Rates:
     on_numpy = Llama.from_pretrained(path, device="cpu")
     _check_likeliest(on_numpy, prompt, follower)
     _check_likeliest(on_numpy, prompt[:1], reply)
-    return Rates(PROMPT_TOKENS / min(prefill_seconds[1:]), NEW_TOKENS / min(decode_seconds))
+    return Rates(prompt_tokens / min(prefill_seconds[1:]), NEW_TOKENS / min(decode_seconds))
 
 
 @torch.no_grad()
@@ -58,10 +62,10 @@ def _check_likeliest(model: Llama, prompt: list[int], reply: list[int]) -> None:
         raise ValueError("its tokens are not the likeliest on the NumPy device")
 
 
-def llama_cpp(paths: list[Path], rounds: int) -> tuple[str, dict[Path, Rates]]:
+def llama_cpp(paths: list[Path], rounds: int, prompt_tokens: int = PROMPT_TOKENS) -> tuple[str, dict[Path, Rates]]:
     """Its build and adapter, and each file's rates. All go in one call, since it is slow to start."""
     command = ["llama-bench", "-ngl", "99", "-o", "json", "-r", str(rounds)]
-    command += ["-p", str(PROMPT_TOKENS), "-n", str(NEW_TOKENS), "-m", ",".join(map(str, paths))]
+    command += ["-p", str(prompt_tokens), "-n", str(NEW_TOKENS), "-m", ",".join(map(str, paths))]
     # It passes over a software adapter unless that is named.
     environment = {"GGML_VK_VISIBLE_DEVICES": "0"} | dict(os.environ)
     finished = subprocess.run(command, env=environment, capture_output=True, text=True)
@@ -73,3 +77,12 @@ def llama_cpp(paths: list[Path], rounds: int) -> tuple[str, dict[Path, Rates]]:
     best = {(Path(test["model_filename"]), test["n_gen"]): max(test["samples_ts"]) for test in tests}
     description = f"build {tests[0]['build_number']} on {tests[0]['gpu_info']}"
     return description, {path: Rates(best[path, 0], best[path, NEW_TOKENS]) for path in paths}
+
+
+if __name__ == "__main__":
+    files = list(map(Path, sys.argv[1:]))
+    peer, theirs = llama_cpp(files, rounds=2, prompt_tokens=1)
+    print(f"Tokens a second, here and on llama.cpp's {peer}:")
+    for file in files:
+        own, other = ours(file, rounds=2, prompt_tokens=1).decode, theirs[file].decode
+        print(f"| {file.stem} | {own:.3g} | {other:.3g} | {own / other:.2f}x |", flush=True)

@@ -7,7 +7,8 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from .._graph.dtypes import dtype
-from .._graph.layout import CACHED_LAYOUTS, Layout
+from .._graph.layout import CACHED_LAYOUTS, Layout, contiguous
+from .._graph.node import Cell, Node
 from .._graph.primitives import EMPTY, Primitive, Signature, View
 from .allocation import allocate, make_tensor
 from .limits import all_fit, too_large_to_bind
@@ -85,6 +86,35 @@ def apply(primitive: Primitive, *operands: Any, attrs: Any = None) -> Tensor:
                 result = make_tensor(primitive, sources, node_attrs, of, shape, layout, executor, trace)
     if tracked and grad_enabled:
         _record_history(result, primitive, operands, attrs)
+    return result
+
+
+def apply_binary(primitive: Primitive, first: Any, second: Any) -> Tensor:
+    """`apply`, at half the cost for the usual elementwise op: one contiguous layout, on a lazy device."""
+    grad_enabled, level, trace, _ = MODE.get()
+    executor, layout, cell = first._executor, first._layout, Cell()
+    has_two = isinstance(second, TensorState)
+    if (
+        level is not None
+        or trace is not None
+        or first._level is not None
+        or primitive.has_checks
+        or not (executor.is_lazy and layout.contiguous and 0 < 32 * layout.numel <= executor.binding_bytes)
+        or (has_two and (second._layout is not layout or second._executor is not executor or second._level))
+    ):
+        return apply(primitive, first, second)
+    of = primitive.result_dtype(first.dtype, first.dtype, None)
+    with executor.cell_lock:
+        other = (second._cell.node, layout, second._offset) if has_two else second
+        sources = (first._cell.node, layout, first._offset), other
+        executor.record(Node(primitive, sources, None, of, layout.shape, layout.numel), cell)
+    result = wrap(cell, contiguous(layout.shape), 0, of, executor)
+    if grad_enabled and (
+        first._history
+        or first._base is not None
+        or (has_two and (second._history or second._base is not None))
+    ):
+        _record_history(result, primitive, (first, second), None)
     return result
 
 

@@ -11,7 +11,7 @@ from dataclasses import replace
 from functools import cached_property, lru_cache
 from operator import attrgetter, countOf
 from typing import TYPE_CHECKING, Any, NamedTuple
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, ref
 
 import numpy as np
 
@@ -141,7 +141,7 @@ class GpuExecutor(Executor):
                 self.flush()
                 self._last_cut = node.primitive, node.shape, node.dtype
             self._pending.append(node)  # first, so that an interrupt leaves no cell on a forgotten node
-            cell.point_at(node)
+            node.owner, cell.node = ref(cell), node  # `point_at`, without a call
             self._pending_bytes += node.size * node.dtype.itemsize
             if node.primitive.has_checks:  # type: ignore[union-attr]
                 self.gpu.faults.note_check()

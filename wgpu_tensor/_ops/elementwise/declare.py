@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias, Unpack
 
-from ..._core import TensorState, apply, cast, chunks, is_tensor, widened
+from ..._core import TensorState, apply, apply_binary, cast, chunks, is_tensor, widened
 from ..._core.rules import (
     BROADCAST,
     OPERAND_NAMES,
@@ -19,6 +19,7 @@ from ..._graph.primitives import (
     Cost,
     Pointwise,
     Rules,
+    broadcast,
 )
 from ..base.promotion import promoted, rounded_numbers, unsupported
 
@@ -100,15 +101,16 @@ def binary(primitive: Pointwise, kinds: Kinds, rounds_numbers: bool = False, sca
     """Integers become floats unless `kinds` takes them as they are. See `rounded_numbers` for the flag."""
     to_float = Category.INTEGER not in kinds
     takes_floats = Category.FLOAT in kinds
+    apply_usual = apply_binary if primitive.signature is broadcast and not primitive.composite else apply
 
     def function(input: Any, other: Any) -> Tensor:
         # Most calls need no conversion, and Python's cost decides the speed on a real GPU.
         if takes_floats and getattr(input, "dtype", None) is float32:
             kind = type(other.value if type(other) is Supplied else other)
             if kind is float or getattr(other, "dtype", None) is float32:
-                return apply(primitive, input, other)
+                return apply_usual(primitive, input, other)
             if type(other) is int:
-                return apply(primitive, input, float(other))
+                return apply_usual(primitive, input, float(other))
         if scales and _is_wider_scalar(other, input):
             return cast(function(widened(input), other.float()), input.dtype)
         of, operands = promoted(input, other, to_float=to_float)

@@ -66,7 +66,8 @@ def live_nodes(pending: Sequence[Node]) -> dict[Node, bool]:
     read: set[Node] = set()
     is_gated = False  # a gate depends on every check before it, as on that of a loss which nobody kept
     for node in reversed(pending):
-        held = node.is_held()
+        owner = node.owner()  # `is_held`, without a call
+        held = (owner is not None and owner.node is node) or node.pin() is not None
         if held or node in read or (is_gated and node.has_checks()):
             live[node] = held
             if node.primitive is GATE:
@@ -90,6 +91,7 @@ def holds_broadcast(pending: Sequence[Node]) -> bool:
 
 def serialize(pending: Sequence[Node], binding_bytes: int) -> Program:
     program = Program()
+    floats = program.floats
     steps: list[tuple[Any, ...]] = []
     step_of: dict[Node, int] = {}
     offset_of: dict[tuple[Layout, int], int] = {}  # equal views share a parameter, so fusion sees them as one
@@ -97,6 +99,10 @@ def serialize(pending: Sequence[Node], binding_bytes: int) -> Program:
     for node, held in reversed(live_nodes(pending).items()):
         operands: list[tuple[Any, ...]] = []
         for source in node.sources:
+            if type(source) is float:
+                operands.append((float, len(floats)))
+                floats.append(source)
+                continue
             if not isinstance(source, tuple):
                 operands.append(program.add_scalar(source))
                 continue
