@@ -111,11 +111,12 @@ class Node:
 class Cell:
     """The storage that a tensor and its views share. A write points it at a new node."""
 
-    __slots__ = ("__weakref__", "copies", "frozen", "node")
+    __slots__ = ("__weakref__", "copies", "frozen", "is_lent", "node")
     node: Node
 
     def __init__(self) -> None:
         self.frozen = False  # whether it refuses writes
+        self.is_lent = False  # whether it is the memory of one of real PyTorch's storages
         # The read-only copies that stand in for views of it, and that a write to it makes stale.
         self.copies: weakref.WeakSet[Cell] | None = None
 

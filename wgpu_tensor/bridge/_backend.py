@@ -10,14 +10,14 @@ from typing import Any, TypedDict
 import torch
 from torch.fx import GraphModule
 
+from .._aten import FIRST_RESULT, TABLE
 from .._executors.interface import Executor
 from .._executors.registry import DeviceLike, executor_for
 from .._runtime.adapters import cpu_requested
-from ._operators import FIRST_RESULT, TABLE
+from ._compiler_internals import TracingContext, aot_autograd, core_aten_decompositions, default_partition
 from ._program import Program, Roles
 from ._rewrites import fuse_rms_norms, save_less_for_attention
 from ._stages import Stages
-from ._torch_internals import TracingContext, aot_autograd, core_aten_decompositions, default_partition
 
 
 class Options(TypedDict, total=False):

@@ -11,20 +11,18 @@ import torch
 from torch.fx import Node
 from torch.fx.node import map_aggregate, map_arg
 
+from .._aten import RANDOM
+from .._aten.arguments import DTYPES, IRRELEVANT_KEYWORDS, MEMORY_FORMATS, narrowed
+from .._aten.transfer import download, laid_out, upload
 from .._core import run_eagerly
 from .._executors.interface import Executor
-from .._graph.layout import memory_format
 from .._ops.random.generator import Generator
 from .._tensor import Tensor
-from ._metadata import DTYPES, NARROWER, dim_order, is_operator
-from ._operators import RANDOM, function_for
+from ._compiler_internals import tree_map
+from ._metadata import dim_order, function_for, is_operator
 from ._stages import Stages
-from ._torch_internals import tree_map
-from ._transfer import download, laid_out, upload
 
 Values = dict[Node, Any]
-
-_IRRELEVANT_KEYWORDS = {"layout", "pin_memory", "non_blocking", "implicit", "sparse_grad"}
 
 
 def run_in_pytorch(nodes: Iterable[Node], values: Values) -> None:
@@ -40,14 +38,9 @@ def downloaded(value: Any, promised: Any) -> Any:
     return download(laid_out(value, dim_order(promised)), promised) if isinstance(value, Tensor) else value
 
 
-def narrowed(tensor: torch.Tensor) -> torch.Tensor:
-    """Narrows a double-precision scalar, for an op that would round it anyway."""
-    return tensor.to(NARROWER[tensor.dtype]) if tensor.dtype in NARROWER else tensor
-
-
 def _ours(constant: Any) -> Any:
     if isinstance(constant, torch.memory_format):
-        return memory_format[str(constant).removeprefix("torch.")]
+        return MEMORY_FORMATS[constant]
     return DTYPES[constant] if isinstance(constant, torch.dtype) else constant
 
 
@@ -63,7 +56,7 @@ class _Step:
         self._dtype = DTYPES.get(value.dtype) if isinstance(value, torch.Tensor) else None
         if node in stages.in_pytorch:
             return
-        keywords = {name: each for name, each in node.kwargs.items() if name not in _IRRELEVANT_KEYWORDS}
+        keywords = {name: each for name, each in node.kwargs.items() if name not in IRRELEVANT_KEYWORDS}
         self._args, self._kwargs = map_aggregate((node.args, keywords), _ours)
         self.function = function_for(node) if is_operator(node) else node.target
         supplied: dict[str, Any] = {"generator": generator} if node.target in RANDOM else {}

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch.fx import Node
 
-from .._graph import dtypes
+from .._aten import FIRST_RESULT, TABLE
+from .._aten.arguments import DTYPES
 from .._graph.layout import Shape, layout_of
-from ._torch_internals import OperatorBase, OpOverload, tree_leaves
+from ._compiler_internals import OperatorBase, OpOverload, tree_leaves
 
-DTYPES = {getattr(torch, name): each for name, each in dtypes.BY_NAME.items() if each._kind}
-NARROWER = {torch.float64: torch.float32, torch.complex128: torch.complex64}
 _TYPICAL_SIZE = 1009
 
 
@@ -53,6 +53,17 @@ def is_operator(node: Node) -> bool:
     if isinstance(node.target, OperatorBase):
         return True
     return node.target is not operator.getitem and bool(tensors_of(node))
+
+
+def function_for(node: Node) -> Callable[..., Any] | None:
+    if node.kwargs.get("generator") is not None:  # only PyTorch can draw from its own generator
+        return None
+    first_only = FIRST_RESULT.get(node.target)
+    if first_only and all(
+        each.target is operator.getitem and not (each.args[1] and each.users) for each in node.users
+    ):
+        return lambda *args, **kwargs: [first_only(*args, **kwargs), *[None] * len(node.meta["val"][1:])]
+    return TABLE.get(node.target)
 
 
 def _is_view(node: Node) -> bool:

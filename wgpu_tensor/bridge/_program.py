@@ -10,16 +10,17 @@ from typing import Any, NamedTuple
 import torch
 from torch.fx import GraphModule, Node
 
+from .._aten.arguments import narrowed
+from .._aten.transfer import Geometry, download, laid_out, region_of, storage_of
 from .._capture.compiled import replayed_if_possible
 from .._core.mode import changed_mode
 from .._executors.interface import Executor
 from .._tensor import Tensor
 from . import _tickets
-from ._interpreter import Interpreter, Values, downloaded, narrowed, run_in_pytorch
+from ._interpreter import Interpreter, Values, downloaded, run_in_pytorch
 from ._metadata import dim_order
 from ._residence import CacheAccess
 from ._stages import SIZE_QUERIES, Stages
-from ._transfer import Geometry, download, laid_out, region_of, storage_of
 
 _SIGNATURES_KEPT = 32
 

@@ -16,9 +16,9 @@ from typing import Any, NamedTuple
 
 import torch
 
+from .._aten.transfer import Region, upload_region
 from .._executors.interface import Executor
 from .._tensor import Tensor
-from ._transfer import Region, upload_region
 
 _hash: Callable[[memoryview], Any]
 try:

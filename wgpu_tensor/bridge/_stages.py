@@ -12,9 +12,9 @@ from typing import Any
 import torch
 from torch.fx import Graph, Node
 
-from ._metadata import NARROWER, fills_storage, is_operator, is_supported, tensors_of, view_chain
-from ._operators import function_for
-from ._torch_internals import OpOverload
+from .._aten.arguments import NARROWER
+from ._compiler_internals import OpOverload
+from ._metadata import fills_storage, function_for, is_operator, is_supported, tensors_of, view_chain
 
 aten = torch.ops.aten
 

@@ -11,7 +11,7 @@ import weakref
 import torch
 
 from .._tensor import Tensor
-from ._torch_internals import has_saved_tensor_hooks
+from ._compiler_internals import has_saved_tensor_hooks
 
 _held: weakref.WeakKeyDictionary[torch.UntypedStorage, Tensor] = weakref.WeakKeyDictionary()
 

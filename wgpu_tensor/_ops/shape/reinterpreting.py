@@ -49,7 +49,7 @@ def _below_transforms(tensor: Tensor, of: dtype, is_outermost: bool = False) -> 
     if tensor._level is not None:
         return tensor._level.wrap(_below_transforms(tensor._inner, of))
     with changed_mode(level=None):
-        result = _shared(tensor, of) if tensor.is_cpu else in_place_of_view(_converted(tensor, of), tensor)
+        result = _shared(tensor, of) if tensor.is_cpu else in_place_of_view(copy_of_bits(tensor, of), tensor)
     return adopted(result) if is_outermost else result
 
 
@@ -59,26 +59,26 @@ def _shared(tensor: Tensor, of: dtype) -> Tensor:
     return over_memory(shared_array(span).view(of._storage), layout, of)
 
 
-def _converted(tensor: Tensor, of: dtype) -> Tensor:
+def copy_of_bits(tensor: Tensor, of: dtype) -> Tensor:
     layout = _rescaled(tensor, of)
     if of not in tensor._executor.dtypes:
         return _shared(tensor._moved_to(able_to_hold(of, tensor._executor, warn=True), None), of)
     if not layout.numel or tensor.is_meta:
         return tensor.new_empty(layout.shape, dtype=of)
     if tensor.dtype is dtypes.bool_:
-        return _converted(tensor.byte(), of)
+        return copy_of_bits(tensor.byte(), of)
     if of is dtypes.bool_:
-        return _converted(tensor, dtypes.uint8).bool()
+        return copy_of_bits(tensor, dtypes.uint8).bool()
     if MODE.get().trace is None and isinstance(tensor._cell.node.data, np.ndarray):  # not yet uploaded
         span = read(Storage.of(tensor).flat(tensor._offset, tensor._layout.span)).view(of._storage)
         return Storage.of(holding(span, contiguous(span.shape), of, tensor._executor)).view(layout)
     if 8 not in (tensor.itemsize, of.itemsize):
         return _copied_words(tensor, layout, of)
     if tensor.itemsize == of.itemsize:
-        return _converted(_halves(tensor), of).squeeze(-1)
+        return copy_of_bits(_halves(tensor), of).squeeze(-1)
     if tensor.itemsize == 8:
-        return _converted(_halves(tensor).flatten(-2), of)
-    words = _converted(tensor, dtypes.float32 if of.is_complex else dtypes.int32)
+        return copy_of_bits(_halves(tensor).flatten(-2), of)
+    words = copy_of_bits(tensor, dtypes.float32 if of.is_complex else dtypes.int32)
     low, high = words[..., ::2], words[..., 1::2]
     return complex_(low, high) if of.is_complex else (high.long() << 32) | (low.long() & 0xFFFFFFFF)
 
@@ -112,7 +112,7 @@ def _copied_words(tensor: Tensor, layout: Layout, of: dtype) -> Tensor:
         layout = _rescaled(tensor, of)
     if Storage.of(tensor).nbytes > tensor._executor.binding_bytes:
         pieces = Storage.of(tensor).flat().split(tensor._executor.binding_bytes // 8)
-        return Storage.of(cat([_converted(piece, of) for piece in pieces])).view(layout)
+        return Storage.of(cat([copy_of_bits(piece, of) for piece in pieces])).view(layout)
     first_word, skipped_bytes = divmod(tensor._offset * tensor.itemsize, _WORD_BYTES)
     offset = skipped_bytes // of.itemsize
     copy = apply(

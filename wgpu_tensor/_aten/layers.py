@@ -1,4 +1,4 @@
-"""Attention, norms, pools and resizing, and the backward ops that PyTorch does not decompose."""
+"""Convolution, norms, pools and resizing, and the backward ops that PyTorch does not decompose."""
 
 from __future__ import annotations
 
@@ -9,29 +9,12 @@ from typing import Any
 
 import wgpu_tensor as ours
 
-from ..._tensor import Tensor
-from ...nn import functional as F
+from .._tensor import Tensor
+from ..nn import functional as F
+from .derivatives import Gradients, gradient, gradients
 from .table import FIRST_RESULT, implements
 
 Sizes = Sequence[int]
-Gradients = list[Tensor | None]
-
-
-def _gradients(
-    function: Callable[..., Tensor], grad: Tensor, inputs: Sequence[Tensor], wanted: Sequence[bool]
-) -> Gradients:
-    """Differentiates our forward op. It is lazy, so it runs only if its derivative reads the result."""
-    leaves = [each.detach().requires_grad_(flag) for each, flag in zip(inputs, wanted, strict=True)]
-    if not any(wanted):
-        return [None] * len(leaves)
-    with ours.enable_grad():
-        result = function(*leaves)
-    found = iter(ours.autograd.grad(result, [each for each in leaves if each.requires_grad], grad))
-    return [next(found) if flag else None for flag in wanted]
-
-
-def _gradient(function: Callable[..., Tensor], grad: Tensor, input: Tensor, *args: Any) -> Tensor | None:
-    return _gradients(lambda leaf: function(leaf, *args), grad, [input], [True])[0]
 
 
 implements("_softmax")(lambda input, dim, to_float: input.softmax(dim, ours.float32 if to_float else None))
@@ -46,39 +29,7 @@ def _elu(input: Tensor, alpha: float = 1, scale: float = 1, input_scale: float =
     return ours.where(wide > 0, wide, (wide * input_scale).expm1() * alpha) * scale
 
 
-# Attention and convolution
-
-
-@implements("_scaled_dot_product_flash_attention_for_cpu", FIRST_RESULT)
-def _attention(
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    dropout_p: float = 0.0,  # PyTorch never picks this op for dropout
-    is_causal: bool = False,
-    *,
-    attn_mask: Tensor | None = None,
-    scale: float | None = None,
-) -> Tensor:
-    return F.scaled_dot_product_attention(
-        query, key, value, attn_mask, 0.0, is_causal, scale=scale, enable_gqa=True
-    )
-
-
-@implements("_scaled_dot_product_flash_attention_for_cpu_backward")
-def _attention_backward(
-    grad: Tensor,
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    out: Any,
-    logsumexp: Any,
-    *args: Any,
-    **kwargs: Any,
-) -> Gradients:
-    return _gradients(
-        lambda *leaves: _attention(*leaves, *args, **kwargs), grad, [query, key, value], [True] * 3
-    )
+# Convolution
 
 
 @implements("convolution_backward")
@@ -86,9 +37,7 @@ def _convolution_backward(
     grad: Tensor, input: Tensor, weight: Tensor, bias_sizes: Any, *args: Any
 ) -> Gradients:
     *geometry, wanted = args
-    found = _gradients(
-        lambda x, w: ours.convolution(x, w, None, *geometry), grad, [input, weight], wanted[:2]
-    )
+    found = gradients(lambda x, w: ours.convolution(x, w, None, *geometry), grad, [input, weight], wanted[:2])
     return [*found, grad.sum([0, *range(2, grad.ndim)]) if wanted[2] else None]
 
 
@@ -148,13 +97,13 @@ def _max_pool_backward(rank: int, grad: Tensor, input: Tensor, *args: Any) -> Te
 
 
 def _adaptive_backward(pool: Callable[..., Tensor], rank: int, grad: Tensor, input: Tensor) -> Tensor | None:
-    return _gradient(pool, grad, input, grad.shape[-rank:])
+    return gradient(pool, grad, input, grad.shape[-rank:])
 
 
 for _rank in (2, 3):
     _average = _windowed(getattr(F, f"avg_pool{_rank}d"))
     implements(f"avg_pool{_rank}d")(_average)
-    implements(f"avg_pool{_rank}d_backward")(functools.partial(_gradient, _average))
+    implements(f"avg_pool{_rank}d_backward")(functools.partial(gradient, _average))
     _adaptive = getattr(F, f"adaptive_avg_pool{_rank}d")
     implements(f"_adaptive_avg_pool{_rank}d")(_adaptive)
     implements(f"_adaptive_avg_pool{_rank}d_backward")(
@@ -187,7 +136,7 @@ def _resize(mode: str, antialias: bool, input: Tensor, size: Sizes, *args: Any) 
 def _resize_backward(
     resize: Callable[..., Tensor], grad: Tensor, size: Sizes, input_size: Sizes, *args: Any
 ) -> Tensor | None:
-    return _gradient(resize, grad, grad.new_zeros(input_size), size, *args)
+    return gradient(resize, grad, grad.new_zeros(input_size), size, *args)
 
 
 _RESIZING = {
@@ -208,12 +157,12 @@ for _name, _mode in _RESIZING.items():
 
 @implements("replication_pad1d_backward replication_pad2d_backward replication_pad3d_backward")
 def _replication_backward(grad: Tensor, input: Tensor, padding: Sizes) -> Tensor | None:
-    return _gradient(F.pad, grad, input, padding, "replicate")
+    return gradient(F.pad, grad, input, padding, "replicate")
 
 
 @implements("grid_sampler_2d_backward grid_sampler_3d_backward")
 def _grid_sampler_backward(grad: Tensor, input: Tensor, grid: Tensor, *args: Any) -> Gradients:
     *modes, wanted = args
-    return _gradients(
+    return gradients(
         lambda *leaves: ours.grid_sampler(*leaves, *modes), grad, [input, grid], [wanted[0], True]
     )

@@ -15,9 +15,7 @@ from .._graph.layout import Shape, contiguous_format
 from .._runtime.sources import MemorySource
 from .._tensor import Tensor
 from ..formats._stored import from_source
-from ._metadata import DTYPES
-
-_TORCH_DTYPES = {ours: theirs for theirs, ours in DTYPES.items()}
+from .arguments import DTYPES, TORCH_DTYPES
 
 
 class Geometry(NamedTuple):
@@ -95,7 +93,7 @@ def download(tensor: Tensor, promised: torch.Tensor) -> torch.Tensor:
     layout = tensor._layout
     axes = zip(layout.shape, layout.strides, promised.stride(), strict=True)
     strides = [given if size == 1 and isinstance(given, int) else own for size, own, given in axes]
-    result = torch.empty_strided(layout.shape, strides, dtype=_TORCH_DTYPES[tensor.dtype], device="cpu")
+    result = torch.empty_strided(layout.shape, strides, dtype=TORCH_DTYPES[tensor.dtype], device="cpu")
     if layout.numel:
         region_of(result).memory()[:] = read(storage_of(tensor)[0]).view(np.uint8).data
     return result

@@ -1,13 +1,16 @@
-"""Holds the table. A function in it takes its op's arguments, and never writes to them."""
+"""Holds the table.
+
+A function in it takes its op's arguments, and gives results of the op's shapes and dtypes. It writes only
+where the op does. It raises NotImplementedError, before any write, for a case that PyTorch has to compute.
+The rows of views serve the compile backend alone: on the device, PyTorch makes views itself.
+"""
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import torch
-from torch.fx import Node
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -17,14 +20,14 @@ FIRST_RESULT: dict[Any, Callable[..., Any]] = {}
 
 
 def overloads(names: str) -> list[Any]:
-    """The ops that "add.Tensor" or "prims::name" names. A bare "add" is all that write to no argument."""
+    """The ops that "add.Tensor" or "prims::name" names. A bare "add" or "add_" is all without `out`."""
     found = []
     for name in names.split():
         space, _, name = name.rpartition("::")
         name, _, overload = name.partition(".")
         packet = getattr(getattr(torch.ops, space or "aten"), name)
         ops = [getattr(packet, each) for each in ([overload] if overload else packet.overloads())]
-        found += [op for op in ops if not op._schema.is_mutable]
+        found += [op for op in ops if not any(each.is_out for each in op._schema.arguments)]
     return found
 
 
@@ -34,14 +37,3 @@ def implements(names: str, table: dict[Any, Callable[..., Any]] = TABLE) -> Call
         return function
 
     return add
-
-
-def function_for(node: Node) -> Callable[..., Any] | None:
-    if node.kwargs.get("generator") is not None:  # only PyTorch can draw from its own generator
-        return None
-    first_only = FIRST_RESULT.get(node.target)
-    if first_only and all(
-        each.target is operator.getitem and not (each.args[1] and each.users) for each in node.users
-    ):
-        return lambda *args, **kwargs: [first_only(*args, **kwargs), *[None] * len(node.meta["val"][1:])]
-    return TABLE.get(node.target)

@@ -8,10 +8,10 @@ from typing import Any, Final
 
 import wgpu_tensor as ours
 
-from ..._graph.layout import inverse
-from ..._tensor import Tensor
-from .._transfer import storage_of
+from .._graph.layout import inverse
+from .._tensor import Tensor
 from .table import implements
+from .transfer import storage_of
 
 Indices = Sequence[Tensor | None]
 
@@ -79,20 +79,20 @@ def _repeated_positions(repeats: Tensor, output_size: int | None = None) -> Tens
     return positions.repeat_interleave(repeats, output_size=output_size)
 
 
-def _key(indices: Indices) -> tuple[Any, ...]:
+def index_key(indices: Indices) -> tuple[Any, ...]:
     return tuple(slice(None) if each is None else each for each in indices)
 
 
 @implements("index.Tensor _unsafe_index.Tensor")
 def _index(input: Tensor, indices: Indices) -> Tensor:
-    return input[_key(indices)]
+    return input[index_key(indices)]
 
 
 @implements("index_put.default _unsafe_index_put")
-def _index_put(input: Tensor, indices: Indices, values: Tensor, accumulate: bool = False) -> Tensor:
+def index_put(input: Tensor, indices: Indices, values: Tensor, accumulate: bool = False) -> Tensor:
     if not accumulate:
         result = input.clone()
-        result[_key(indices)] = values
+        result[index_key(indices)] = values
         return result
     # `index_put` indexes the leading dims, so those with an index move to the front.
     positions: list[Tensor | None] = []

@@ -1,4 +1,4 @@
-"""Random ops. Each takes the `generator` that its program seeds from PyTorch's at every call."""
+"""Random ops. Each is given a `generator`: the device's, or one that was seeded from PyTorch's."""
 
 from __future__ import annotations
 
@@ -7,11 +7,12 @@ from typing import Any
 
 import wgpu_tensor as ours
 
-from ..._tensor import Tensor
+from .._tensor import Tensor
 from .table import TABLE, implements
 
 RANDOM: dict[Any, Callable[..., Any]] = {}
 _BY_NAME = "bernoulli multinomial normal poisson rand rand_like randint randn randn_like randperm"
+_IN_PLACE = "bernoulli_ exponential_ normal_ uniform_"
 
 
 def _into_new(method: Callable[..., Tensor]) -> Callable[..., Tensor]:
@@ -20,6 +21,8 @@ def _into_new(method: Callable[..., Tensor]) -> Callable[..., Tensor]:
 
 for _name in _BY_NAME.split():
     implements(_name, RANDOM)(getattr(ours, _name))
+for _name in _IN_PLACE.split():
+    implements(_name, RANDOM)(getattr(Tensor, _name))
 implements("randint_like.default randint_like.low_dtype", RANDOM)(ours.randint_like)
 implements("exponential", RANDOM)(_into_new(Tensor.exponential_))
 implements("normal_functional", RANDOM)(_into_new(Tensor.normal_))

@@ -1,4 +1,4 @@
-"""All that we use of PyTorch beyond its public API, which is why it is pinned to a minor version."""
+"""What the backend uses of PyTorch beyond its public API, which is why that is pinned to a minor version."""
 
 import torch
 from torch._decomp import core_aten_decompositions

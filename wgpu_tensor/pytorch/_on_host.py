@@ -1,0 +1,112 @@
+"""Has PyTorch compute an op on the CPU: one that we lack, or one on a dtype that WebGPU lacks."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+
+from .._aten.arguments import DTYPES, NARROWER, narrowed
+from .._runtime.call_sites import callers_depth
+from ._devices import NAME
+from ._storage_ops import copy_, on_cpu
+from ._torch_internals import OpOverload, tree_leaves, tree_map
+from ._variants import resized
+
+is_strict = os.environ.get("WGPU_TENSOR_STRICT", "0") not in ("", "0")
+_reported: set[str] = set()
+
+
+def needs_host(args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
+    return _host_dtype(tree_leaves((args, kwargs))) is not None
+
+
+def _host_dtype(values: Sequence[Any]) -> torch.dtype | None:
+    found = (each.dtype if isinstance(each, torch.Tensor) else each for each in values)
+    return next((each for each in found if isinstance(each, torch.dtype) and each not in DTYPES), None)
+
+
+def for_lack_of_kernel(op: OpOverload, args: Sequence[Any], kwargs: Mapping[str, Any], case: str = "") -> Any:
+    name = op._schema.name + (f" ({case})" if case else "")
+    if is_strict:
+        raise NotImplementedError(f"{name} has no kernel on the {NAME} device, and strict mode is on.")
+    result = _computed(op, args, kwargs)
+    _warn_once(f"{name} has no kernel on the {NAME} device, so it runs on the CPU.")
+    return result
+
+
+def for_lack_of_dtype(op: OpOverload, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    values = tree_leaves((args, kwargs))
+    if torch.Tag.pointwise in op.tags and _has_only_weak_doubles(op, values):
+        args, kwargs = tree_map(lambda x: narrowed(x) if isinstance(x, torch.Tensor) else x, (args, kwargs))
+        return op(*args, **kwargs)
+    result = _computed(op, args, kwargs)
+    if any(isinstance(each, torch.Tensor) and each.numel() > 1 for each in (*values, result)):
+        of = _host_dtype(values) or torch.get_default_dtype()
+        _warn_once(
+            f"WebGPU has no {of}, so ops on it run on the CPU. To avoid that, convert as with .float()."
+        )
+    return result
+
+
+def _has_only_weak_doubles(op: OpOverload, values: Sequence[Any]) -> bool:
+    """Beside a float tensor that has dims, PyTorch too rounds a double scalar before it computes."""
+    tensors = [each for each in values if isinstance(each, torch.Tensor)]
+    unheld = [each for each in tensors if each.dtype not in DTYPES]
+    return (
+        bool(unheld)
+        and all(each.dtype in NARROWER and not each.ndim for each in unheld)
+        and any(each.ndim and (each.is_floating_point() or each.is_complex()) for each in tensors)
+    )
+
+
+def _warn_once(message: str) -> None:
+    if message not in _reported:
+        _reported.add(message)
+        warnings.warn(message, RuntimeWarning, stacklevel=callers_depth())
+
+
+def _computed(op: OpOverload, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    parameters = {each.name: each for each in op._schema.arguments}
+    given = dict(zip(parameters, args, strict=False)) | dict(kwargs)
+    values = tree_leaves(given)
+    tensors = [each for each in values if isinstance(each, torch.Tensor)]
+    places = (each.device if isinstance(each, torch.Tensor) else each for each in values)
+    device = next(each for each in places if isinstance(each, torch.device) and each.type == NAME)
+
+    def moved(name: str, value: Any) -> Any:
+        parameter = parameters[name]
+        if isinstance(value, list):
+            return [each if isinstance(each, int | float) else moved(name, each) for each in value]
+        if isinstance(value, torch.Tensor):
+            return on_cpu(value).clone() if parameter.is_write else on_cpu(value)
+        if isinstance(value, int | float | complex) and "Tensor" in str(parameter.type):
+            return _as_tensor(op, value, tensors)
+        return torch.device("cpu") if isinstance(value, torch.device) else value
+
+    on_host = {name: moved(name, value) for name, value in given.items()}
+    result = op(*list(on_host.values())[: len(args)], **{name: on_host[name] for name in kwargs})
+
+    originals = {}
+    for name in given:
+        if parameters[name].is_write:
+            for copy, original in zip(tree_leaves(on_host[name]), tree_leaves(given[name]), strict=True):
+                if original is not None:
+                    originals[id(copy)] = copy_(resized(original, copy.shape), copy)
+
+    def returned(value: Any) -> Any:
+        if not isinstance(value, torch.Tensor):
+            return value
+        return originals[id(value)] if id(value) in originals else value.to(device)
+
+    return tree_map(returned, result)
+
+
+def _as_tensor(op: OpOverload, number: complex, tensors: Sequence[torch.Tensor]) -> Any:
+    """PyTorch unwraps a number that stood for a tensor, and takes one back only for some ops."""
+    if torch._C._should_allow_numbers_as_tensors(op.overloadpacket.__name__):
+        return number
+    return torch.tensor(number, dtype=torch.result_type(tensors[-1], number), device="cpu")

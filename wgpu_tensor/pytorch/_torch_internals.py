@@ -1,0 +1,40 @@
+"""What the device uses of PyTorch beyond its public API, which is why that is pinned to a minor version."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch._decomp import _core_aten_decompositions_post_autograd as core_decompositions
+from torch._ops import OpOverload
+from torch.utils._pytree import tree_leaves, tree_map
+from torch.utils.backend_registration import _setup_privateuseone_for_python_backend as add_backend
+
+__all__ = ["OpOverload", "add_backend", "core_decompositions", "tree_leaves", "tree_map"]
+
+new_tensor = torch._C._acc.create_empty_tensor  # row-major, over a storage of no bytes
+storage_at = torch._C._construct_storage_from_data_pointer
+backend_name = torch._C._get_privateuse1_backend_name
+may_fuse_attention = torch._C._get_overrideable_sdp_enabled
+
+
+def as_on_cpu(op: OpOverload) -> Callable[..., Any]:
+    """An op's CPU kernel, which serves any device if it touches sizes and strides alone."""
+    return functools.partial(op._handle.redispatch_boxed, torch.DispatchKeySet(torch.DispatchKey.CPU))
+
+
+def is_composite(op: OpOverload) -> bool:
+    """Whether autograd sees only the ops that it calls, so that a kernel of ours would lose its gradient."""
+    has = op.has_kernel_for_dispatch_key
+    return bool(has(torch.DispatchKey.CompositeImplicitAutograd) and not has(torch.DispatchKey.CPU))
+
+
+def is_plain(tensor: torch.Tensor) -> bool:
+    """Whether it has memory of its own, as a fake, quantized, nested or transformed tensor has not."""
+    is_wrapper = torch._C._functorch.is_functorch_wrapped_tensor(tensor) or torch._is_functional_tensor(
+        tensor
+    )
+    has_dispatch = torch._C._dispatch_keys(tensor).has(torch.DispatchKey.Python)
+    return not (is_wrapper or has_dispatch or tensor.is_quantized or tensor.is_nested)

@@ -1,0 +1,94 @@
+"""Derives an op's in-place and `out=` forms from the one that returns its result."""
+
+from __future__ import annotations
+
+import functools
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from ._storage_ops import copy_
+from ._torch_internals import OpOverload
+
+_TENSOR_OPTIONS = {"dtype", "layout", "device", "pin_memory"}
+_IN_DTYPE_OF_OUT = {"cumprod", "cumsum", "mean", "nansum", "prod", "sum"}
+
+
+def _inputs(op: OpOverload, ignored: set[str]) -> list[tuple[str, str]]:
+    arguments = [each for each in op._schema.arguments if not each.is_out]
+    return [
+        (each.name, str(each.type)) for each in arguments if not (each.kwarg_only and each.name in ignored)
+    ]
+
+
+def out_names(op: OpOverload) -> list[str]:
+    return [each.name for each in op._schema.arguments if each.is_out]
+
+
+@functools.cache
+def functional_form(op: OpOverload) -> OpOverload | None:
+    """Such as `add.Tensor`, for `add_.Tensor` and for `add.out`."""
+    name, has_out = op.overloadpacket.__name__, bool(out_names(op))
+    if not has_out and not (name.endswith("_") and op._schema.is_mutable):
+        return None
+    if not has_out:
+        name = name.replace("__i", "__", 1) if name.endswith("__") else name[:-1]
+    packet = getattr(getattr(torch.ops, op.namespace), name, None)
+    for ignored in (set(), _TENSOR_OPTIONS):  # a factory's `out` stands for its options
+        for overload in packet.overloads() if packet else ():
+            other = getattr(packet, overload)
+            if not out_names(other) and _inputs(other, ignored) == _inputs(op, ignored):
+                return other
+    return None
+
+
+def derived(op: OpOverload, functional: OpOverload, compute: Callable[..., Any]) -> Callable[..., Any]:
+    """`op`'s kernel, from the kernel of its functional form. The copy is lazy, and so fuses away."""
+    names, name = out_names(op), op.overloadpacket.__name__
+    is_factory = any(each.name == "device" for each in functional._schema.arguments)
+
+    def in_place(target: torch.Tensor, *args: Any, **kwargs: Any) -> torch.Tensor:
+        result = compute(target, *args, **kwargs)
+        if result.shape != target.shape:
+            own, needed = list(target.shape), list(result.shape)
+            raise RuntimeError(f"output with shape {own} doesn't match the broadcast shape {needed}")
+        return _stored(result, target)
+
+    def into_out(*args: Any, **kwargs: Any) -> Any:
+        targets = [kwargs.pop(each) for each in names]
+        if (is_factory or name in _IN_DTYPE_OF_OUT) and kwargs.get("dtype") is None:
+            kwargs["dtype"] = targets[0].dtype
+        if is_factory:
+            kwargs["device"] = targets[0].device
+        results = compute(*args, **kwargs)
+        for result, target in zip([results] if len(targets) == 1 else results, targets, strict=True):
+            if result is not None:
+                _stored(result, resized(target, result.shape))
+        return targets[0] if len(targets) == 1 else tuple(targets)
+
+    return into_out if names else in_place
+
+
+def resized(target: torch.Tensor, shape: torch.Size) -> torch.Tensor:
+    if target.shape == shape:
+        return target
+    if target.numel():
+        message = (
+            f"An output with one or more elements was resized, from {list(target.shape)} to {list(shape)}."
+        )
+        warnings.warn(message, UserWarning, stacklevel=1)
+    return target.resize_(shape)
+
+
+def _stored(result: torch.Tensor, target: torch.Tensor) -> torch.Tensor:
+    if result.device != target.device:
+        raise RuntimeError(
+            f"Expected all tensors to be on the same device, but found {result.device} and {target.device}."
+        )
+    if result.dtype is not target.dtype and not torch.can_cast(result.dtype, target.dtype):
+        raise RuntimeError(
+            f"result type {result.dtype} can't be cast to the desired output type {target.dtype}"
+        )
+    return copy_(target, result)
