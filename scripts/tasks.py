@@ -124,6 +124,8 @@ def _lint() -> None:
 def _test_on_two_drivers() -> None:
     step("Tests")
     check([*_PYTEST, "--durations=10"])
+    step('The tests of the "webgpu" device in real PyTorch')
+    check([*_PYTEST, "tests/pytorch"])
     # Audited, since the desktop runs our kernels with no bounds checks.
     variables = {"WGPU_TENSOR_BASELINE": "1", "WGPU_TENSOR_CHECKS": "audit"}
     if os.path.exists(_SWIFTSHADER):

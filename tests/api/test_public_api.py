@@ -119,8 +119,9 @@ def test_editors_see_what_is_imported_on_use():
 
 BARE_IMPORT = """
 import sys
+at_start = set(sys.modules)
 import wgpu_tensor
-print(*sys.modules)
+print(*sys.modules.keys() - at_start)
 print(*dir(wgpu_tensor))
 from wgpu_tensor import *
 print(distributions.Normal.__name__, save.__name__, utils.data.DataLoader.__name__, "onnx" in globals())

@@ -1,6 +1,7 @@
 """Bad data that only the GPU can see is reported at the next read-back."""
 
 import pytest
+from support.device_helpers import refusing_buffers
 
 import wgpu_tensor as torch
 
@@ -52,20 +53,11 @@ def test_integer_division_by_zero(device):
     assert (computed([4, 5]) // computed([2, 1])).tolist() == [2, 5]
 
 
-def test_a_failed_flush_marks_only_what_depends_on_the_failure(gpu, monkeypatch):
+def test_a_failed_flush_marks_only_what_depends_on_the_failure(gpu):
     torch.webgpu.synchronize()
-    allocate = gpu.gpu.pool.allocate
-
-    def scarce(size):
-        if size > 10_000:
-            raise torch.OutOfMemoryError("The pool is full.")
-        return allocate(size)
-
     small, large = torch.arange(3) * 2, torch.arange(5000.0)
-    with monkeypatch.context() as patch:
-        patch.setattr(gpu.gpu.pool, "allocate", scarce)
-        with pytest.raises(torch.OutOfMemoryError):
-            torch.webgpu.synchronize()
+    with refusing_buffers(gpu.gpu.pool, lambda size: size > 10_000), pytest.raises(torch.OutOfMemoryError):
+        torch.webgpu.synchronize()
     assert small.tolist() == [0, 2, 4]
     with pytest.raises(torch.OutOfMemoryError):
         large.sum().item()

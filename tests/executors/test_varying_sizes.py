@@ -44,7 +44,9 @@ def test_after_a_few_batches_new_sizes_compile_nothing(tuning, is_fused):
         executor.configure(tuning)
         model = Block(is_fused)
         optimizer, totals = torch.optim.AdamW(model.parameters()), []
-        for length in rng.permutation(np.arange(8, 200))[:24].tolist():
+        # On a software driver, short attention has other kernels, which the first batches need not have met.
+        shortest = 65 if is_fused and tuning is LAVAPIPE else 8
+        for length in rng.permutation(np.arange(shortest, 200))[:24].tolist():
             optimizer.zero_grad()
             model(batch(int(rng.integers(2, 33)), length)).backward()
             executor.flush()

@@ -20,7 +20,7 @@ from support.oracle import (
 
 import wgpu_tensor
 from wgpu_tensor._core import limits
-from wgpu_tensor._executors.webgpu.planner import fusion
+from wgpu_tensor._executors.webgpu.planner import build
 from wgpu_tensor._ops.base import pieces
 from wgpu_tensor._ops.nn import bilinear
 from wgpu_tensor._ops.products import matrix_products as products
@@ -210,7 +210,7 @@ def test_lookups_of_a_large_table_in_a_loop(lib):
 
 
 def test_kernels_that_move_up_to_free_memory_give_the_same_steps(gpu, monkeypatch):
-    monkeypatch.setattr(fusion, "_LARGE_BYTES", 64)
+    monkeypatch.setattr(build, "LARGE_BYTES", 64)
 
     def trained(lib):
         weights = [noise(lib, 4, 4, seed=seed, requires_grad=True) for seed in range(6)]

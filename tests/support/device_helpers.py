@@ -1,11 +1,12 @@
 """Drives the device runtime directly, below the tensor layers."""
 
 from functools import cache
+from unittest import mock
 
 import numpy as np
 
 from wgpu_tensor._runtime import adapters
-from wgpu_tensor._runtime.backend import Dispatch, Range
+from wgpu_tensor._runtime.backend import Dispatch, OutOfMemoryError, Range
 from wgpu_tensor._runtime.gpu import Gpu
 
 ADD_CONSTANT = """
@@ -44,3 +45,15 @@ def add_constant(gpu, buffer, amount, source=ADD_CONSTANT):
     pipeline = gpu.pipeline(source, (True,))
     ranges = [Range(uniform, 0, 16), Range(buffer.handle, 0, buffer.size)]
     return Dispatch(pipeline, gpu.backend.create_bind_group(pipeline, ranges), (-(-buffer.size // 256), 1, 1))
+
+
+def refusing_buffers(pool, refuses):
+    """Within this, the pool is full for each size that `refuses` is true of."""
+    allocate_all = pool.allocate_all
+
+    def scarce(orders):
+        if any(refuses(size) for size, _ in orders):
+            raise OutOfMemoryError("The pool is full.")
+        return allocate_all(orders)
+
+    return mock.patch.object(pool, "allocate_all", scarce)

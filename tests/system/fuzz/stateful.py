@@ -9,9 +9,9 @@ import signal
 import sys
 import warnings
 from contextlib import contextmanager, suppress
-from unittest import mock
 
 import numpy as np
+from support.device_helpers import refusing_buffers
 from support.replays import Watched
 
 import wgpu_tensor as torch
@@ -127,14 +127,7 @@ def ctrl_c_at_call(number):
 
 def no_room_from_allocation(number):
     pool, count = gpu_executor().gpu.pool, iter(range(10**9))
-    allocate = pool.allocate
-
-    def refusing(size):
-        if next(count) >= number:
-            raise torch.OutOfMemoryError("The test refuses this.")
-        return allocate(size)
-
-    return mock.patch.object(pool, "allocate", refusing)
+    return refusing_buffers(pool, lambda size: next(count) >= number)
 
 
 def state(world):

@@ -31,12 +31,29 @@ def test_a_loop_that_never_reads_keeps_few_nodes_and_buffers(gpu):
     assert x[0].item() == 20_000
 
 
-def test_python_stays_a_few_submits_ahead_of_the_device(gpu):
+class SlowQueue:
+    """Reports one finished submit for each poll. Python cannot outrun lavapipe itself."""
+
+    def __init__(self, raw):
+        self.raw, self.finished = raw, []
+
+    def __getattr__(self, name):
+        return getattr(self.raw, name)
+
+    def poll(self):
+        self.raw.poll()
+        if self.raw.finished:
+            self.finished.append(self.raw.finished.pop())
+
+
+def test_python_stays_a_few_submits_ahead_of_the_device(gpu, monkeypatch):
+    queue = gpu.gpu.backend._queue
+    monkeypatch.setattr(queue, "_raw", SlowQueue(queue._raw))
     x, backlogs = torch.zeros(8), []
     step = torch.compile(lambda: x.add_(1))
     for _ in range(200):
         step()
-        backlogs.append(gpu.gpu.backend._queue.backlog)
+        backlogs.append(queue.backlog)
     assert 16 < max(backlogs) <= 34
     assert x[0].item() == 200
 

@@ -3,9 +3,9 @@
 import copy
 import itertools
 import threading
-from contextlib import contextmanager
 
 import pytest
+from support.device_helpers import refusing_buffers
 
 import wgpu_tensor as torch
 from wgpu_tensor import nn, optim, webgpu
@@ -15,22 +15,12 @@ LARGE = 5000
 
 
 @pytest.fixture
-def refusing(gpu, monkeypatch):
+def refusing(gpu):
     """Within it, the pool refuses the sizes for which a function is true."""
     webgpu.synchronize()
 
-    @contextmanager
     def within(refuses=lambda size: size >= 4 * LARGE):
-        allocate = gpu.gpu.pool.allocate
-
-        def scarce(size):
-            if refuses(size):
-                raise torch.OutOfMemoryError("The pool is full.")
-            return allocate(size)
-
-        with monkeypatch.context() as patch:
-            patch.setattr(gpu.gpu.pool, "allocate", scarce)
-            yield
+        return refusing_buffers(gpu.gpu.pool, refuses)
 
     return within
 

@@ -8,7 +8,7 @@ from support.oracle import of
 from system.stress.peaks import counting, peak_bytes, peak_ratio
 
 import wgpu_tensor as torch
-from wgpu_tensor._executors.webgpu.planner import fusion
+from wgpu_tensor._executors.webgpu.planner import build
 from wgpu_tensor.nn import functional as F
 
 BOUND = 8  # times the operands and results, which the backward pass doubles by itself
@@ -364,7 +364,8 @@ def test_a_deep_backward_pass_frees_memory_at_no_cost_in_dispatches(counter, mon
         return peak_bytes(counter, loss.backward)[1], counter.gpu.stats.dispatches - before
 
     peak, dispatches = measured()
-    monkeypatch.setattr(fusion, "_LARGE_BYTES", 1 << 40)
+    monkeypatch.setattr(build, "LARGE_BYTES", 1 << 40)
+    counter.configure(counter.tuning)  # which forgets the first pass
     unbounded_peak, fewest_dispatches = measured()
     assert peak < unbounded_peak / 2
     assert dispatches == fewest_dispatches

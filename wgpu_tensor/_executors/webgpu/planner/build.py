@@ -15,7 +15,7 @@ from ..kernels.lower import lower
 from ..kernels.merging import merged
 from ..kernels.tuning import Tuning
 from ..kernels.wgsl import with_float16
-from .fusion import fuse, outline
+from .fusion import LARGE_BYTES, fuse, outline
 from .listing import print_if_asked
 from .plan import FAULT_SLOT, BufferCopy, Plan, PlannedLaunch, SlotRange
 from .program import Edge, Step
@@ -41,7 +41,10 @@ def build_plan(
     values = _values(steps)
     held = [step.held for step in steps]
     seen = history and history.note(values)
-    outlines = shared_outlines(seen, values, held, with_twins) if seen else outline(values, held, with_twins)
+    if seen:
+        outlines = shared_outlines(seen, values, held, with_twins)
+    else:
+        outlines = outline(values, held, with_twins, LARGE_BYTES)
     groups = fuse(values, outlines, gpu.limits.storage_buffers)
     if seen:
         generalize(groups, values, seen)

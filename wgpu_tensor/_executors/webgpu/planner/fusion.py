@@ -84,9 +84,7 @@ _THROUGH_ANCHOR = -1
 Outlines: TypeAlias = tuple[_Outline, ...]
 
 
-def outline(
-    values: Sequence[Value], held: Sequence[bool], with_twins: bool, large_bytes: int = LARGE_BYTES
-) -> Outlines:
+def outline(values: Sequence[Value], held: Sequence[bool], with_twins: bool, large_bytes: int) -> Outlines:
     """All that fusion goes by."""
     step_of = {value: step for step, value in enumerate(values)}
     families: dict[Hashable, int | None] = {None: None}
