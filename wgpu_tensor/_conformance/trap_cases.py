@@ -130,6 +130,17 @@ def _shared_dispatches() -> Iterator[Case]:
     step = "torch.compile(lambda x, w, b: (F.linear(x, w), F.linear(x, w[:5]), x.exp(), b.sin()))"
     code = f"{step}(noise(1, 64), noise(70, 64), noise(999))"
     yield from Case("replay", "side-by-side", code, 32, None).over(FLOATS[:1], _BOTH_KINDS, quick_variants=2)
+    # And every workgroup of a short kernel first runs the tiny ones whose results it reads.
+    norm = "torch.compile(lambda x, s, w: F.linear(F.rms_norm(x, (256,), s), w))"
+    write = "(lambda k: F.scaled_dot_product_attention(q * 2, k, k))(k.scatter_(2, at, new * 3))"
+    token = "noise(1, 4, 1, 32), noise(1, 4, 40, 32).clone(), indices(40, 1).expand(1, 4, 1, 32)"
+    for situation, code in [
+        ("norm-as-prologue", f"{norm}(noise(1, 256), noise(256), noise(70, 256))"),
+        ("write-as-prologue", f"torch.compile(lambda q, k, at, new: {write})({token}, noise(1, 4, 1, 32))"),
+    ]:
+        yield from Case("replay", situation, code, 32, None).over(
+            FLOATS[:1], ("discrete", "dx12"), quick_variants=1
+        )
 
 
 def _chunks() -> Iterator[Case]:

@@ -54,8 +54,10 @@ def test_python_stays_a_few_submits_ahead_of_the_device(gpu, monkeypatch):
     for _ in range(200):
         step()
         backlogs.append(queue.backlog)
+    total = x[0].item()
+    queue.catch_up()  # or the count of unfinished submits would stay too high
     assert 16 < max(backlogs) <= 34
-    assert x[0].item() == 200
+    assert total == 200
 
 
 def test_batches_that_wait_on_the_host_do_not_pile_up(gpu):
@@ -90,7 +92,7 @@ def test_growing_shapes_leave_a_bounded_number_of_plans_and_idle_buffers(gpu, mo
 # These have no limit because their arguments come from a fixed set.
 FINITE = {"_discovery", "load_script", "read_shader", "promote_types", "_rule", "_word_copy"}
 FINITE |= {"_decay_factor", "_taylor_at_two", "_wave_factor", "_dispatcher", "_float8_values"}
-FINITE |= {"_gauss_legendre"}
+FINITE |= {"_gauss_legendre", "_executor", "functional_form", "kernel_for"}
 
 
 def test_every_cache_has_a_limit():
