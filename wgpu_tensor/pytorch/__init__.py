@@ -7,9 +7,13 @@ model = model.to("webgpu")
 """
 
 from .._api.namespaces import publish
-from ._registration import register
 
 __all__: list[str] = []
+
+try:  # these modules look up all that they need of PyTorch, and change nothing in it
+    from ._registration import register
+except (AttributeError, ImportError) as error:
+    raise ImportError(f'The "webgpu" device needs PyTorch 2.13: {error}') from error
 
 register()
 publish(globals())

@@ -20,7 +20,7 @@ from .._graph.layout import Shape, contiguous, layout_of
 from .._ops.shape.reinterpreting import copy_of_bits
 from .._tensor import Tensor
 from ._devices import DEVICES, executor_of
-from ._torch_internals import as_on_cpu, new_tensor, storage_at
+from ._torch_internals import as_on_cpu, new_tensor, new_tensor_on, storage_at
 
 _ALIGNMENT = 512
 _SMALL_UPLOAD_BYTES = 1 << 16  # these wait on the host, so that reading one back costs no round trip
@@ -94,9 +94,38 @@ def grow(storage: torch.UntypedStorage, nbytes: int) -> None:
         storage.elements[: Storage.of(old).size].copy_(Storage.of(old).flat())
     else:
         old.resize_(nbytes)
+    _readdress(storage, nbytes)
+
+
+def refill(storage: torch.UntypedStorage, on_host: torch.UntypedStorage) -> None:
+    """Takes over the bytes, and the size, of a CPU storage."""
+    storage.elements = on_host
+    if on_host.nbytes() != storage.nbytes():
+        _readdress(storage, on_host.nbytes())
+
+
+def _readdress(storage: torch.UntypedStorage, nbytes: int) -> None:
     device = storage.device
     storage._swap_data_ptr_(storage_at(0, device, 0))  # PyTorch swaps only with an empty storage
     storage._swap_data_ptr_(storage_at(_new_address(nbytes), device, nbytes))
+
+
+def storage_holding(
+    elements: Tensor | torch.UntypedStorage, nbytes: int, device: torch.device
+) -> torch.UntypedStorage:
+    """A new storage. Bytes that are on the CPU wait there until a tensor's first use gives their dtype."""
+    return _over(elements, nbytes, (0,), (1,), torch.uint8, DEVICES[executor_of(device)]).untyped_storage()
+
+
+def copy_of_elements(storage: torch.UntypedStorage, device: torch.device) -> Tensor | torch.UntypedStorage:
+    """All the bytes of any device's storage, as `elements` for one on `device`, or as a CPU storage."""
+    held = getattr(storage, "elements", storage)
+    if type(held) is Tensor and storage.device == device:
+        return _lent(Storage.of(held).flat().clone())
+    on_host = _bytes_on_host(storage).untyped_storage() if type(held) is Tensor else held
+    if on_host is not held and on_host.nbytes() == storage.nbytes():
+        return on_host
+    return torch.UntypedStorage(storage.nbytes()).copy_(on_host[: storage.nbytes()])
 
 
 def uploaded(source: torch.Tensor, device: torch.device) -> Tensor:
@@ -129,7 +158,7 @@ def _over(
     of: torch.dtype,
     device: torch.device,
 ) -> torch.Tensor:
-    tensor = new_tensor(shape, of)
+    tensor = new_tensor_on(device, of) if device.index else new_tensor(shape, of)
     storage = tensor.untyped_storage()
     storage.elements = elements
     storage._swap_data_ptr_(storage_at(_new_address(nbytes), device, nbytes))

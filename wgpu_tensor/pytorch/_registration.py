@@ -2,45 +2,80 @@
 
 from __future__ import annotations
 
+import warnings
+from collections.abc import Mapping
 from typing import Any
 
 import torch
 
 from .._aten import TABLE
-from . import _device_module
+from . import _autocast, _backward, _device_arguments, _device_module, _distributed, _patches
 from ._attention import scaled_dot_product_attention
 from ._devices import NAME
 from ._kernels import kernel_for
 from ._storage_ops import KERNELS, can_take_data_of
-from ._torch_internals import OpOverload, add_backend, backend_name, is_composite
+from ._torch_internals import (
+    OpOverload,
+    add_backend,
+    backend_name,
+    built_in_accelerator,
+    has_kernel,
+    hide_from_compiler,
+    is_composite,
+    set_autograd_engine,
+)
 
 _KEY = "PrivateUse1"
-_libraries: list[Any] = []  # a library's kernels last only as long as it does
+_libraries: dict[str, Any] = {}  # a library's kernels last only as long as it does
 
 
 def register() -> None:
-    if backend_name() != "privateuseone":
+    if backend_name() != "privateuseone" or hasattr(torch, "privateuseone"):
         raise ImportError(f'PyTorch has room for one added device, and "{backend_name()}" has taken it.')
-    add_backend(rename=NAME, backend_module=_device_module)
-    aten, others = torch.library.Library("aten", "IMPL"), torch.library.Library("_", "IMPL")
-    _libraries.extend([aten, others])
+    if built_in_accelerator() is None:
+        _backward.start_without_threads()
+    add_backend(rename=NAME, backend_module=_device_module, device_guard=_backward.Guard())
+    set_autograd_engine(_backward.Engine())
+    torch.get_device_module.cache_clear()
+
     # These come before PyTorch's generic kernels. The fallback gets only the ops that have none.
     kernels = {op: kernel_for(op) for op in TABLE if _needs_registering(op)} | KERNELS
-    for op, kernel in kernels.items():
-        aten.impl(op, kernel, _KEY)
-    others.fallback(lambda op, *args, **kwargs: kernel_for(op)(*args, **kwargs), _KEY)
+    kernels[torch.ops.aten.record_stream.default] = lambda tensor, stream: None  # there is one stream
+    _add("aten", _KEY, kernels, lambda op, *args, **kwargs: kernel_for(op)(*args, **kwargs))
+    above_autograd = {
+        "scaled_dot_product_attention": scaled_dot_product_attention,
+        "_has_compatible_shallow_copy_type": can_take_data_of,
+    }
     for key in (_KEY, f"Autograd{_KEY}"):
-        aten.impl("scaled_dot_product_attention", scaled_dot_product_attention, key)
-        aten.impl("_has_compatible_shallow_copy_type", can_take_data_of, key)
-    # A thread of the device's own would only wait for the GIL. Nor does PyTorch start one for a device that
-    # is added after its first backward pass.
-    torch.autograd.set_multithreading_enabled(False)
+        _add("aten", key, above_autograd)
+    _add("aten", f"Autocast{_KEY}", _autocast.KERNELS, torch.library.fallthrough_kernel)
+    _add("aten", "CPU", _patches.CPU_KERNELS)
+    _add("aten", _distributed.PINNING_KEY, _distributed.PINNING_KERNELS, torch.library.fallthrough_kernel)
+    with warnings.catch_warnings(action="ignore"):  # that they override PyTorch's
+        _add("c10d", _KEY, _distributed.KERNELS)
+    for patches in (_patches.PATCHES, _device_arguments.FACTORIES, _distributed.PATCHES):
+        patches.apply()
+
+
+def _add(namespace: str, key: str, kernels: Mapping[Any, Any], fallback: Any = None) -> None:
+    for op, kernel in kernels.items():
+        hide_from_compiler(kernel)
+        _library(namespace).impl(op, kernel, key)
+    if fallback is not None:
+        hide_from_compiler(fallback)
+        _library("_").fallback(fallback, key)
+
+
+def _library(namespace: str) -> Any:
+    if namespace not in _libraries:
+        _libraries[namespace] = torch.library.Library(namespace, "IMPL")
+    return _libraries[namespace]
 
 
 def _needs_registering(op: OpOverload) -> bool:
     if op.namespace != "aten" or op.is_view or op is torch.ops.aten._unsafe_view.default:
         return False
-    if not torch._C._dispatch_has_kernel(op.name()) or is_composite(op):  # the first are TorchScript's
+    if not has_kernel(op.name()) or is_composite(op):  # the first are TorchScript's
         return False
     arguments = op._schema.arguments
     # Such as `zeros_like`, whose result may be for another device.
