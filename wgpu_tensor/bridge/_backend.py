@@ -15,7 +15,8 @@ from .._executors.interface import Executor
 from .._executors.registry import DeviceLike, executor_for
 from .._runtime.adapters import cpu_requested
 from ._compiler_internals import TracingContext, aot_autograd, core_aten_decompositions, default_partition
-from ._program import Program, Roles
+from ._metadata import CPU, home_of
+from ._program import CpuProgram, Program, Roles
 from ._rewrites import fuse_rms_norms, save_less_for_attention
 from ._stages import Stages
 
@@ -23,7 +24,7 @@ from ._stages import Stages
 class Options(TypedDict, total=False):
     """The `options` of `torch.compile`."""
 
-    device: DeviceLike  # "webgpu:1" for a second adapter, or "cpu" for NumPy
+    device: DeviceLike  # for tensors on the CPU: "webgpu:1" for a second adapter, or "cpu" for NumPy
     strict: bool  # raise NotImplementedError, rather than run an op in PyTorch
 
 
@@ -34,7 +35,7 @@ def backend(
     options: Options | None = None,
     mode: str | None = None,
 ) -> Callable[..., Any]:
-    """Runs a graph of PyTorch's on the GPU. Its inputs and outputs are PyTorch's CPU tensors.
+    """Runs a graph of PyTorch's on the GPU. Its tensors may be on the CPU, or on the "webgpu" device.
 
     `mode` is accepted, and changes nothing.
 
@@ -43,7 +44,16 @@ def backend(
     options = options or {}
     if unknown := options.keys() - Options.__annotations__.keys():
         raise ValueError(f"wgpu_tensor has no option {unknown.pop()!r}. Its options are device and strict.")
-    compilation = _Compilation(_executor(options.get("device")), bool(options.get("strict")))
+    home, strict = home_of(graph.graph), bool(options.get("strict"))
+    compilation: Any
+    if home == CPU:
+        compilation = _CpuCompilation(_executor(options.get("device")), strict)
+    elif options.get("device") is not None:
+        raise ValueError(f'The option "device" is for tensors on the CPU, and these are on {home}.')
+    else:
+        from ._on_device import DeviceCompilation  # only now, since importing the device registers it
+
+        compilation = DeviceCompilation(home, strict)
     lower = aot_autograd(
         decompositions=_decompositions(),
         inference_compiler=compilation.inference,
@@ -66,7 +76,7 @@ def _decompositions() -> dict[Any, Callable[..., Any]]:
     return {op: rule for op, rule in core_aten_decompositions().items() if op not in whole}
 
 
-class _Compilation:
+class _CpuCompilation:
     """One captured graph: either its inference program, or those of its two passes."""
 
     def __init__(self, executor: Executor, strict: bool) -> None:
@@ -93,10 +103,10 @@ class _Compilation:
     def forward(self, module: GraphModule, example_inputs: Sequence[Any]) -> Program:
         known = TracingContext.get().fw_metadata
         roles = Roles(known.static_input_indices, known.mutated_inp_runtime_indices, self._first_saved)
-        return Program(module, self._executor, roles, self._report)
+        return CpuProgram(module, self._executor, roles, self._report)
 
     def backward(self, module: GraphModule, example_inputs: Sequence[Any]) -> Program:
-        return Program(module, self._executor, Roles(outputs_come_back=False), self._report)
+        return CpuProgram(module, self._executor, Roles(outputs_come_back=False), self._report)
 
     def _report(self, unsupported: set[str]) -> None:
         if unsupported <= self._reported:

@@ -79,10 +79,16 @@ class _Step:
 class Interpreter:
     """Runs the body of `stages`. `report` is called with the ops that fall back to PyTorch at run time."""
 
-    def __init__(self, stages: Stages, executor: Executor, report: Callable[[set[str]], None]) -> None:
+    def __init__(
+        self,
+        stages: Stages,
+        executor: Executor,
+        report: Callable[[set[str]], None],
+        generator: Generator | None = None,
+    ) -> None:
         self._executor = executor
         self._report = report
-        self.generator = Generator()
+        self.generator = generator or Generator()
         self._steps = {node: _Step(node, stages, executor, self.generator) for node in stages.body}
         self.is_random = any(step.function and node.target in RANDOM for node, step in self._steps.items())
         # A value that nothing holds can be fused away, so each is dropped after its last use.
@@ -117,16 +123,19 @@ class Interpreter:
 
     def _on_device(self, ours: Values, theirs: Values, node: Node) -> Any:
         if node not in ours:
-            value = tree_map(self._uploaded, theirs[node])
+            value = tree_map(self.as_ours, theirs[node])
             ours[node] = self._steps[node].as_promised(value) if node in self._steps else value
         return ours[node]
 
-    def _uploaded(self, value: Any) -> Any:
+    def as_ours(self, value: Any) -> Any:
         return upload(narrowed(value), self._executor) if isinstance(value, torch.Tensor) else value
+
+    def as_theirs(self, value: Any, promised: Any) -> Any:
+        return downloaded(value, promised)
 
     def _fall_back(self, node: Node, ours: Values, theirs: Values) -> None:
         run_eagerly("runs an op in PyTorch")
         for each in node.all_input_nodes:
             if each not in theirs:
-                theirs[each] = downloaded(ours[each], each.meta.get("val"))
+                theirs[each] = self.as_theirs(ours[each], each.meta.get("val"))
         run_in_pytorch([node], theirs)

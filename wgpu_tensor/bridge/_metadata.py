@@ -7,13 +7,14 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch.fx import Node
+from torch.fx import Graph, Node
 
 from .._aten import FIRST_RESULT, TABLE
 from .._aten.arguments import DTYPES
 from .._graph.layout import Shape, layout_of
 from ._compiler_internals import OperatorBase, OpOverload, tree_leaves
 
+CPU = torch.device("cpu")
 _TYPICAL_SIZE = 1009
 
 
@@ -21,8 +22,15 @@ def tensors_of(node: Node) -> list[torch.Tensor]:
     return [each for each in tree_leaves(node.meta.get("val")) if isinstance(each, torch.Tensor)]
 
 
-def is_supported(tensor: torch.Tensor) -> bool:
-    return tensor.dtype in DTYPES and tensor.layout is torch.strided and tensor.device.type == "cpu"
+def is_supported(tensor: torch.Tensor, home: torch.device = CPU) -> bool:
+    return tensor.dtype in DTYPES and tensor.layout is torch.strided and tensor.device == home
+
+
+def home_of(graph: Graph) -> torch.device:
+    """Where a graph's tensors are: on the first "webgpu" device that it uses, or else on the CPU."""
+    values = tree_leaves([node.meta.get("val", node.meta.get("example_value")) for node in graph.nodes])
+    devices = (each.device for each in values if isinstance(each, torch.Tensor))
+    return next((each for each in devices if each.type == "webgpu"), CPU)
 
 
 def _example(size: Any) -> int:

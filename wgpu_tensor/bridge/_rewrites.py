@@ -18,6 +18,10 @@ def save_less_for_attention(joint: Graph) -> None:
     for node in joint.find_nodes(op="call_function", target=backward):
         if all(map(is_supported, tensors_of(node))):
             node.args = (*node.args[:4], None, None, *node.args[6:])
+    backward = aten._scaled_dot_product_fused_attention_overrideable_backward.default
+    for node in joint.find_nodes(op="call_function", target=backward):
+        if is_supported(query := node.args[1].meta["val"], query.device):
+            node.args = (*node.args[:6], *[None] * 6, *node.args[12:14], None, None)
     joint.eliminate_dead_code()
 
 

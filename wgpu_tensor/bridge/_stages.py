@@ -2,6 +2,7 @@
 
 PyTorch works out sizes and float64 scalars before the body runs. Afterwards it makes the outputs that are
 views, over tensors that were given or downloaded, so they share storage exactly as they would without us.
+In a graph on the "webgpu" device, whatever is on the CPU is left to PyTorch too.
 """
 
 from __future__ import annotations
@@ -14,7 +15,7 @@ from torch.fx import Graph, Node
 
 from .._aten.arguments import NARROWER
 from ._compiler_internals import OpOverload
-from ._metadata import fills_storage, function_for, is_operator, is_supported, tensors_of, view_chain
+from ._metadata import CPU, fills_storage, function_for, is_operator, is_supported, tensors_of, view_chain
 
 aten = torch.ops.aten
 
@@ -28,7 +29,8 @@ _ASSERTIONS = {aten._assert_async.default, aten._assert_async.msg}
 class Stages:
     """Splits a graph into `before`, `body` and `after`. Outputs from `first_saved` on are for backward."""
 
-    def __init__(self, graph: Graph, first_saved: int | None = None) -> None:
+    def __init__(self, graph: Graph, first_saved: int | None = None, home: torch.device = CPU) -> None:
+        self._home = home
         self.inputs: list[Node] = [node for node in graph.nodes if node.op in ("placeholder", "get_attr")]
         self.outputs: list[Any] = list(graph.output_node().args[0])
         calls = [node for node in graph.nodes if node.op == "call_function"]
@@ -41,6 +43,8 @@ class Stages:
             f"{node.target} (and its whole graph)" for node in stride_readers if not _can_be_exact(node)
         }
         self._early = {*self.inputs, *calls} if self.unsupported else _host_scalars(self.inputs, calls)
+        if home != CPU:
+            self._early |= _off_device(self.inputs, calls, self._early)
         self.before = [node for node in calls if node in self._early]
         rest = [node for node in calls if node not in self._early]
 
@@ -61,7 +65,13 @@ class Stages:
 
         reasons = {node: reason for node in self.body if (reason := self._fallback_reason(node))}
         self.in_pytorch = set(reasons)
-        self.unsupported.update(reasons.values())
+        self.unsupported.update(reason for node, reason in reasons.items() if not self._is_elsewhere(node))
+
+    def _is_elsewhere(self, node: Node) -> bool:
+        """Whether the program itself asks for another device, so that nothing of ours is lacking."""
+        tensors = (each for source in (node, *node.all_input_nodes) for each in tensors_of(source))
+        away = any(each.device not in (self._home, CPU) for each in tensors)
+        return self._home != CPU and (away or any(each.device == CPU for each in tensors_of(node)))
 
     def _private_outputs(self, first_saved: int, asserted: Sequence[Node]) -> set[Node]:
         """The saved tensors whose storage PyTorch's caller never sees."""
@@ -80,9 +90,10 @@ class Stages:
         if any(each.ndim and (each.is_floating_point() or each.is_complex()) for _, each in operands):
             # Beside such a tensor, PyTorch too rounds a float64 scalar before it computes.
             operands = [pair for pair in operands if not (pair[0] in self._early and _is_double(pair[0]))]
-        for each in (*tensors_of(node), *(each for _, each in operands)):
-            if not is_supported(each):
-                return f"{node.target} ({_kind(each)})"
+        # Operands may come from the CPU, as scalars and indices do.
+        for each in (*tensors_of(node), *(each for _, each in operands if not is_supported(each))):
+            if not is_supported(each, self._home):
+                return f"{node.target} ({_kind(each, self._home)})"
         return None
 
 
@@ -114,6 +125,15 @@ def _host_scalars(inputs: Sequence[Node], calls: Sequence[Node]) -> set[Node]:
     return needed
 
 
+def _off_device(inputs: Sequence[Node], calls: Sequence[Node], early: set[Node]) -> set[Node]:
+    """The nodes whose values are on the CPU, and depend on nothing that the body computes."""
+    found = {node for node in (*inputs, *calls) if all(each.device == CPU for each in tensors_of(node))}
+    for node in calls:
+        if not all(each in found or each in early for each in node.all_input_nodes):
+            found.discard(node)
+    return found
+
+
 def _can_be_exact(node: Node) -> bool:
     *views, owner = view_chain(node.args[0])
     if any(each.target in _COPIED_VIEWS or (is_operator(each) and not function_for(each)) for each in views):
@@ -121,16 +141,16 @@ def _can_be_exact(node: Node) -> bool:
     return owner.op != "call_function" or fills_storage(owner.meta["val"])
 
 
-def _kind(tensor: torch.Tensor) -> str:
-    if tensor.device.type != "cpu":
+def _kind(tensor: torch.Tensor, home: torch.device) -> str:
+    if tensor.device != home:
         return str(tensor.device)
     return str(tensor.dtype if tensor.layout is torch.strided else tensor.layout).removeprefix("torch.")
 
 
 def _check_devices(inputs: Sequence[Node]) -> None:
     for tensor in (each for node in inputs for each in tensors_of(node)):
-        if tensor.device.type != "cpu":
+        if tensor.device.type not in ("cpu", "webgpu"):
             raise ValueError(
                 f"The wgpu_tensor backend takes CPU tensors, but got one on {tensor.device}. "
-                "Leave the model and its inputs on the CPU: the backend uploads them."
+                'Leave the model and its inputs on the CPU, or move them to "webgpu".'
             )
