@@ -213,10 +213,10 @@ def test_the_wrapped_factories_pass_for_pytorchs():
 
     class Noting(torch.overrides.TorchFunctionMode):
         def __torch_function__(self, func, types, args=(), kwargs=None):
-            return {torch.zeros: "noted"}[func]
+            return func is torch.zeros
 
     with Noting():
-        assert torch.zeros(1) == "noted"
+        assert torch.zeros(1) is True
     with torch.device("webgpu"):
         assert torch.ones(1).device == DEVICE
     with pytest.warns(DeprecationWarning, match="jit"):

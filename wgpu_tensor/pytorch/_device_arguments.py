@@ -12,7 +12,8 @@ from typing import Any
 import torch
 
 from ._devices import meant
-from ._patching import Patches
+from ._patching import BUILTINS, Patches
+from ._torch_internals import has_function_mode
 
 FACTORIES = Patches()  # applied at import, for `pin_memory`
 OTHERS = Patches()  # applied once a name may mean another device than it does to C++
@@ -38,6 +39,8 @@ def pinned(tensor: torch.Tensor) -> torch.Tensor:
 @OTHERS.wrap(torch.fft, "fftfreq rfftfreq")
 @OTHERS.wrap(torch.Tensor, "new new_empty new_empty_strided new_full new_ones new_tensor new_zeros")
 def _create(original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    if has_function_mode() and original in BUILTINS:  # a mode may ask whether `func is torch.tensor`
+        return torch.overrides.handle_torch_function(BUILTINS[original], (), *args, **kwargs)
     if "device" in kwargs:
         kwargs["device"] = meant(kwargs["device"])
     if not kwargs.get("pin_memory"):

@@ -189,7 +189,8 @@ def mem_get_info(device: _Device = None) -> tuple[float, float]:
 def synchronize(device: _Device = None) -> None:
     """Runs all pending work, and waits for it."""
     for executor in _registry.opened() if device is None or not _devices.DEVICES else [_executor(device)]:
-        executor.synchronize()
+        if not executor.is_host:
+            executor.synchronize()
 
 
 class Event:

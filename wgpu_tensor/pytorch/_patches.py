@@ -9,7 +9,7 @@ from __future__ import annotations
 import importlib.util
 import warnings
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 
@@ -30,7 +30,7 @@ from ._torch_internals import (
 )
 
 Original = Callable[..., Any]
-Storage = torch.UntypedStorage
+Storage: TypeAlias = torch.UntypedStorage
 
 PATCHES = Patches()
 _CPU = torch.device("cpu")
@@ -70,7 +70,7 @@ def _empty_storage(original: Original, storage: Storage) -> Storage:
 @PATCHES.wrap(Storage, "copy_")
 def _copy_storage(original: Original, target: Storage, src: Any, *args: Any, **kwargs: Any) -> Storage:
     """Keeps the dtype that the memory has, where C++ would view it as bytes."""
-    if not isinstance(src, Storage) or src.nbytes() != target.nbytes():
+    if not isinstance(src, torch.UntypedStorage) or src.nbytes() != target.nbytes():
         return original(target, src, *args, **kwargs)
     if _is_ours(target):
         target.elements = _memory.copy_of_elements(src, target.device)
@@ -173,7 +173,7 @@ def _construct(cls: type, /, *args: Any, **kwargs: Any) -> Any:
         generator = _DeviceGenerator()
         generator.device = torch.device(NAME, index_of(device))
         return generator
-    return super(GeneratorMetaclass, cls).__call__(*args, **kwargs)  # type: ignore[arg-type]
+    return super(GeneratorMetaclass, cls).__call__(*args, **kwargs)
 
 
 hide_from_compiler(_construct)
@@ -247,6 +247,7 @@ def _data_parallel(original: Original, wrapper: Any, module: Any, *args: Any, **
 
 @PATCHES.wrap(torch.nn.DataParallel, "forward")
 def _data_parallel_forward(original: Original, wrapper: Any, /, *args: Any, **kwargs: Any) -> Any:
-    if _is_ours(first := next(wrapper.parameters(), None)):
+    first: Any = next(wrapper.parameters(), None)
+    if _is_ours(first):
         args, kwargs = tree_map(lambda x: x.to(first.device) if torch.is_tensor(x) else x, (args, kwargs))
     return original(wrapper, *args, **kwargs)

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from ._torch_internals import hide_from_compiler, script_as
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+BUILTINS: dict[Any, Any] = {}  # the replacement of each
 
 
 class _Builtin:
@@ -47,7 +48,8 @@ def _replacement(owner: Any, name: str, function: Callable[..., Any]) -> Any:
     original = getattr(owner, name)
     if isinstance(original, BuiltinFunctionType) and not isinstance(owner, type):
         call = staticmethod(functools.partial(function, original))
-        return type(original.__name__, (_Builtin,), {"__call__": call})(original)
+        BUILTINS[original] = type(original.__name__, (_Builtin,), {"__call__": call})(original)
+        return BUILTINS[original]
 
     @functools.wraps(original)
     def wrapper(*args: Any, **kwargs: Any) -> Any:

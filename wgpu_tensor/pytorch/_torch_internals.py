@@ -29,6 +29,7 @@ new_tensor = torch._C._acc.create_empty_tensor  # row-major, over a storage of n
 storage_at = torch._C._construct_storage_from_data_pointer
 backend_name = torch._C._get_privateuse1_backend_name
 may_fuse_attention = torch._C._get_overrideable_sdp_enabled
+has_function_mode = torch._C._is_torch_function_mode_enabled
 op_names = torch._C._dispatch_get_all_op_names
 has_kernel = torch._C._dispatch_has_kernel
 has_kernel_for = torch._C._dispatch_has_kernel_for_dispatch_key
@@ -43,7 +44,7 @@ printing = torch._tensor_str
 AutogradEngine = torch._C._ImperativeEngine
 DeviceGuard = torch._C._acc.DeviceGuard
 InductorBackend = torch._TorchCompileInductorWrapper
-distributed_bindings = getattr(torch._C, "_distributed_c10d", None)  # some builds have none
+distributed_bindings: Any = getattr(torch._C, "_distributed_c10d", None)  # some builds have none
 
 _frames = torch._C._dynamo.eval_frame
 _SKIP, _DEFAULT = _frames._FrameAction.SKIP, _frames._FrameAction.DEFAULT
