@@ -94,6 +94,16 @@ def test_an_installed_pytorch_is_passed_over_and_a_missing_module_is_named(scrip
     assert result.stdout == "wgpu_tensor True\n"
     assert "ModuleNotFoundError: No module named 'torch.fx'" in result.stderr
     assert "torch is wgpu_tensor, which does not implement torch.fx" in result.stderr
+    assert "use `wgpu-tensor run --pytorch`" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("line", "is_about_torch"),
+    [("torch._C", True), ("from torch import fx", True), ("import absent", False), ("sys.absent", False)],
+)
+def test_a_library_that_needs_real_pytorch_is_told_the_way(line, is_about_torch, script):
+    path = script(f"import sys, torch\ntry: {line}\nexcept Exception as error: raise OSError from error")
+    assert ("run --pytorch" in start([*RUN, path], status=1).stderr) == is_about_torch
 
 
 LIKE_PYTHON = {

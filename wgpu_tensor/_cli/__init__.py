@@ -25,7 +25,7 @@ _COMMANDS = {
     "finetune": (".finetune", "train a LoRA adapter for a language model on a file of chats"),
     "conformance": (".conformance", "check this machine's GPU against NumPy, or compare reports"),
     "benchmark": (".benchmark", "measure this machine's GPU, and how much of it the kernels use"),
-    "run": (".run", "run a PyTorch script, with this package as its torch"),
+    "run": (".run", "run a PyTorch script, with this package as its torch, or as its CUDA"),
     "site": (".._site.build", "build the browser demos into a static site"),
     "serve": (".._site.serve", "serve a built site to this machine"),
 }

@@ -1,4 +1,4 @@
-"""`wgpu-tensor run`: runs a script as Python would, with this package in PyTorch's place."""
+"""`wgpu-tensor run`: runs a script as Python would, with this package in PyTorch's or CUDA's place."""
 
 from __future__ import annotations
 
@@ -15,9 +15,12 @@ from . import INTERRUPTED, torch_alias
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--pytorch", action="store_true", help='run it on real PyTorch, where "cuda" then means any GPU'
+    )
     # One argument, since argparse drops a `--` that follows a positional.
     parser.add_argument("command", nargs=argparse.REMAINDER, help="a Python file, then its own arguments")
-    parser.usage = "%(prog)s [-h] SCRIPT [ARGUMENT ...]"
+    parser.usage = "%(prog)s [-h] [--pytorch] SCRIPT [ARGUMENT ...]"
     parser.set_defaults(refuse=parser.error)
 
 
@@ -34,9 +37,14 @@ def run(args: argparse.Namespace) -> int:
     sys.argv = command
     if not sys.flags.safe_path:
         sys.path[0] = os.fspath(script.resolve().parent)
-    torch_alias.install()
-    if _job.launched_size() > 1:
-        _job.join()  # scripts look for RANK before they call init_process_group
+    if args.pytorch:
+        from ..pytorch import _cuda_alias
+
+        _cuda_alias.install()
+    else:
+        torch_alias.install()
+        if _job.launched_size() > 1:
+            _job.join()  # scripts look for RANK before they call init_process_group
     return _run_as_main(source, os.fspath(script))
 
 

@@ -38,11 +38,28 @@ def install() -> None:
 
 
 def explain(error: BaseException) -> None:
-    """Adds to the error for a missing submodule that it is missing here, and not from PyTorch."""
+    """Adds to the error for a missing name that it is missing here, and not from PyTorch."""
+    if sys.modules.get("torch") is not sys.modules[_PACKAGE]:
+        return
+    cause, seen = error, {error}
+    while (lack := _lack(cause)) is None:  # libraries wrap the error of a failed import in their own
+        earlier = cause.__cause__ or cause.__context__
+        if earlier is None or earlier in seen:
+            return
+        seen.add(cause := earlier)
+    error.add_note(
+        f"Under `wgpu-tensor run`, torch is {_PACKAGE}{lack}. "
+        "For code that needs real PyTorch, use `wgpu-tensor run --pytorch`."
+    )
+
+
+def _lack(error: BaseException) -> str | None:
+    """What to say of the missing thing, or None if the error has nothing to do with torch."""
     if isinstance(error, ModuleNotFoundError) and (error.name or "").startswith("torch."):
-        error.add_note(
-            f"Under `wgpu-tensor run`, torch is {_PACKAGE}, which does not implement {error.name}."
-        )
+        return f", which does not implement {error.name}"
+    if isinstance(error, ImportError):
+        return "" if re.search(rf"\b(PyTorch|torch|{_PACKAGE})\b", str(error)) else None
+    return "" if isinstance(error, AttributeError) and f"module '{_PACKAGE}" in str(error) else None
 
 
 def _our_name(name: str) -> str:
