@@ -1,7 +1,22 @@
 """The table from ATen's ops to our functions, for the "webgpu" device and for the compile backend."""
 
-from . import attention, by_name, layers, random, tensors, writes  # noqa: F401 (each adds its rows)
+from . import (  # noqa: F401 (each adds its rows)
+    activations,
+    attention,
+    by_name,
+    embeddings,
+    layers,
+    linalg,
+    losses,
+    norms,
+    optimizers,
+    random,
+    recurrent,
+    reductions,
+    tensors,
+    writes,
+)
 from .random import RANDOM
-from .table import FIRST_RESULT, TABLE
+from .table import DEVICE_ONLY, FIRST_RESULT, TABLE
 
-__all__ = ["FIRST_RESULT", "RANDOM", "TABLE"]
+__all__ = ["DEVICE_ONLY", "FIRST_RESULT", "RANDOM", "TABLE"]

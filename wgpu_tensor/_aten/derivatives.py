@@ -1,4 +1,4 @@
-"""Gives a backward op the kernels of our own derivative."""
+"""Helps to write backward ops: from our own derivative, or from a formula."""
 
 from __future__ import annotations
 
@@ -8,6 +8,8 @@ from typing import Any
 
 import wgpu_tensor as ours
 
+from .._core import widened
+from .._graph.dtypes import is_half
 from .._tensor import Tensor
 
 Gradients = list[Tensor | None]
@@ -30,3 +32,15 @@ def gradients(
 
 def gradient(function: Callable[..., Tensor], grad: Tensor, input: Tensor, *args: Any) -> Tensor | None:
     return gradients(lambda leaf: function(leaf, *args), grad, [input], [True])[0]
+
+
+def in_float32(formula: Callable[..., Any]) -> Callable[..., Any]:
+    """Has a formula compute half types in float32, and round once, to the dtype of its first operand."""
+
+    def function(first: Tensor, *args: Any, **kwargs: Any) -> Any:
+        if not is_half(first.dtype):
+            return formula(first, *args, **kwargs)
+        others = (widened(each) if isinstance(each, Tensor) else each for each in args)
+        return formula(widened(first), *others, **kwargs).to(first.dtype)
+
+    return function

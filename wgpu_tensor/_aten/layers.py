@@ -1,4 +1,4 @@
-"""Convolution, norms, pools and resizing, and the backward ops that PyTorch does not decompose."""
+"""Convolution, pools, resizing and padding, and their backward ops."""
 
 from __future__ import annotations
 
@@ -17,19 +17,11 @@ from .table import FIRST_RESULT, implements
 Sizes = Sequence[int]
 
 
-implements("_softmax")(lambda input, dim, to_float: input.softmax(dim, ours.float32 if to_float else None))
-implements("_log_softmax")(
-    lambda input, dim, to_float: input.log_softmax(dim, ours.float32 if to_float else None)
-)
-
-
-@implements("elu")
-def _elu(input: Tensor, alpha: float = 1, scale: float = 1, input_scale: float = 1) -> Tensor:
-    wide = input.float()
-    return ours.where(wide > 0, wide, (wide * input_scale).expm1() * alpha) * scale
-
-
 # Convolution
+
+
+# What a traced model calls. Its last arguments are cuDNN's switches.
+implements("_convolution.default")(lambda *args: ours.convolution(*args[:9]))
 
 
 @implements("convolution_backward")
@@ -39,33 +31,6 @@ def _convolution_backward(
     *geometry, wanted = args
     found = gradients(lambda x, w: ours.convolution(x, w, None, *geometry), grad, [input, weight], wanted[:2])
     return [*found, grad.sum([0, *range(2, grad.ndim)]) if wanted[2] else None]
-
-
-# Norms
-
-implements("native_layer_norm", FIRST_RESULT)(F.layer_norm)
-implements("_native_batch_norm_legit.no_stats")(
-    lambda input, weight, bias, *args: ours.native_batch_norm(input, weight, bias, None, None, *args)
-)
-implements("_native_batch_norm_legit_no_training")(
-    lambda input, weight, bias, mean, var, *args: ours.native_batch_norm(
-        input, weight, bias, mean, var, False, *args
-    )
-)
-
-
-@implements("native_group_norm", FIRST_RESULT)
-def _group_norm(input: Tensor, weight: Tensor | None, bias: Tensor | None, *args: Any) -> Tensor:
-    *_, groups, eps = args
-    return F.group_norm(input, groups, weight, bias, eps)
-
-
-@implements("_native_batch_norm_legit_functional")
-def _batch_norm(
-    input: Tensor, weight: Tensor | None, bias: Tensor | None, mean: Tensor, var: Tensor, *args: Any
-) -> tuple[Tensor, ...]:
-    mean, var = mean.clone(), var.clone()
-    return *ours.native_batch_norm(input, weight, bias, mean, var, *args), mean, var
 
 
 # Pools
@@ -96,6 +61,19 @@ def _max_pool_backward(rank: int, grad: Tensor, input: Tensor, *args: Any) -> Te
     )
 
 
+def _fractional_max_pool(
+    pool: Callable[..., Any], input: Tensor, kernel: Sizes, size: Sizes, samples: Tensor
+) -> Any:
+    return pool(input, kernel, size, return_indices=True, _random_samples=samples)
+
+
+def _max_unpool(rank: int, input: Tensor, indices: Tensor, size: Sizes, *window: Sizes) -> Tensor:
+    if input.shape != indices.shape or input.ndim - rank not in (1, 2) or len(size) != rank:
+        raise NotImplementedError("of these shapes")
+    planes = input.new_zeros(*input.shape[:-rank], math.prod(size))
+    return planes.scatter(-1, indices.flatten(-rank), input.flatten(-rank)).unflatten(-1, size)
+
+
 def _adaptive_backward(pool: Callable[..., Tensor], rank: int, grad: Tensor, input: Tensor) -> Tensor | None:
     return gradient(pool, grad, input, grad.shape[-rank:])
 
@@ -117,6 +95,13 @@ for _rank in (2, 3):
     implements(f"max_pool{_rank}d_with_indices_backward adaptive_max_pool{_rank}d_backward")(
         functools.partial(_max_pool_backward, _rank)
     )
+    _fractional = f"fractional_max_pool{_rank}d"
+    implements(_fractional)(functools.partial(_fractional_max_pool, getattr(F, _fractional)))
+    implements(f"{_fractional}_backward")(functools.partial(_max_pool_backward, _rank))
+    implements(f"max_unpool{_rank}d")(functools.partial(_max_unpool, _rank))
+
+implements("im2col")(_windowed(F.unfold))
+implements("col2im")(_windowed(F.fold))
 
 
 # Resizing
@@ -155,9 +140,11 @@ for _name, _mode in _RESIZING.items():
     implements(f"{_name}_backward")(functools.partial(_resize_backward, _function))
 
 
-@implements("replication_pad1d_backward replication_pad2d_backward replication_pad3d_backward")
-def _replication_backward(grad: Tensor, input: Tensor, padding: Sizes) -> Tensor | None:
-    return gradient(F.pad, grad, input, padding, "replicate")
+for _name, _mode in ("reflection", "reflect"), ("replication", "replicate"):
+    _function = functools.partial(F.pad, mode=_mode)
+    for _rank in (1, 2, 3):
+        implements(f"{_name}_pad{_rank}d")(_function)
+        implements(f"{_name}_pad{_rank}d_backward")(functools.partial(gradient, _function))
 
 
 @implements("grid_sampler_2d_backward grid_sampler_3d_backward")

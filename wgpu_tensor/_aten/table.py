@@ -17,6 +17,8 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 TABLE: dict[Any, Callable[..., Any]] = {}
 # For a node whose other results nobody reads. The function gives the first result alone.
 FIRST_RESULT: dict[Any, Callable[..., Any]] = {}
+# Rows that go by their operands' strides, which only on the device are PyTorch's, or by what it lacks.
+DEVICE_ONLY: dict[Any, Callable[..., Any]] = {}
 
 
 def overloads(names: str) -> list[Any]:

@@ -10,6 +10,7 @@ import wgpu_tensor as ours
 
 from .._graph.layout import inverse
 from .._tensor import Tensor
+from .derivatives import gradient
 from .table import implements
 from .transfer import storage_of
 
@@ -25,11 +26,11 @@ implements("_to_copy prims::convert_element_type")(Tensor.to)
 implements("fill")(ours.fill)
 implements("add.Scalar")(lambda input, other, alpha=1: ours.add(input, other, alpha=alpha))
 implements("sub.Scalar")(lambda input, other, alpha=1: ours.sub(input, other, alpha=alpha))
+implements("rsub.Scalar")(lambda input, other, alpha=1: ours.rsub(input, other, alpha=alpha))
 implements("__lshift__")(operator.lshift)
 implements("__rshift__")(operator.rshift)
 
-implements("_cdist_forward")(lambda left, right, p, compute_mode: ours.cdist(left, right, p))
-implements("_pdist_forward")(ours.pdist)
+implements("_efficientzerotensor")(ours.zeros)
 
 implements("sym_size.int")(Tensor.size)
 implements("sym_stride.int")(Tensor.stride)
@@ -42,8 +43,8 @@ implements("_assert_tensor_metadata sym_constrain_range sym_constrain_range_for_
 )
 
 
-@implements("_assert_scalar")
-def _assert_scalar(holds: bool, message: str) -> None:
+@implements("_assert_scalar _assert_async")
+def _assert(holds: bool | Tensor, message: str = "Expected a nonzero value, but got zero") -> None:
     if not holds:
         raise RuntimeError(message)
 
@@ -63,6 +64,23 @@ def _slice(
     input: Tensor, dim: int = 0, start: int | None = None, end: int | None = None, step: int = 1
 ) -> Tensor:
     return input[(slice(None),) * (dim % input.ndim) + (slice(start, end, step),)]
+
+
+@implements("select_backward")
+def _select_backward(grad: Tensor, size: Sequence[int], dim: int, index: int) -> Tensor:
+    return grad.new_zeros(size).select_scatter(grad, dim, index)
+
+
+@implements("slice_backward")
+def _slice_backward(grad: Tensor, size: Sequence[int], *where: int) -> Tensor:
+    return grad.new_zeros(size).slice_scatter(grad, *where)
+
+
+@implements("unfold_backward")
+def _unfold_backward(grad: Tensor, size: Sequence[int], *window: int) -> Tensor | None:
+    if not (grad.is_floating_point() or grad.is_complex()):
+        raise NotImplementedError(f"of {grad.dtype}")
+    return gradient(Tensor.unfold, grad, grad.new_zeros(size), *window)
 
 
 @implements("as_strided_scatter")
@@ -97,7 +115,8 @@ def index_put(input: Tensor, indices: Indices, values: Tensor, accumulate: bool 
     # `index_put` indexes the leading dims, so those with an index move to the front.
     positions: list[Tensor | None] = []
     for each in indices:
-        positions += each.nonzero(as_tuple=True) if each is not None and each.dtype is ours.bool else [each]
+        is_mask = each is not None and each.dtype in (ours.bool, ours.uint8)
+        positions += each.nonzero(as_tuple=True) if each is not None and is_mask else [each]
     picked = {dim: each for dim, each in enumerate(positions) if each is not None}
     dims = list(picked)
     order = dims + [dim for dim in range(input.ndim) if dim not in picked]

@@ -6,12 +6,12 @@ from .._tensor import Tensor
 from .table import implements
 from .tensors import Indices, index_key, index_put
 
-for _name in "fill_ index_add_.default index_copy_.default scatter_add_ zero_".split():  # noqa: SIM905
-    implements(_name)(getattr(Tensor, _name.partition(".")[0]))
+for _name in ("fill_", "index_add_", "index_copy_", "index_fill_", "scatter_add_", "zero_"):
+    implements(_name)(getattr(Tensor, _name))
 implements("scatter_.src scatter_.value")(Tensor.scatter_)
 
 
-@implements("_index_put_impl_")
+@implements("index_put_.default _index_put_impl_")
 def _index_put_(
     input: Tensor, indices: Indices, values: Tensor, accumulate: bool = False, unsafe: bool = False
 ) -> Tensor:

@@ -8,6 +8,7 @@ from .._core import widened
 from .._core.autograd.grad_mode import is_grad_enabled
 from .._graph.dtypes import finfo
 from .._graph.layout import Size
+from .._ops.random.generator import Generator
 from .._ops.special.incomplete_gamma import igamma, log_quantile_slope
 from .._tensor import Tensor
 from . import constraints
@@ -17,16 +18,17 @@ from .utils import broadcast_all
 __all__ = ["Gamma"]
 
 
-def _log_of_draws(given: Tensor) -> Tensor:
+def log_of_draws(given: Tensor, generator: Generator | None = None) -> Tensor:
     """Marsaglia and Tsang's method. Eight tries run side by side, and all fail once in 10 ** 10."""
     shifted = (given + 2 / 3).unsqueeze(-1)  # drawn for concentration + 1, and scaled back at the end
     tries = (*given.shape, 8)
-    noise = given.new_empty(tries).normal_()
+    noise = given.new_empty(tries).normal_(generator=generator)
     log_cube = 3 * (noise / (9 * shifted).sqrt()).log1p()
     limit = noise.square() / 2 + shifted * (log_cube - log_cube.expm1())
-    accepted = -given.new_empty(tries).exponential_() < limit
+    accepted = -given.new_empty(tries).exponential_(generator=generator) < limit
     first = log_cube.where(accepted, 0).gather(-1, accepted.int().argmax(-1, keepdim=True))
-    return (first + shifted.log()).squeeze(-1) - given.new_empty(given.shape).exponential_() / given
+    shrinking = given.new_empty(given.shape).exponential_(generator=generator) / given
+    return (first + shifted.log()).squeeze(-1) - shrinking
 
 
 def log_of_gamma_draws(concentration: Tensor) -> Tensor:
@@ -36,7 +38,7 @@ def log_of_gamma_draws(concentration: Tensor) -> Tensor:
     """
     given = widened(concentration)
     fixed = given.detach()
-    draws = _log_of_draws(fixed)
+    draws = log_of_draws(fixed)
     if not is_grad_enabled():
         return draws
     return draws + (given - fixed) * log_quantile_slope(fixed, draws).nan_to_num()

@@ -20,6 +20,9 @@ def scaled_dot_product_attention(
     scale: float | None = None,
     enable_gqa: bool = False,
 ) -> torch.Tensor:
+    if query.ndim == key.ndim == value.ndim == 3 and (attn_mask is None or attn_mask.ndim <= 3):
+        batched = query[None], key[None], value[None], attn_mask, dropout_p, is_causal
+        return scaled_dot_product_attention(*batched, scale=scale, enable_gqa=enable_gqa).squeeze(0)
     is_fusable = (
         query.ndim == key.ndim == value.ndim == 4
         and query.dtype in (torch.float32, torch.float16, torch.bfloat16)

@@ -18,6 +18,27 @@ from ._variants import resized
 
 is_strict = os.environ.get("WGPU_TENSOR_STRICT", "0") not in ("", "0")
 _reported: set[str] = set()
+# Besides the pointwise ops, these may be given a number as a tensor.
+_TAKE_A_NUMBER = {
+    "fill_",
+    "index_fill_",
+    "masked_fill",
+    "masked_fill_",
+    "_fused_adam_",
+    "_fused_adamw_",
+    "_fused_sgd_",
+}
+
+
+def may_be_on_cpu(parameter: Any) -> bool:
+    """As on CUDA, indices and lengths may, and of other tensors only scalars."""
+    return parameter.name.endswith("lengths") or (
+        parameter.name == "indices" and str(parameter.type) == "List[Optional[Tensor]]"
+    )
+
+
+def mixed_devices() -> RuntimeError:
+    return RuntimeError(f"Expected all tensors to be on the same device, but found {NAME} and cpu.")
 
 
 def needs_host(args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
@@ -40,7 +61,8 @@ def for_lack_of_kernel(op: OpOverload, args: Sequence[Any], kwargs: Mapping[str,
 
 def for_lack_of_dtype(op: OpOverload, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     values = tree_leaves((args, kwargs))
-    if torch.Tag.pointwise in op.tags and _has_only_weak_doubles(op, values):
+    rounds_scalars = torch.Tag.pointwise in op.tags or op.overloadpacket.__name__ in _TAKE_A_NUMBER
+    if rounds_scalars and _has_only_weak_doubles(values):
         args, kwargs = tree_map(lambda x: narrowed(x) if isinstance(x, torch.Tensor) else x, (args, kwargs))
         return op(*args, **kwargs)
     result = _computed(op, args, kwargs)
@@ -52,7 +74,7 @@ def for_lack_of_dtype(op: OpOverload, args: Sequence[Any], kwargs: Mapping[str, 
     return result
 
 
-def _has_only_weak_doubles(op: OpOverload, values: Sequence[Any]) -> bool:
+def _has_only_weak_doubles(values: Sequence[Any]) -> bool:
     """Beside a float tensor that has dims, PyTorch too rounds a double scalar before it computes."""
     tensors = [each for each in values if isinstance(each, torch.Tensor)]
     unheld = [each for each in tensors if each.dtype not in DTYPES]
@@ -82,6 +104,8 @@ def _computed(op: OpOverload, args: Sequence[Any], kwargs: Mapping[str, Any]) ->
         if isinstance(value, list):
             return [each if isinstance(each, int | float) else moved(name, each) for each in value]
         if isinstance(value, torch.Tensor):
+            if value.is_cpu and (parameter.is_write or (value.ndim and not may_be_on_cpu(parameter))):
+                raise mixed_devices()
             return on_cpu(value).clone() if parameter.is_write else on_cpu(value)
         if isinstance(value, int | float | complex) and "Tensor" in str(parameter.type):
             return _as_tensor(op, value, tensors)

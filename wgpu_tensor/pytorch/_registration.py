@@ -6,11 +6,10 @@ from typing import Any
 
 import torch
 
-from .._aten import TABLE
 from . import _device_module
-from ._attention import scaled_dot_product_attention
+from ._composites import ABOVE_AUTOGRAD, BELOW_AUTOGRAD, step_parameters_one_by_one
 from ._devices import NAME
-from ._kernels import kernel_for
+from ._kernels import ROWS, kernel_for
 from ._storage_ops import KERNELS, can_take_data_of
 from ._torch_internals import OpOverload, add_backend, backend_name, is_composite
 
@@ -25,13 +24,15 @@ def register() -> None:
     aten, others = torch.library.Library("aten", "IMPL"), torch.library.Library("_", "IMPL")
     _libraries.extend([aten, others])
     # These come before PyTorch's generic kernels. The fallback gets only the ops that have none.
-    kernels = {op: kernel_for(op) for op in TABLE if _needs_registering(op)} | KERNELS
+    kernels = {op: kernel_for(op) for op in ROWS if _needs_registering(op)} | KERNELS | BELOW_AUTOGRAD
     for op, kernel in kernels.items():
         aten.impl(op, kernel, _KEY)
     others.fallback(lambda op, *args, **kwargs: kernel_for(op)(*args, **kwargs), _KEY)
     for key in (_KEY, f"Autograd{_KEY}"):
-        aten.impl("scaled_dot_product_attention", scaled_dot_product_attention, key)
         aten.impl("_has_compatible_shallow_copy_type", can_take_data_of, key)
+    for op, kernel in ABOVE_AUTOGRAD.items():
+        aten.impl(op, kernel, f"Autograd{_KEY}")
+    step_parameters_one_by_one()
     # A thread of the device's own would only wait for the GIL. Nor does PyTorch start one for a device that
     # is added after its first backward pass.
     torch.autograd.set_multithreading_enabled(False)

@@ -7,12 +7,11 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch._decomp import _core_aten_decompositions_post_autograd as core_decompositions
 from torch._ops import OpOverload
 from torch.utils._pytree import tree_leaves, tree_map
 from torch.utils.backend_registration import _setup_privateuseone_for_python_backend as add_backend
 
-__all__ = ["OpOverload", "add_backend", "core_decompositions", "tree_leaves", "tree_map"]
+__all__ = ["OpOverload", "add_backend", "tree_leaves", "tree_map"]
 
 new_tensor = torch._C._acc.create_empty_tensor  # row-major, over a storage of no bytes
 storage_at = torch._C._construct_storage_from_data_pointer
@@ -27,8 +26,8 @@ def as_on_cpu(op: OpOverload) -> Callable[..., Any]:
 
 def is_composite(op: OpOverload) -> bool:
     """Whether autograd sees only the ops that it calls, so that a kernel of ours would lose its gradient."""
-    has = op.has_kernel_for_dispatch_key
-    return bool(has(torch.DispatchKey.CompositeImplicitAutograd) and not has(torch.DispatchKey.CPU))
+    has = functools.partial(torch._C._dispatch_has_kernel_for_dispatch_key, op.name())
+    return bool(has("CompositeImplicitAutograd") and not (has("CPU") or has("Autograd")))
 
 
 def is_plain(tensor: torch.Tensor) -> bool:

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import functools
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
 
+from .._graph.dtypes import can_cast
+from .._tensor import Tensor
 from ._storage_ops import copy_
 from ._torch_internals import OpOverload
 
@@ -44,17 +46,36 @@ def functional_form(op: OpOverload) -> OpOverload | None:
     return None
 
 
+def in_place_rows(table: Mapping[OpOverload, Callable[..., Any]]) -> dict[OpOverload, Callable[..., Any]]:
+    """Rows for the in-place forms of a table's ops. The copy is lazy, and so fuses away."""
+    names = {op.overloadpacket.__name__ for op in table if op.namespace == "aten" and not op.is_view}
+    rows = {}
+    for name in names:
+        packet = getattr(torch.ops.aten, f"__i{name[2:]}" if name.endswith("__") else f"{name}_", None)
+        for op in (getattr(packet, each) for each in packet.overloads()) if packet else ():
+            if not out_names(op) and (functional := functional_form(op)) in table:
+                rows[op] = functools.partial(_in_place, table[functional])
+    return rows
+
+
+def _in_place(function: Callable[..., Tensor], target: Tensor, *args: Any, **kwargs: Any) -> None:
+    result = function(target, *args, **kwargs)
+    if result._layout.shape != target._layout.shape:
+        own, needed = list(target.shape), list(result.shape)
+        raise RuntimeError(f"output with shape {own} doesn't match the broadcast shape {needed}")
+    if result.dtype is not target.dtype and not can_cast(result.dtype, target.dtype):
+        raise _cannot_cast(result.dtype, target.dtype)
+    target.copy_(result)
+
+
+def _cannot_cast(source: object, target: object) -> RuntimeError:
+    return RuntimeError(f"result type {source} can't be cast to the desired output type {target}")
+
+
 def derived(op: OpOverload, functional: OpOverload, compute: Callable[..., Any]) -> Callable[..., Any]:
-    """`op`'s kernel, from the kernel of its functional form. The copy is lazy, and so fuses away."""
+    """The kernel of an op's `out=` form, from that of its functional form."""
     names, name = out_names(op), op.overloadpacket.__name__
     is_factory = any(each.name == "device" for each in functional._schema.arguments)
-
-    def in_place(target: torch.Tensor, *args: Any, **kwargs: Any) -> torch.Tensor:
-        result = compute(target, *args, **kwargs)
-        if result.shape != target.shape:
-            own, needed = list(target.shape), list(result.shape)
-            raise RuntimeError(f"output with shape {own} doesn't match the broadcast shape {needed}")
-        return _stored(result, target)
 
     def into_out(*args: Any, **kwargs: Any) -> Any:
         targets = [kwargs.pop(each) for each in names]
@@ -68,7 +89,7 @@ def derived(op: OpOverload, functional: OpOverload, compute: Callable[..., Any])
                 _stored(result, resized(target, result.shape))
         return targets[0] if len(targets) == 1 else tuple(targets)
 
-    return into_out if names else in_place
+    return into_out
 
 
 def resized(target: torch.Tensor, shape: torch.Size) -> torch.Tensor:
@@ -88,7 +109,5 @@ def _stored(result: torch.Tensor, target: torch.Tensor) -> torch.Tensor:
             f"Expected all tensors to be on the same device, but found {result.device} and {target.device}."
         )
     if result.dtype is not target.dtype and not torch.can_cast(result.dtype, target.dtype):
-        raise RuntimeError(
-            f"result type {result.dtype} can't be cast to the desired output type {target.dtype}"
-        )
+        raise _cannot_cast(result.dtype, target.dtype)
     return copy_(target, result)

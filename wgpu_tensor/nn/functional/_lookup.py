@@ -54,7 +54,7 @@ def embedding_bag(
     """
     if mode not in ("sum", "mean", "max"):
         raise ValueError(f"embedding_bag: mode must be sum, mean or max, not {mode!r}")
-    count, bags = _bags(input, offsets, include_last_offset)
+    count, bags = bags_of(input, offsets, include_last_offset)
     tokens = input.flatten()
     rows = widened(embedding(tokens, weight, padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse))
     if per_sample_weights is not None:
@@ -74,13 +74,13 @@ def embedding_bag(
     # Indices that belong to no bag go to a spare one.
     sizes = bags.new_zeros(count + 1).index_add(0, bags, bags.new_ones(len(bags)))[:count, None]
     if mode == "max" and len(tokens):
-        winners = _places_of_maxima(rows.detach(), bags, sizes)
+        winners = places_of_maxima(rows.detach(), bags, sizes)
         return weight.gather(0, tokens[winners]).masked_fill(sizes == 0, 0)
     result = rows.new_zeros((count + 1, rows.shape[1])).index_add(0, bags, rows)[:count]
     return (result / sizes.clamp(min=1) if mode == "mean" else result).to(weight.dtype)
 
 
-def _places_of_maxima(rows: Tensor, bags: Tensor, sizes: Tensor) -> Tensor:
+def places_of_maxima(rows: Tensor, bags: Tensor, sizes: Tensor) -> Tensor:
     """For each bag and column, the row that holds its maximum. For an empty bag it is any row.
 
     As in PyTorch, the first of equal values wins, and a NaN only if it opens its bag.
@@ -96,7 +96,7 @@ def _places_of_maxima(rows: Tensor, bags: Tensor, sizes: Tensor) -> Tensor:
     return order[latest_record[sizes.flatten().cumsum(0) - 1]]
 
 
-def _bags(input: Tensor, offsets: Tensor | None, include_last_offset: bool) -> tuple[int, Tensor]:
+def bags_of(input: Tensor, offsets: Tensor | None, include_last_offset: bool) -> tuple[int, Tensor]:
     """The number of bags, and the bag of each index."""
     check_rank("embedding_bag", input, 1, 2, error=ValueError)
     places = arange(input.numel(), device=input.device)

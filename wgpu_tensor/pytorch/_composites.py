@@ -1,0 +1,68 @@
+"""Takes over some ops that PyTorch would build from others, where that would be slow or would not work."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+
+from .._aten.optimizers import is_host_counter, set_on_host
+from ._attention import scaled_dot_product_attention
+from ._devices import NAME
+from ._kernels import kernel_for
+from ._memory import ours_of
+from ._torch_internals import OpOverload
+
+aten = torch.ops.aten
+Kernel = Callable[..., Any]
+
+
+def _unless_differentiated(op: OpOverload) -> Kernel:
+    """A norm's parts also give statistics for the backward pass, which would triple the host's work."""
+
+    def kernel(*args: Any) -> Any:
+        if torch.is_grad_enabled() or torch.autograd.forward_ad._current_level >= 0:
+            return op.decompose(*args)
+        with torch._C._AutoDispatchBelowAutograd():
+            return op(*args)
+
+    return kernel
+
+
+def _foreach_add_(tensors: Sequence[torch.Tensor], number: Any) -> None:
+    """Fused optimizers count their steps with this, and we keep those counters on the host."""
+    for each in tensors:
+        is_counter = not each.ndim and each.dtype is torch.float32 and not each.is_cpu
+        if is_counter and is_host_counter(counter := ours_of(each)):
+            set_on_host(counter, counter._cell.node.data.item() + number)
+            torch.autograd.graph.increment_version(each)
+        else:
+            each.add_(number)
+
+
+def _dense_gradient(grad: torch.Tensor, *args: Any) -> torch.Tensor:
+    """The device has no sparse tensors."""
+    return aten.embedding_dense_backward(grad, *args)
+
+
+_NORMS = aten.layer_norm.default, aten.group_norm.default, aten.rms_norm.default
+_AT_EITHER_LEVEL = {
+    aten.scaled_dot_product_attention.default: scaled_dot_product_attention,
+    aten.embedding_sparse_backward.default: _dense_gradient,
+}
+ABOVE_AUTOGRAD = _AT_EITHER_LEVEL | {op: _unless_differentiated(op) for op in _NORMS}
+BELOW_AUTOGRAD = _AT_EITHER_LEVEL | {op: kernel_for(op) for op in _NORMS}
+BELOW_AUTOGRAD[aten._foreach_add_.Scalar] = _foreach_add_
+
+
+def step_parameters_one_by_one() -> None:
+    """Turns off the optimizers' default of `foreach`, for this device alone.
+
+    One parameter's ops fuse into one kernel. `foreach` does each op to every parameter before the next op,
+    so pending work would run long before any parameter's update was whole.
+    """
+    module: Any = importlib.import_module("torch.optim.optimizer")
+    others = [each for each in module._get_foreach_kernels_supported_devices() if each != NAME]
+    module._get_foreach_kernels_supported_devices = lambda: others
