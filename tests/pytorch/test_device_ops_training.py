@@ -129,14 +129,17 @@ def test_a_step_moves_only_its_batch_and_its_loss():
 LAYERS = {
     "lstm": lambda: nn.LSTM(4, 4, batch_first=True),
     "gru": lambda: nn.GRU(4, 4, batch_first=True),
+    "rms_norm": lambda: nn.RMSNorm(4),
     "weight_norm": lambda: nn.utils.parametrizations.weight_norm(nn.Linear(4, 3)),
 }
 
 
+@pytest.mark.filterwarnings("ignore:WebGPU has no torch.float64")
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
 @pytest.mark.parametrize("name", LAYERS)
-def test_layers_that_have_ops_of_their_own(name):
+def test_layers_that_have_ops_of_their_own(name, dtype):
     def run(device):
-        layer, x = LAYERS[name]().to(device), torch.randn(3, 2, 4).to(device).requires_grad_()
+        layer, x = LAYERS[name]().to(device, dtype), torch.randn(3, 2, 4).to(device, dtype).requires_grad_()
         result = layer(x)
         result = result[0] if isinstance(result, tuple) else result
         return result, torch.autograd.grad(result.square().sum(), [x, *layer.parameters()])
@@ -176,3 +179,52 @@ def test_grouped_products(shapes):
         return results
 
     assert_like_cpu(run, atol=1e-4, rtol=1e-5)
+
+
+def test_integers_are_counted_as_on_cuda():
+    ids = torch.tensor([0, 3, 3, 7, 9, -1, 4], dtype=torch.int32)
+    for options in {"bins": 8, "max": 7}, {"bins": 5}:
+        expected = ids.float().histc(**options).int()
+        torch.testing.assert_close(ids.to(DEVICE).histc(**options).cpu(), expected)
+
+
+def test_the_steps_of_synchronized_batch_norm_make_up_batch_norm():
+    x, grad, layer = torch.randn(5, 3, 2, requires_grad=True), torch.randn(5, 3, 2), nn.BatchNorm1d(3)
+    nn.init.normal_(layer.weight)
+    weight, bias, *running = (each.to(DEVICE) for each in list(layer.state_dict().values())[:4])
+    result = layer(x)
+    gradients = torch.autograd.grad(result, [x, *layer.parameters()], grad)
+
+    parts, grads = (each.detach().to(DEVICE).split([2, 3]) for each in (x, grad))
+    counts = torch.tensor([4, 6], dtype=torch.int32, device=DEVICE)
+    own = map(torch.stack, zip(*(torch.batch_norm_stats(each, 1e-5) for each in parts), strict=True))
+    pooled = torch.batch_norm_gather_stats_with_counts(parts[0], *own, *running, 0.1, 1e-5, counts.float())
+    operands = [(*pair, *pooled, weight) for pair in zip(grads, parts, strict=True)]
+    totals = sum(torch.stack(torch.batch_norm_backward_reduce(*each, True, True, True)) for each in operands)
+    found = [
+        torch.cat([torch.batch_norm_elemt(each, weight, bias, *pooled, 1e-5) for each in parts]),
+        torch.cat([torch.batch_norm_backward_elemt(*each, *totals[:2], counts) for each in operands]),
+        *totals[2:],
+        *running,
+    ]
+    expected = [result, *gradients, layer.running_mean, layer.running_var]
+    torch.testing.assert_close(found, expected, check_device=False)
+
+
+FUSED = {
+    "attention": lambda x, w: F.scaled_dot_product_attention(x, x, x, is_causal=True),
+    "layer_norm": lambda x, w: F.layer_norm(x, (8,)),
+    "rms_norm": lambda x, w: F.rms_norm(x, (8,)),
+    "group_norm": lambda x, w: F.group_norm(x, 2),
+    "max_pool": lambda x, w: F.max_pool2d(x, 2),
+    "convolution": lambda x, w: F.silu(F.conv2d(x, w)),
+}
+
+
+@pytest.mark.parametrize("name", FUSED)
+@torch.no_grad()
+def test_a_layer_is_one_kernel_in_inference(name):
+    operands, results = [torch.randn(1, 4, 6, 8), torch.randn(2, 4, 3, 3)], []
+    on_device = [each.to(DEVICE) for each in operands]
+    assert cost_of(lambda: results.append(FUSED[name](*on_device)))["dispatches"] == 1
+    torch.testing.assert_close(results[0].cpu(), FUSED[name](*operands))

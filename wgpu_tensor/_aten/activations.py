@@ -11,7 +11,7 @@ from .._core import widened
 from .._tensor import Tensor
 from ..nn import functional as F
 from .derivatives import gradient, in_float32
-from .table import implements
+from .table import DEVICE_ONLY, implements
 
 where = ours.where
 
@@ -51,7 +51,7 @@ def _hardtanh(input: Tensor, low: float = -1, high: float = 1) -> Tensor:
     return input.clamp(low, high) if input.is_floating_point() else F.hardtanh(input, low, high)
 
 
-implements("log_sigmoid_forward")(lambda input: (F.logsigmoid(input), input.new_empty(0)))
+implements("log_sigmoid_forward", DEVICE_ONLY)(lambda input: (F.logsigmoid(input), input.new_empty(0)))
 implements("_prelu_kernel")(lambda input, weight: where(input > 0, input, input * weight))
 
 

@@ -12,12 +12,12 @@ _ELEMENTWISE = """
     conj_physical copysign cos cosh deg2rad digamma div eq erf erfc erfinv exp exp2 expm1 floor floor_divide
     fmax fmin fmod frac frexp gcd ge gt heaviside hypot i0 igamma igammac isinf isnan isneginf isposinf lcm
     ldexp le lerp lgamma log log10 log1p log2 logaddexp logaddexp2 logical_and logical_not logical_or
-    logical_xor logit lt masked_fill maximum minimum mul nan_to_num ne neg nextafter polar polygamma pow
+    logical_xor logit lt maximum minimum mul mvlgamma nan_to_num ne neg nextafter polar polygamma pow
     rad2deg reciprocal relu remainder round rsqrt rsub.Tensor sgn sigmoid sign signbit sin sinc sinh sqrt
     sub.Tensor tan tanh trunc where.self xlogy
 """
 _REDUCTIONS = """
-    all amax amin aminmax any argmax argmin bincount count_nonzero cummax cummin cumprod cumsum equal histc
+    all amax amin aminmax any argmax argmin bincount count_nonzero cummax cummin cumprod cumsum equal
     histogram isin kthvalue logcumsumexp logsumexp max mean median min mode nanmedian nansum prod renorm sort
     std.correction std_mean.correction sum topk trace var.correction var_mean.correction
 """

@@ -8,7 +8,7 @@ from .._core import widened
 from .._tensor import Tensor
 from ..nn import functional as F
 from ..nn.functional._lookup import bags_of, places_of_maxima
-from .table import implements
+from .table import DEVICE_ONLY, implements
 
 _MODES = "sum", "mean", "max"
 
@@ -32,7 +32,7 @@ def _renorm_(weight: Tensor, indices: Tensor, max_norm: float, norm_type: float)
     F.embedding(indices, weight, None, max_norm, norm_type)
 
 
-@implements("_embedding_bag _embedding_bag_forward_only")
+@implements("_embedding_bag _embedding_bag_forward_only", DEVICE_ONLY)
 def _embedding_bag(
     weight: Tensor,
     indices: Tensor,
@@ -65,7 +65,7 @@ def _of_each_index(of_bags: Tensor, bags: Tensor) -> Tensor:
     return F.pad(widened(of_bags), (0, 0, 0, 1)).index_select(0, bags)
 
 
-@implements("_embedding_bag_backward")
+@implements("_embedding_bag_backward", DEVICE_ONLY)
 def _embedding_bag_backward(
     grad: Tensor,
     indices: Tensor,
@@ -89,7 +89,7 @@ def _embedding_bag_backward(
     return _embedding_backward(rows, indices, count, padding_idx, by_frequency).to(grad.dtype)
 
 
-@implements("_embedding_bag_per_sample_weights_backward")
+@implements("_embedding_bag_per_sample_weights_backward", DEVICE_ONLY)
 def _scales_backward(
     grad: Tensor,
     weight: Tensor,

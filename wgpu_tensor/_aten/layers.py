@@ -88,7 +88,9 @@ for _rank in (2, 3):
         functools.partial(_adaptive_backward, _adaptive, _rank)
     )
     implements(f"max_pool{_rank}d_with_indices")(_windowed(getattr(F, f"max_pool{_rank}d_with_indices")))
-    implements(f"max_pool{_rank}d_with_indices", FIRST_RESULT)(_windowed(getattr(F, f"max_pool{_rank}d")))
+    _maximum = _windowed(getattr(F, f"max_pool{_rank}d"))
+    implements(f"max_pool{_rank}d")(_maximum)
+    implements(f"max_pool{_rank}d_with_indices", FIRST_RESULT)(_maximum)
     implements(f"adaptive_max_pool{_rank}d")(
         functools.partial(getattr(F, f"adaptive_max_pool{_rank}d"), return_indices=True)
     )

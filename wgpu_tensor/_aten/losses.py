@@ -11,7 +11,7 @@ from .._core import widened
 from .._tensor import Tensor
 from ..nn import functional as F
 from .derivatives import gradient
-from .table import implements
+from .table import DEVICE_ONLY, implements
 
 _REDUCTIONS = "none", "mean", "sum"
 _NONE, _MEAN = 0, 1
@@ -99,7 +99,7 @@ def _multilabel_margin_loss(input: Tensor, target: Tensor, reduction: int) -> Te
 
 
 # The second results of these two are for their backward ops, and ours need neither.
-implements("multilabel_margin_loss_forward")(
+implements("multilabel_margin_loss_forward", DEVICE_ONLY)(
     lambda input, *args: (_multilabel_margin_loss(input, *args), input.new_empty(0))
 )
 implements("multilabel_margin_loss_backward")(
@@ -107,7 +107,7 @@ implements("multilabel_margin_loss_backward")(
 )
 
 
-@implements("_ctc_loss")
+@implements("_ctc_loss", DEVICE_ONLY)
 def _ctc_loss(
     log_probs: Tensor, targets: Tensor, frames: Any, lengths: Any, blank: int = 0, zero_infinity: bool = False
 ) -> tuple[Tensor, Tensor]:

@@ -127,13 +127,27 @@ def _batch_norm(
     centred = x - _per_channel(mean, x)
     var = (centred * centred).mean(dims)
     scale = (var + eps).rsqrt()
-    result = centred * _per_channel(scale if weight is None else scale * weight, x)
-    result = result if bias is None else result + _per_channel(bias, x)
-    unbiasing = count / (count - 1) if count > 1 else math.nan
+    _update_running(running_mean, running_var, mean, var, count, momentum)
+    return _scaled(centred, scale, weight, bias).to(input.dtype), mean.to(of), scale.to(of)
+
+
+def _scaled(centred: Tensor, scale: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:
+    result = centred * _per_channel(scale if weight is None else scale * weight, centred)
+    return result if bias is None else result + _per_channel(bias, centred)
+
+
+def _update_running(
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    mean: Tensor,
+    var: Tensor,
+    count: Any,
+    momentum: float,
+) -> None:
+    unbiasing = count / (count - 1) if isinstance(count, Tensor) or count > 1 else math.nan
     for average, latest, share in (running_mean, mean, momentum), (running_var, var, momentum * unbiasing):
         if average is not None:
             average.copy_(widened(average) * (1 - momentum) + latest * share)
-    return result.to(input.dtype), mean.to(of), scale.to(of)
 
 
 implements("_native_batch_norm_legit.no_stats")(
@@ -173,6 +187,52 @@ def _batch_norm_backward(grad: Tensor, input: Tensor, weight: Tensor | None, *ar
         of_input = (g * (scale if weight is None else scale * _per_channel(weight, x))).to(input.dtype)
     of = (input if weight is None else weight).dtype
     return [of_input, of_weight.to(of) if wanted[1] else None, of_bias.to(of) if wanted[2] else None]
+
+
+# The steps of `nn.SyncBatchNorm`, between which it shares statistics with the other processes
+
+
+@implements("batch_norm_stats")
+def _statistics(input: Tensor, eps: float) -> tuple[Tensor, Tensor]:
+    x, dims = widened(input), (0, *range(2, input.ndim))
+    return x.mean(dims), (x.var(dims, correction=0) + eps).rsqrt()
+
+
+@implements("batch_norm_gather_stats_with_counts")
+def _pooled_statistics(input: Tensor, means: Tensor, scales: Tensor, *args: Any) -> tuple[Tensor, Tensor]:
+    running_mean, running_var, momentum, eps, counts = args
+    counts = widened(counts).reshape(-1, 1)
+    count = counts.sum()
+    mean = (means * counts).sum(0) / count
+    squares = (scales**-2 - eps + (means - mean) ** 2) * counts
+    var = squares.where(counts > 0, 0).sum(0) / count
+    _update_running(running_mean, running_var, mean, var, count, momentum)
+    return mean, (var + eps).rsqrt()
+
+
+@implements("batch_norm_elemt")
+def _normalized(
+    input: Tensor, weight: Tensor | None, bias: Tensor | None, mean: Tensor, scale: Tensor, eps: float
+) -> Tensor:
+    return _scaled(widened(input) - _per_channel(mean, input), scale, weight, bias).to(input.dtype)
+
+
+@implements("batch_norm_backward_reduce")
+def _gradient_totals(
+    grad: Tensor, input: Tensor, mean: Tensor, scale: Tensor, weight: Tensor | None, *wanted: bool
+) -> Gradients:
+    g, dims, of = widened(grad), (0, *range(2, input.ndim)), (input if weight is None else weight).dtype
+    total, moment = g.sum(dims), (g * (widened(input) - _per_channel(mean, input))).sum(dims)
+    found = total, moment, (moment * scale).to(of), total.to(of)
+    return [each if flag else None for each, flag in zip(found, (wanted[0], *wanted), strict=True)]
+
+
+@implements("batch_norm_backward_elemt")
+def _gradient_from_totals(grad: Tensor, input: Tensor, mean: Tensor, scale: Tensor, *args: Any) -> Tensor:
+    weight, total, moment, counts = args
+    along = (widened(input) - _per_channel(mean, input)) * _per_channel(moment * scale * scale, input)
+    g = widened(grad) - (along + _per_channel(total, input)) / counts.sum()
+    return _scaled(g, scale, weight, None).to(input.dtype)
 
 
 @implements("_weight_norm_interface")

@@ -52,6 +52,28 @@ implements("unique_dim_consecutive")(
     )
 )
 
+
+@implements("histc")
+def _histc(input: Tensor, *args: Any) -> Tensor:
+    """As on CUDA it takes integers too, which is how a mixture of experts counts each one's tokens."""
+    if input.is_floating_point() or input.is_complex() or input.dtype is ours.bool:
+        return ours.histc(input, *args)
+    return _integer_histc(input.long(), *args).to(input.dtype)
+
+
+def _integer_histc(values: Tensor, bins: int = 100, least: Any = 0, most: Any = 0) -> Tensor:
+    if bins <= 0 or least > most:
+        raise RuntimeError(f"histc: cannot make {bins} bins from {least} to {most}")
+    low, high = (values.new_full((), end) for end in (least, most))
+    if least == most and values.numel():
+        low, high = values.amin(), values.amax()
+    margin = (low == high).long()
+    values, span = values.flatten() - (low - margin), high - low + 2 * margin
+    places = (values * bins // span).clamp_max(bins - 1).where((values >= 0) & (values <= span), bins)
+    ones = values.new_ones(len(values), dtype=ours.int32)
+    return ones.new_zeros(bins + 1).index_add(0, places, ones)[:bins]  # the rest go to a spare bin
+
+
 implements("_histogramdd_bin_edges")(lambda *args, **options: ours.histogramdd(*args, **options).bin_edges)
 implements("_histogramdd_from_bin_cts _histogramdd_from_bin_tensors")(
     lambda *args, **options: ours.histogramdd(*args, **options).hist

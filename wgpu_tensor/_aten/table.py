@@ -17,7 +17,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 TABLE: dict[Any, Callable[..., Any]] = {}
 # For a node whose other results nobody reads. The function gives the first result alone.
 FIRST_RESULT: dict[Any, Callable[..., Any]] = {}
-# Rows that go by their operands' strides, which only on the device are PyTorch's, or by what it lacks.
+# Rows that a traced graph cannot use: they go by strides, or save for their backward op what suits ours.
 DEVICE_ONLY: dict[Any, Callable[..., Any]] = {}
 
 

@@ -54,6 +54,13 @@ def _copy(input: Tensor, source: Tensor, non_blocking: bool = False) -> Tensor:
     return source.to(input.dtype).expand(input.shape)
 
 
+@implements("masked_fill")
+def _masked_fill(input: Tensor, mask: Tensor, value: Any) -> Tensor:
+    if isinstance(value, Tensor) and value.is_complex() and not input.is_complex():
+        raise NotImplementedError("of a real tensor with a complex value")  # allowed only if that is real
+    return input.masked_fill(mask, value)
+
+
 @implements("empty_permuted")
 def _empty_permuted(size: Sequence[int], order: Sequence[int], **options: Any) -> Tensor:
     return ours.empty([size[dim] for dim in order], **options).permute(inverse(order))

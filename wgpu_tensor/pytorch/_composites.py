@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from .._aten.optimizers import is_host_counter, set_on_host
+from .._aten.table import overloads
 from ._attention import scaled_dot_product_attention
 from ._devices import NAME
 from ._kernels import kernel_for
@@ -20,7 +21,7 @@ Kernel = Callable[..., Any]
 
 
 def _unless_differentiated(op: OpOverload) -> Kernel:
-    """A norm's parts also give statistics for the backward pass, which would triple the host's work."""
+    """The parts of a norm or a pool also give statistics or indices, which only a backward pass needs."""
 
     def kernel(*args: Any) -> Any:
         if torch.is_grad_enabled() or torch.autograd.forward_ad._current_level >= 0:
@@ -47,13 +48,15 @@ def _dense_gradient(grad: torch.Tensor, *args: Any) -> torch.Tensor:
     return aten.embedding_dense_backward(grad, *args)
 
 
-_NORMS = aten.layer_norm.default, aten.group_norm.default, aten.rms_norm.default
+_CHEAPER_WHOLE = overloads("layer_norm group_norm rms_norm max_pool2d max_pool3d")
 _AT_EITHER_LEVEL = {
     aten.scaled_dot_product_attention.default: scaled_dot_product_attention,
     aten.embedding_sparse_backward.default: _dense_gradient,
 }
-ABOVE_AUTOGRAD = _AT_EITHER_LEVEL | {op: _unless_differentiated(op) for op in _NORMS}
-BELOW_AUTOGRAD = _AT_EITHER_LEVEL | {op: kernel_for(op) for op in _NORMS}
+ABOVE_AUTOGRAD = _AT_EITHER_LEVEL | {op: _unless_differentiated(op) for op in _CHEAPER_WHOLE}
+# PyTorch's generic kernels for these work only on its own devices.
+_OUT_FORMS = aten.cummax.out, aten.cummin.out, aten.mode.values
+BELOW_AUTOGRAD = _AT_EITHER_LEVEL | {op: kernel_for(op) for op in (*_CHEAPER_WHOLE, *_OUT_FORMS)}
 BELOW_AUTOGRAD[aten._foreach_add_.Scalar] = _foreach_add_
 
 

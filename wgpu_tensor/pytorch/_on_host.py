@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
 
+import wgpu_tensor as ours
+
+from .._aten import TABLE
 from .._aten.arguments import DTYPES, NARROWER, narrowed
 from .._runtime.call_sites import callers_depth
+from .._tensor import Tensor
 from ._devices import NAME
 from ._storage_ops import copy_, on_cpu
 from ._torch_internals import OpOverload, tree_leaves, tree_map
@@ -99,6 +104,8 @@ def _computed(op: OpOverload, args: Sequence[Any], kwargs: Mapping[str, Any]) ->
     places = (each.device if isinstance(each, torch.Tensor) else each for each in values)
     device = next(each for each in places if isinstance(each, torch.device) and each.type == NAME)
 
+    is_ours = op in TABLE and not op._schema.is_mutable and not _has_cpu_kernel(op)
+
     def moved(name: str, value: Any) -> Any:
         parameter = parameters[name]
         if isinstance(value, list):
@@ -106,13 +113,14 @@ def _computed(op: OpOverload, args: Sequence[Any], kwargs: Mapping[str, Any]) ->
         if isinstance(value, torch.Tensor):
             if value.is_cpu and (parameter.is_write or (value.ndim and not may_be_on_cpu(parameter))):
                 raise mixed_devices()
-            return on_cpu(value).clone() if parameter.is_write else on_cpu(value)
+            return on_cpu(value).clone() if parameter.is_write or is_ours else on_cpu(value)
         if isinstance(value, int | float | complex) and "Tensor" in str(parameter.type):
             return _as_tensor(op, value, tensors)
         return torch.device("cpu") if isinstance(value, torch.device) else value
 
     on_host = {name: moved(name, value) for name, value in given.items()}
-    result = op(*list(on_host.values())[: len(args)], **{name: on_host[name] for name in kwargs})
+    compute = functools.partial(_with_numpy, TABLE[op]) if is_ours else op
+    result = compute(*list(on_host.values())[: len(args)], **{name: on_host[name] for name in kwargs})
 
     originals = {}
     for name in given:
@@ -127,6 +135,26 @@ def _computed(op: OpOverload, args: Sequence[Any], kwargs: Mapping[str, Any]) ->
         return originals[id(value)] if id(value) in originals else value.to(device)
 
     return tree_map(returned, result)
+
+
+def _has_cpu_kernel(op: OpOverload) -> bool:
+    keys = (
+        "CPU",
+        "CompositeImplicitAutograd",
+        "CompositeExplicitAutograd",
+        "CompositeExplicitAutogradNonFunctional",
+    )
+    return any(torch._C._dispatch_has_kernel_for_dispatch_key(op.name(), key) for key in keys)
+
+
+def _with_numpy(row: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """For float64 in an op that PyTorch has only on GPUs, such as an LSTM's cell."""
+    args, kwargs = tree_map(
+        lambda x: ours.from_numpy(x.detach().numpy()) if isinstance(x, torch.Tensor) else x, (args, kwargs)
+    )
+    return tree_map(
+        lambda x: torch.from_numpy(x.numpy().copy()) if isinstance(x, Tensor) else x, row(*args, **kwargs)
+    )
 
 
 def _as_tensor(op: OpOverload, number: complex, tensors: Sequence[torch.Tensor]) -> Any:

@@ -1,4 +1,4 @@
-"""Makes the same OpInfo call in either library."""
+"""Makes the same OpInfo call in either library, or in PyTorch on its device "webgpu"."""
 
 import dataclasses
 import functools
@@ -15,6 +15,25 @@ _WIDER = {
     torch.float32: torch.float64,
     torch.complex64: torch.complex128,
 }
+
+
+class _TorchOnDevice:
+    """Stands in for the module `torch`, and makes its tensors on "webgpu"."""
+
+    def __getattr__(self, name):
+        return getattr(torch, name)
+
+    def device(self, *args):
+        return torch.device("webgpu")
+
+    def tensor(self, *args, **options):
+        return torch.tensor(*args, **options, device="webgpu")
+
+    def empty(self, *args, **options):
+        return torch.empty(*args, **options, device="webgpu")
+
+
+ON_DEVICE = _TorchOnDevice()
 
 
 def _unseeded(function, *args, **kwargs):
@@ -42,6 +61,8 @@ _PUBLIC_SPELLINGS = {"slice": _slice, "max_pool2d_with_indices_backward": _max_p
 
 
 def function_of(info, lib):
+    if lib is ON_DEVICE:
+        return function_of(info, torch)
     if lib is not torch and info.name in _PUBLIC_SPELLINGS:
         return _PUBLIC_SPELLINGS[info.name]
     if getattr(info.op, "__module__", "").startswith("torch.testing"):
@@ -74,12 +95,14 @@ def translated(value, lib, leaves=None, widen=False):
         return type(value)(translated(item, lib, leaves, widen) for item in value)
     if isinstance(value, dict):
         kept = {key: item for key, item in value.items() if key != "device"}
+        if lib is ON_DEVICE and "device" in value:
+            kept["device"] = lib.device()
         return {key: translated(item, lib, leaves, widen) for key, item in kept.items()}
     if isinstance(value, torch.dtype | torch.layout | torch.memory_format):
         name = str(_WIDER.get(value, value) if widen else value)
         return getattr(lib, name.removeprefix("torch."))
-    if isinstance(value, torch.device):
-        return lib.device(value.type)
+    if isinstance(value, torch.device) or (lib is ON_DEVICE and isinstance(value, str) and value == "cpu"):
+        return lib.device(torch.device(value).type)
     if isinstance(value, torch.nn.Module):
         return getattr(lib.nn, type(value).__name__)()
     if isinstance(value, torch.nn.LinearCrossEntropyOptions):
@@ -95,14 +118,23 @@ def leaves_of(value):
     return [value]
 
 
-def call(function, sample, lib, leaves=None, widen=False, **extra):
+def arguments(function, sample, lib, leaves=None, widen=False):
     args, kwargs = translated(((sample.input, *sample.args), sample.kwargs), lib, leaves, widen)
+    if lib is ON_DEVICE and function is torch.arange:  # some samples leave it to the default
+        kwargs["device"] = lib.device()
+    if lib is ON_DEVICE and function in (torch.tensor_split, torch.Tensor.tensor_split):
+        args = args[0], *sample.args  # as on CUDA, the places to split at must be on the CPU
+    return args, kwargs
+
+
+def call(function, sample, lib, leaves=None, widen=False, **extra):
+    args, kwargs = arguments(function, sample, lib, leaves, widen)
     return function(*args, **kwargs, **extra)
 
 
 def _in_memory(grad, leaf, lib):
     """PyTorch has ways to hold a gradient without storing its zeros."""
-    if grad is None or (lib is torch and grad._is_zerotensor()):
+    if grad is None or (lib is not wgpu_tensor and grad._is_zerotensor()):
         return lib.zeros_like(leaf)
     return grad.to_dense()
 

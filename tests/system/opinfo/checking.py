@@ -6,7 +6,7 @@ import warnings
 import numpy as np
 import torch
 from support.oracle import TOLERANCES, Snapshot, snapshot
-from system.opinfo.calling import call, function_of, gradients, leaves_of
+from system.opinfo.calling import ON_DEVICE, call, function_of, gradients, leaves_of
 from system.opinfo.scope import ENTRIES, GRADIENTS, dtype_of
 from system.opinfo.unspecified import without_dropout, without_tie_order
 from torch.testing._internal.common_utils import SEED
@@ -88,11 +88,16 @@ def assert_same_results(ours, theirs, compute_exact):
             assert got == want, f"result {number}"
 
 
+def snapshots(result):
+    """Of the leaves of a result of either library's, on any device."""
+    return [snapshot(each.cpu() if torch.is_tensor(each) else each) for each in leaves_of(result)]
+
+
 def _shapes_and_dtypes(result):
-    return [each and (each.values.shape, each.dtype) for each in leaves_of(snapshot(result))]
+    return [each and (each.values.shape, each.dtype) for each in snapshots(result)]
 
 
-def _other_forms(info, sample, expected):
+def _other_forms(info, sample, expected, subject):
     """The call as a method, in place and with `out=`, for whichever of them PyTorch can carry out."""
 
     def method(name):
@@ -114,10 +119,10 @@ def _other_forms(info, sample, expected):
         except (AttributeError, RuntimeError, TypeError, ValueError, IndexError):
             continue
         # `out=` is defined as the plain result. PyTorch's own ihfftn leaves it unwritten for a single dim.
-        yield label, form, expected if label == "out=" else result
+        yield label, form, expected if label == "out=" and subject is not ON_DEVICE else result
 
 
-def check_sample(name, column, sample, with_other_forms=False):
+def check_sample(name, column, sample, with_other_forms=False, subject=wgpu_tensor):
     """Raises on a difference. Returns False if PyTorch gives nothing that a GPU could be compared with."""
     info = ENTRIES[name]
 
@@ -127,7 +132,7 @@ def check_sample(name, column, sample, with_other_forms=False):
         return call(function_of(info, lib), sample, lib, widen=widen)
 
     def comparable(result):
-        results = leaves_of(snapshot(result))
+        results = snapshots(result)
         return results if column == GRADIENTS else without_tie_order(name, sample, results)
 
     def compare(ours, theirs):
@@ -140,24 +145,37 @@ def check_sample(name, column, sample, with_other_forms=False):
     if _needs_absent_dtype(sample.input, sample.args, sample.kwargs, expected):
         return False
     if certain := without_dropout(name, sample):
-        assert _shapes_and_dtypes(run(wgpu_tensor)) == _shapes_and_dtypes(expected)
-        return check_sample(name, column, certain, with_other_forms)
-    compare(run(wgpu_tensor), expected)
+        assert _shapes_and_dtypes(run(subject)) == _shapes_and_dtypes(expected)
+        return check_sample(name, column, certain, with_other_forms, subject)
+    result = run(subject)
+    if subject is ON_DEVICE:
+        assert not any(torch.is_tensor(each) and each.is_cpu for each in leaves_of(result)), (
+            "a result's device"
+        )
+    compare(result, expected)
     if with_other_forms and column != GRADIENTS:
-        for label, form, result in _other_forms(info, sample, expected):
+        for label, form, result in _other_forms(info, sample, expected, subject):
             try:
-                compare(form(wgpu_tensor), result)
+                compare(form(subject), result)
             except Exception as error:
                 error.add_note(f"({label})")
                 raise
     return True
 
 
-def check_entry(name, column, most_samples=None):
+def check_entry(name, column, most_samples=None, subject=wgpu_tensor):
     """Checks all the samples, or a seeded choice of them, and returns how many it compared."""
+
+    def check(sample, is_first):
+        return check_sample(name, column, sample, is_first, subject)
+
+    return check_samples(name, column, samples_of(name, column), check, most_samples)
+
+
+def check_samples(name, column, given, check, most_samples):
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")  # many samples use deprecated arguments
-        samples = list(enumerate(samples_of(name, column)))
+        samples = list(enumerate(given))
         if most_samples is not None:
             random.Random(name + column).shuffle(samples)
         compared = 0
@@ -165,9 +183,7 @@ def check_entry(name, column, most_samples=None):
             if compared == most_samples:
                 break
             try:
-                compared += check_sample(
-                    name, column, _in_single_precision(sample), with_other_forms=not compared
-                )
+                compared += check(_in_single_precision(sample), not compared)
             except Exception as error:
                 error.add_note(f"Sample {number} of {name} in {column}: {sample.summary()}")
                 raise

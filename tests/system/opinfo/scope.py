@@ -26,6 +26,9 @@ COLUMNS = {
     "bool": 0.9,
     "complex64": 0.8,
 }
+# The same for the device in real PyTorch, where PyTorch's kernels and not ours decide what is a view.
+IN_PLACE, VIEWS, ERRORS = "in place", "views", "errors"
+DEVICE_COLUMNS = {"float32": 0.95, GRADIENTS: 0.95, IN_PLACE: 0.95, VIEWS: 0.95}
 
 
 def _name(info):
@@ -40,15 +43,15 @@ ENTRIES = {
 
 
 def dtype_of(column):
-    return torch.float32 if column == GRADIENTS else getattr(torch, column)
+    return torch.float32 if column in (GRADIENTS, IN_PLACE, VIEWS, ERRORS) else getattr(torch, column)
 
 
-def columns_of(name):
+def columns_of(name, columns=COLUMNS):
     """Those that PyTorch itself supports on the CPU."""
     info = ENTRIES[name]
     differentiable = info.supports_autograd and torch.float32 in info.supported_backward_dtypes("cpu")
     return [
         column
-        for column in COLUMNS
+        for column in columns
         if dtype_of(column) in info.supported_dtypes("cpu") and (column != GRADIENTS or differentiable)
     ]
