@@ -141,3 +141,9 @@ def test_eager_ops_fuse():
         return wgpu_tensor.webgpu.stats()["dispatches"] - before
 
     assert dispatches(5) == dispatches(1)
+
+
+def test_a_tensor_that_fits_no_buffer_is_refused_when_it_is_used():
+    reserved = torch.empty(1 << 31, dtype=torch.uint8, device="webgpu")
+    with pytest.raises(torch.OutOfMemoryError, match="larger than the buffer limit"):
+        reserved.zero_()

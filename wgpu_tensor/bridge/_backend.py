@@ -14,11 +14,11 @@ from .._aten import FIRST_RESULT, TABLE
 from .._executors.interface import Executor
 from .._executors.registry import DeviceLike, executor_for
 from .._runtime.adapters import cpu_requested
-from ._compiler_internals import TracingContext, aot_autograd, core_aten_decompositions, default_partition
 from ._metadata import CPU, home_of
 from ._program import CpuProgram, Program, Roles
 from ._rewrites import fuse_rms_norms, save_less_for_attention
 from ._stages import Stages
+from ._torch_internals import TracingContext, aot_autograd, core_aten_decompositions, default_partition
 
 
 class Options(TypedDict, total=False):

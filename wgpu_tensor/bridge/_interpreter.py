@@ -18,9 +18,9 @@ from .._core import run_eagerly
 from .._executors.interface import Executor
 from .._ops.random.generator import Generator
 from .._tensor import Tensor
-from ._compiler_internals import tree_map
 from ._metadata import dim_order, function_for, is_operator
 from ._stages import Stages
+from ._torch_internals import tree_map
 
 Values = dict[Node, Any]
 

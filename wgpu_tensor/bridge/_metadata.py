@@ -12,7 +12,7 @@ from torch.fx import Graph, Node
 from .._aten import FIRST_RESULT, TABLE
 from .._aten.arguments import DTYPES
 from .._graph.layout import Shape, layout_of
-from ._compiler_internals import OperatorBase, OpOverload, tree_leaves
+from ._torch_internals import OperatorBase, OpOverload, tree_leaves
 
 CPU = torch.device("cpu")
 _TYPICAL_SIZE = 1009

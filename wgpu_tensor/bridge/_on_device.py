@@ -14,12 +14,12 @@ from .._tensor import Tensor
 from ..pytorch._devices import default_generator, executor_of
 from ..pytorch._memory import theirs_of, uploaded
 from ..pytorch._storage_ops import values_of
-from ._compiler_internals import default_partition
 from ._interpreter import Interpreter, Values, run_in_pytorch
 from ._metadata import dim_order
 from ._program import Operand, Program
 from ._rewrites import fuse_rms_norms, save_less_for_attention
 from ._stages import Stages
+from ._torch_internals import default_partition
 
 Report = Callable[[set[str]], None]
 

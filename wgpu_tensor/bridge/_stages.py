@@ -14,8 +14,8 @@ import torch
 from torch.fx import Graph, Node
 
 from .._aten.arguments import NARROWER
-from ._compiler_internals import OpOverload
 from ._metadata import CPU, fills_storage, function_for, is_operator, is_supported, tensors_of, view_chain
+from ._torch_internals import OpOverload
 
 aten = torch.ops.aten
 

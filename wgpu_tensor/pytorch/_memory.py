@@ -14,7 +14,7 @@ import torch
 
 from .._aten.arguments import DTYPES, TORCH_DTYPES
 from .._aten.transfer import region_of, upload_region
-from .._core import Storage, alias, allocate, holding, read, wrap
+from .._core import Storage, alias, allocate, check_storage, holding, read, wrap
 from .._graph.dtypes import bool_, complex64, dtype, float32
 from .._graph.layout import Shape, contiguous, layout_of
 from .._ops.shape.reinterpreting import copy_of_bits
@@ -76,7 +76,8 @@ def theirs_of(result: Tensor) -> torch.Tensor:
 
 def empty(shape: Shape, strides: Shape, of: torch.dtype, device: torch.device) -> torch.Tensor:
     executor, span = executor_of(device), layout_of(shape, strides).span
-    if of in DTYPES:
+    # transformers asks for a whole model's memory at once, and never uses it. So a size is refused on use.
+    if of in DTYPES and span * of.itemsize <= executor.buffer_bytes:
         elements = _lent(allocate(contiguous((span,)), DTYPES[of], executor))
     else:
         elements = torch.UntypedStorage(span * of.itemsize, device="cpu")
@@ -183,6 +184,7 @@ def _lent(elements: Tensor) -> Tensor:
 def _retyped(storage: torch.UntypedStorage, of: dtype) -> Tensor:
     """The same bytes as elements of `of`. Our memory has one dtype, so it takes that of its latest use."""
     old, nbytes = storage.elements, storage.nbytes()
+    check_storage(nbytes // of.itemsize, of, executor_of(storage.device))
     if type(old) is Tensor and not old._executor.is_host and _keeps_bits(old.dtype, of):
         flat = Storage.of(old).flat()
         if nbytes and not Storage.of(old).nbytes % of.itemsize:

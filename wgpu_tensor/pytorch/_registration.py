@@ -8,11 +8,10 @@ from typing import Any
 
 import torch
 
-from .._aten import TABLE
 from . import _autocast, _backward, _device_arguments, _device_module, _distributed, _patches
-from ._attention import scaled_dot_product_attention
+from ._composites import ABOVE_AUTOGRAD, BELOW_AUTOGRAD, step_parameters_one_by_one
 from ._devices import NAME
-from ._kernels import kernel_for
+from ._kernels import ROWS, kernel_for
 from ._storage_ops import KERNELS, can_take_data_of
 from ._torch_internals import (
     OpOverload,
@@ -39,15 +38,12 @@ def register() -> None:
     torch.get_device_module.cache_clear()
 
     # These come before PyTorch's generic kernels. The fallback gets only the ops that have none.
-    kernels = {op: kernel_for(op) for op in TABLE if _needs_registering(op)} | KERNELS
+    kernels = {op: kernel_for(op) for op in ROWS if _needs_registering(op)} | KERNELS | BELOW_AUTOGRAD
     kernels[torch.ops.aten.record_stream.default] = lambda tensor, stream: None  # there is one stream
     _add("aten", _KEY, kernels, lambda op, *args, **kwargs: kernel_for(op)(*args, **kwargs))
-    above_autograd = {
-        "scaled_dot_product_attention": scaled_dot_product_attention,
-        "_has_compatible_shallow_copy_type": can_take_data_of,
-    }
+    _add("aten", f"Autograd{_KEY}", ABOVE_AUTOGRAD)
     for key in (_KEY, f"Autograd{_KEY}"):
-        _add("aten", key, above_autograd)
+        _add("aten", key, {"_has_compatible_shallow_copy_type": can_take_data_of})
     _add("aten", f"Autocast{_KEY}", _autocast.KERNELS, torch.library.fallthrough_kernel)
     _add("aten", "CPU", _patches.CPU_KERNELS)
     _add("aten", _distributed.PINNING_KEY, _distributed.PINNING_KERNELS, torch.library.fallthrough_kernel)
@@ -55,6 +51,7 @@ def register() -> None:
         _add("c10d", _KEY, _distributed.KERNELS)
     for patches in (_patches.PATCHES, _device_arguments.FACTORIES, _distributed.PATCHES):
         patches.apply()
+    step_parameters_one_by_one()
 
 
 def _add(namespace: str, key: str, kernels: Mapping[Any, Any], fallback: Any = None) -> None:

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch._decomp import _core_aten_decompositions_post_autograd as core_decompositions
 from torch._opaque_base import OpaqueBaseMeta as GeneratorMetaclass
 from torch._ops import OpOverload
 from torch.jit._builtins import _find_builtin, _register_builtin
@@ -20,7 +19,6 @@ __all__ = [
     "GeneratorMetaclass",
     "OpOverload",
     "add_backend",
-    "core_decompositions",
     "tree_leaves",
     "tree_map",
 ]
@@ -86,8 +84,8 @@ def as_on_cpu(op: OpOverload) -> Callable[..., Any]:
 
 def is_composite(op: OpOverload) -> bool:
     """Whether autograd sees only the ops that it calls, so that a kernel of ours would lose its gradient."""
-    has = op.has_kernel_for_dispatch_key
-    return bool(has(torch.DispatchKey.CompositeImplicitAutograd) and not has(torch.DispatchKey.CPU))
+    has = functools.partial(has_kernel_for, op.name())
+    return bool(has("CompositeImplicitAutograd") and not (has("CPU") or has("Autograd")))
 
 
 def is_plain(tensor: torch.Tensor) -> bool:
