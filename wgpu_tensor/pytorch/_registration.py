@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from .._runtime.backend import OutOfMemoryError
 from . import _autocast, _backward, _device_arguments, _device_module, _distributed, _patches
 from ._composites import ABOVE_AUTOGRAD, BELOW_AUTOGRAD, step_parameters_one_by_one
 from ._devices import NAME
@@ -52,6 +53,7 @@ def register() -> None:
     for patches in (_patches.PATCHES, _device_arguments.FACTORIES, _distributed.PATCHES):
         patches.apply()
     step_parameters_one_by_one()
+    OutOfMemoryError.__bases__ = (torch.OutOfMemoryError,)  # which is what programs catch
 
 
 def _add(namespace: str, key: str, kernels: Mapping[Any, Any], fallback: Any = None) -> None:
