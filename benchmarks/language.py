@@ -62,7 +62,9 @@ def _check_likeliest(model: Llama, prompt: list[int], reply: list[int]) -> None:
         raise ValueError("its tokens are not the likeliest on the NumPy device")
 
 
-def llama_cpp(paths: list[Path], rounds: int, prompt_tokens: int = PROMPT_TOKENS) -> tuple[str, dict[Path, Rates]]:
+def llama_cpp(
+    paths: list[Path], rounds: int, prompt_tokens: int = PROMPT_TOKENS
+) -> tuple[str, dict[Path, Rates]]:
     """Its build and adapter, and each file's rates. All go in one call, since it is slow to start."""
     command = ["llama-bench", "-ngl", "99", "-o", "json", "-r", str(rounds)]
     command += ["-p", str(prompt_tokens), "-n", str(NEW_TOKENS), "-m", ",".join(map(str, paths))]

@@ -144,7 +144,8 @@ class Sampler:
         total = len(self.signal_left)
         if not 1 <= steps <= total:
             raise ValueError(f"The number of steps must be from 1 to {total}, not {steps}.")
-        starts = [index * (total // steps) for index in reversed(range(steps))]
+        # From step 0, a lone stride would take the noise for a finished picture, and hand it back.
+        starts = [index * (total // steps) for index in reversed(range(steps))] if steps > 1 else [total // 2]
         shares = [self.signal_left[start] for start in starts] + [1.0]
         return [[start, *shares[index : index + 2]] for index, start in enumerate(starts)]
 

@@ -1,6 +1,6 @@
 // Runs the conformance suite a case at a time, and starts Python afresh when a case hangs or loses the device.
 // The address may say ?case=NAME, which can be repeated, and ?timeout=SECONDS.
-import { byId, clearError, element, showCause, startPython } from "./shell.js";
+import { byId, clearError, element, showError, startPython } from "./shell.js";
 
 const OPTIONS = new URLSearchParams(location.search);
 const TIMEOUT_SECONDS = Number(OPTIONS.get("timeout")) || 120;
@@ -107,7 +107,7 @@ async function run() {
       showReport(await call("in_browser.report(results)", { results }));
     }
   } catch (error) {
-    if (!stopping) showCause(error);
+    if (!stopping) showError(error);
   }
   if (stopping) byId("summary").textContent = "Stopped";
   setRunning(false);

@@ -1,6 +1,7 @@
 // A page's side of worker.js: Python, with wgpu_tensor, running off the main thread.
 
 const WORKER_URL = new URL("worker.js", import.meta.url);
+const START_ID = 0;
 
 /** An exception that Python raised. `message` is its traceback and `type` its class's name. */
 export class PythonError extends Error {
@@ -14,24 +15,39 @@ export class PythonError extends Error {
 export class Python {
   #worker;
   #calls = new Map();
-  #nextId = 0;
+  #nextId = START_ID + 1;
   #stopped;
+  #options;
 
   /**
    * `onOutput(text, stream)` gets what Python prints to "stdout" or "stderr", and
    * `onMessage(name, data)` what it passes to `page.send`. Show both as text, never as HTML.
    * `packages` names more of the site's wheels to load, and `env` sets environment variables.
+   * With `onStartFailure(error)`, a failed start rejects nothing: calls wait for `retry` to succeed.
    */
-  constructor({ onOutput, onMessage, packages = [], env = {}, workerUrl = WORKER_URL } = {}) {
+  constructor(options = {}) {
+    this.#options = options;
+    /** Gives {adapter, canBlock}. `adapter` describes the GPU, and is undefined without WebGPU. */
+    this.ready = new Promise((resolve, reject) => this.#calls.set(START_ID, { resolve, reject }));
+    this.retry();
+  }
+
+  /** Begins the start anew, unless it has succeeded. */
+  retry() {
+    if (!this.#calls.has(START_ID)) return;
+    const { onOutput, onMessage, packages = [], env = {}, workerUrl = WORKER_URL } = this.#options;
+    this.#worker?.terminate();
     this.#worker = new Worker(workerUrl, { type: "module" });
-    this.#worker.onerror = (event) => this.#stop(new Error(event.message ?? "Python's worker did not load."));
+    this.#worker.onerror = ({ message = "Could not download worker.js." }) => {
+      if (this.#calls.has(START_ID)) this.#settle({ id: START_ID, error: { message } });
+      else this.#stop(new Error(message));
+    };
     this.#worker.onmessage = ({ data: message }) => {
       if (message.kind === "output") onOutput?.(message.text, message.stream);
       else if (message.kind === "message") onMessage?.(message.name, message.data);
       else this.#settle(message);
     };
-    /** Gives {adapter, canBlock}. `adapter` describes the GPU, and is undefined without WebGPU. */
-    this.ready = this.#call("start", { packages, env });
+    this.#worker.postMessage({ id: START_ID, action: "start", packages, env });
   }
 
   /**
@@ -70,10 +86,17 @@ export class Python {
   }
 
   #settle({ id, value, error }) {
+    const failure = error && (error.type ? new PythonError(error.message, error.type) : new Error(error.message));
+    if (failure && id === START_ID) {
+      this.#worker.terminate();
+      if (this.#options.onStartFailure) this.#options.onStartFailure(failure);
+      else this.#stop(failure);
+      return;
+    }
     const call = this.#calls.get(id);
     this.#calls.delete(id);
-    if (!error) call?.resolve(value);
-    else call?.reject(error.type ? new PythonError(error.message, error.type) : new Error(error.message));
+    if (failure) call?.reject(failure);
+    else call?.resolve(value);
   }
 
   #stop(reason) {

@@ -1,30 +1,29 @@
 // Passes the passages and the question to demos/search.py, and lists what it finds.
-import { startWithLoader } from "./loader.js";
-import { byId, clearError, element, onSubmit, showCause } from "./shell.js";
+import { ModelPage } from "./loader.js";
+import { byId, element, onSubmit } from "./shell.js";
 
 const RESULTS = 5;
 
 const LOAD = `
 from search import EXAMPLES, MODEL_NAMES, InferenceSession, Search
 
-search = None  # frees the last model first
-tokenizer = await files.tokenizer()
-search = Search(
-    await InferenceSession.create_async(await files.find(*MODEL_NAMES)),
-    lambda text: list(tokenizer.encode(text).ids),
-)
-EXAMPLES
+async def load(source):
+    files = downloads.Files(source)
+    tokenizer = await files.tokenizer()
+    session = await InferenceSession.create_async(await files.find(*MODEL_NAMES))
+    return Search(session, lambda text: list(tokenizer.encode(text).ids))
 `;
 
 const SEARCH = `
-await search.index(passages)
-{"found": await search.nearest(query, count), "total": len(search.passages)}
+await model.index(passages)
+{"found": await model.nearest(query, count), "total": len(model.passages)}
 `;
 
-const python = startWithLoader({
+const page = new ModelPage({
   scripts: ["demos/search.py"],
   code: LOAD,
-  onLoad(examples) {
+  async onLoad() {
+    const examples = await page.run("EXAMPLES");
     byId("passages").value ||= examples;
     byId("query").focus();
   },
@@ -35,20 +34,12 @@ const row = ([score, passage]) => element("li", {}, element("b", {}, score.toFix
 async function search() {
   const globals = { passages: byId("passages").value, query: byId("query").value, count: RESULTS };
   const started = performance.now();
-  clearError();
   byId("query").focus();
-  byId("load").disabled = byId("search").disabled = true;
   byId("readout").textContent = "Searching…";
-  try {
-    const { found, total } = await python.run(SEARCH, { globals });
-    byId("results").replaceChildren(...found.map(row));
-    byId("readout").textContent = `${found.length} of ${total} · ${(performance.now() - started).toFixed(0)} ms`;
-  } catch (error) {
-    byId("results").replaceChildren();
-    byId("readout").textContent = "";
-    showCause(error);
-  }
-  byId("load").disabled = byId("search").disabled = false;
+  byId("results").replaceChildren();
+  const { found, total } = await page.run(SEARCH, globals);
+  byId("results").replaceChildren(...found.map(row));
+  byId("readout").textContent = `${found.length} of ${total} · ${(performance.now() - started).toFixed(0)} ms`;
 }
 
-onSubmit(byId("asker"), search);
+onSubmit(byId("asker"), () => page.work(search));

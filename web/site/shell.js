@@ -1,10 +1,13 @@
 // What every page has around its demo: the header, the line that names the device, and notices.
 // A page supplies <header class="site-header">, <main id="main"> and, inside it, <div id="status">.
+import { explain } from "./errors.js";
 import { Python } from "./python.js";
 
 const PAGES = {
   "playground.html": "Playground",
   "chat.html": "Chat",
+  "finetune.html": "Fine-tuning",
+  "speech.html": "Speech",
   "search.html": "Search",
   "diffusion.html": "Diffusion",
   "fluid.html": "Fluid",
@@ -16,6 +19,7 @@ const WEBGPU_ADVICE =
   "WebGPU needs a current Chrome, Edge or Safari, or Firefox on Windows or macOS, with hardware " +
   "acceleration on, and a page loaded over HTTPS or from localhost.";
 const NUMPY_SERVES = "Tensors use NumPy on the CPU instead, which is slower.";
+const SLOW_START_MS = 20_000;
 
 /** Makes an element. Children that are strings become text, never HTML. */
 export function element(tag, properties = {}, ...children) {
@@ -33,13 +37,33 @@ export function onSubmit(form, action) {
   });
 }
 
+/** Makes `button` open the hidden file `input`, and passes the chosen File to `action`. */
+export function onFile(button, input, action) {
+  button.addEventListener("click", () => input.click());
+  input.addEventListener("change", () => {
+    const [file] = input.files;
+    input.value = ""; // so that the same file can be chosen again
+    if (file) action(file);
+  });
+}
+
+/** Shows a download link, with these contents in place of its last. Gives their URL. */
+export function offerFile(link, contents, type) {
+  URL.revokeObjectURL(link.href);
+  link.href = URL.createObjectURL(new Blob([contents], { type }));
+  link.hidden = false;
+  return link.href;
+}
+
+const button = (label, onclick) => element("button", { type: "button", onclick }, label);
+
 const device = element("p", { id: "device", className: "device", role: "status" });
 const missingWebGpu = element("div", { id: "no-webgpu", className: "notice", role: "note", hidden: true });
 const failure = element("div", { id: "failure", className: "notice error", role: "alert", hidden: true });
 
-function setDevice(state, text) {
+function setDevice(state, ...contents) {
   device.dataset.state = state;
-  device.textContent = text;
+  device.replaceChildren(...contents);
 }
 
 /** Names the adapter or, given none, explains that and its `consequence` for this page. */
@@ -52,33 +76,59 @@ export function showAdapter(adapter, consequence = NUMPY_SERVES) {
   );
 }
 
-export function showError(error) {
-  failure.replaceChildren(element("strong", {}, "Something went wrong."), element("pre", {}, error.message));
+/** Says what went wrong, where the visitor can see it. With `retry`, a button calls that. */
+export function showError(error, retry) {
+  const { text, details, needsReload } = explain(error);
+  failure.replaceChildren(element("strong", {}, "That did not work."), element("p", {}, text));
+  if (details) failure.append(element("details", {}, element("summary", {}, "Details"), element("pre", {}, details)));
+  if (retry) failure.append(button("Try again", retry));
+  else if (needsReload) failure.append(button("Reload the page", () => location.reload()));
   failure.hidden = false;
+  failure.scrollIntoView({ block: "nearest" });
 }
 
-/** For Python's errors about a model or the user's input, whose last line says it all. */
-export function showCause(error) {
-  const start = error.type ? error.message.lastIndexOf(`${error.type}: `) : -1;
-  showError(start < 0 ? error : new Error(error.message.slice(start + error.type.length + 2).trim()));
-}
-
+/** A failed start is pointed out again instead, since nothing can go on until it is retried. */
 export function clearError() {
-  failure.hidden = true;
+  if (device.dataset.state === "failed") failure.scrollIntoView({ block: "nearest" });
+  else failure.hidden = true;
 }
 
-/** A `Python` whose start is reported on the page. `withoutWebGpu` is `showAdapter`'s consequence. */
+/**
+ * A `Python` whose start is reported on the page, and can be retried there. Calls wait until it succeeds.
+ * `withoutWebGpu` is `showAdapter`'s consequence.
+ */
 export function startPython({ withoutWebGpu, ...options } = {}) {
-  setDevice("starting", "Starting Python…");
-  const python = new Python(options);
-  python.ready.then(
-    ({ adapter }) => showAdapter(adapter, withoutWebGpu),
-    (error) => {
-      if (error.name === "AbortError") return;
-      setDevice("failed", "Python did not start");
-      showError(error);
-    },
-  );
+  let slowTimer;
+
+  function showStarting() {
+    const hadFailed = device.dataset.state === "failed";
+    setDevice("starting", "Starting Python…");
+    if (hadFailed) clearError();
+    clearTimeout(slowTimer);
+    slowTimer = setTimeout(() => {
+      setDevice("starting", "Python is slow to start. Its download may have stalled.", button("Try again", retry));
+    }, SLOW_START_MS);
+  }
+
+  function retry() {
+    showStarting();
+    python.retry();
+  }
+
+  function onStartFailure(error) {
+    clearTimeout(slowTimer);
+    setDevice("failed", "Python did not start");
+    showError(error, retry);
+  }
+
+  showStarting();
+  const python = new Python({ ...options, onStartFailure });
+  python.ready
+    .then(
+      ({ adapter }) => showAdapter(adapter, withoutWebGpu),
+      () => {}, // the page has ended it
+    )
+    .finally(() => clearTimeout(slowTimer));
   return python;
 }
 

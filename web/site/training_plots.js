@@ -1,4 +1,4 @@
-// The training page's two pictures.
+// The pictures of the training and fine-tuning pages.
 
 const CLASS_COLORS = [
   [18, 146, 156],
@@ -7,18 +7,18 @@ const CLASS_COLORS = [
 const UNSURE_COLOR = [250, 250, 246];
 const SMALLEST_LOSS = 1e-8;
 
-/** Clears a square canvas and matches it to the screen. Drawing is then in CSS pixels. */
+/** Clears a canvas and matches it to the screen. Drawing is then in CSS pixels. */
 function prepare(canvas) {
-  const size = canvas.clientWidth;
-  canvas.width = canvas.height = Math.round(size * devicePixelRatio);
+  const { clientWidth: width, clientHeight: height } = canvas;
+  [canvas.width, canvas.height] = [width, height].map((side) => Math.round(side * devicePixelRatio));
   const context = canvas.getContext("2d");
   context.scale(devicePixelRatio, devicePixelRatio);
-  return { context, size };
+  return { context, width, height };
 }
 
 /** `probabilities` is a square image of the chance of class 1, and `points` lie between -1 and 1. */
 export function drawBoundary(canvas, probabilities, points, labels) {
-  const { context, size } = prepare(canvas);
+  const { context, width: size } = prepare(canvas);
   const side = Math.sqrt(probabilities.length);
   const image = new ImageData(side, side);
   probabilities.forEach((chance, pixel) => {
@@ -44,14 +44,13 @@ export function drawBoundary(canvas, probabilities, points, labels) {
   });
 }
 
-export function drawLoss(canvas, losses) {
-  const { context, size } = prepare(canvas);
-  const [left, right, top, bottom] = [44, size - 8, 10, size - 26];
+export function drawLoss(canvas, losses, lastStep = 200 * Math.ceil(losses.length / 200)) {
+  const { context, width, height } = prepare(canvas);
+  const [left, right, top, bottom] = [44, width - 8, 10, height - 26];
   const powers = losses.map((loss) => Math.log10(Math.max(loss, SMALLEST_LOSS)));
   const finite = powers.filter(Number.isFinite);
   const lowest = Math.floor(finite.reduce((a, b) => Math.min(a, b), -1));
   const highest = Math.ceil(finite.reduce((a, b) => Math.max(a, b), 0));
-  const lastStep = 200 * Math.ceil(losses.length / 200);
   const across = (step) => left + ((right - left) * step) / lastStep;
   const up = (power) => bottom - ((bottom - top) * (power - lowest)) / (highest - lowest);
 
@@ -63,9 +62,9 @@ export function drawLoss(canvas, losses) {
     context.fillRect(left, up(power), right - left, 1);
     context.globalAlpha = 1;
   }
-  context.fillText(`step ${lastStep}`, right, size - 6);
+  context.fillText(`step ${lastStep}`, right, height - 6);
   context.textAlign = "center";
-  for (const step of [0, lastStep / 2]) context.fillText(step, across(step), size - 6);
+  for (const step of [0, Math.floor(lastStep / 2)]) context.fillText(step, across(step), height - 6);
 
   Object.assign(context, { strokeStyle: `rgb(${CLASS_COLORS[0]})`, lineWidth: 2, lineJoin: "round" });
   powers.forEach((power, step) => context.lineTo(across(step + 1), up(power)));

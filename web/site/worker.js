@@ -1,5 +1,4 @@
 // The module worker that starts Pyodide with the wheel and runs Python. Pages use it through python.js.
-import { loadPyodide } from "./pyodide/pyodide.mjs";
 
 const START = `
 from pyodide.ffi import can_run_sync
@@ -15,8 +14,42 @@ const EVAL_FRAMES = /^  File "[^"]*\/_pyodide\/_base\.pyc?".*\n(?:    .*\n)*/gm;
 let pyodide;
 const inbox = [];
 const receivers = [];
+const failedImports = new Map();
 
 const siteUrl = (path) => new URL(path, import.meta.url).href;
+
+function downloadError(url, status) {
+  const cause = status ? `the server answered HTTP ${status}` : "the connection failed, or the file arrived damaged";
+  return new Error(`Could not download ${new URL(url, import.meta.url).pathname.split("/").pop()}: ${cause}.`);
+}
+
+async function importModule(path) {
+  // A browser remembers a failed import by its address.
+  const failures = failedImports.get(path) ?? 0;
+  try {
+    return await import(siteUrl(path) + (failures ? `?retry=${failures}` : ""));
+  } catch (error) {
+    failedImports.set(path, failures + 1);
+    throw error instanceof TypeError ? downloadError(path) : error;
+  }
+}
+
+/** Pyodide only logs a download that fails, and then hangs or goes on without it. So they are watched. */
+async function loadOrFail(options) {
+  const { loadPyodide } = await importModule("pyodide/pyodide.mjs");
+  await importModule("pyodide/pyodide.asm.mjs");
+  const { fetch } = self;
+  return new Promise((resolve, reject) => {
+    self.fetch = (url, settings) => {
+      const answered = fetch(url, settings);
+      answered
+        .then((response) => (response.ok ? response.clone().blob() : reject(downloadError(url, response.status))))
+        .catch(() => reject(downloadError(url)));
+      return answered;
+    };
+    loadPyodide(options).then(resolve, reject);
+  }).finally(() => (self.fetch = fetch));
+}
 
 /** Python's `import page`. */
 const page = {
@@ -29,7 +62,7 @@ const page = {
   /** The absolute URL of a path of the site. */
   url: siteUrl,
   /** Imports a JavaScript module of the site, such as "vendor/tokenizers.mjs". */
-  import_js: (path) => import(siteUrl(path)),
+  import_js: importModule,
 };
 
 function toPlain(value) {
@@ -67,7 +100,7 @@ const actions = {
   run,
 
   async start({ packages, env }) {
-    pyodide = await loadPyodide({ packages: ["wgpu-tensor", ...packages], env });
+    pyodide = await loadOrFail({ packages: ["wgpu-tensor", ...packages], env });
     pyodide.setStdout(writerFor("stdout"));
     pyodide.setStderr(writerFor("stderr"));
     pyodide.registerJsModule("page", page);
@@ -75,8 +108,8 @@ const actions = {
   },
 
   async load({ path }) {
-    const response = await fetch(siteUrl(path));
-    if (!response.ok) throw new Error(`Could not load ${path}: HTTP ${response.status}`);
+    const response = await fetch(siteUrl(path)).catch(() => undefined);
+    if (!response?.ok) throw downloadError(path, response?.status);
     pyodide.FS.writeFile(path.split("/").pop(), new Uint8Array(await response.arrayBuffer()));
     pyodide.runPython("__import__('importlib').invalidate_caches()");
   },

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+from contextlib import suppress
 from typing import Any, cast
 
 import js
@@ -61,9 +62,16 @@ def download(url: str, on_progress: Progress | None) -> BlobSource:
 
 
 async def download_async(url: str, on_progress: Progress | None) -> BlobSource:
-    callback = on_progress and create_proxy(on_progress)
+    """Cancelling the task ends the download, and the next one of this URL goes on from there."""
+    callback, controller = on_progress and create_proxy(on_progress), js.AbortController.new()
+    pending = asyncio.ensure_future(load_script("sources.js").download(url, callback, controller.signal))
     try:
-        return BlobSource(await load_script("sources.js").download(url, callback), url)
+        return BlobSource(await asyncio.shield(pending), url)
+    except asyncio.CancelledError:
+        controller.abort()
+        with suppress(JsException):
+            await pending  # which stores what has arrived
+        raise
     except JsException as error:
         kind = FileNotFoundError if getattr(error, "status", None) == 404 else OSError
         raise kind(f"Could not download {url}: {error.message}") from None

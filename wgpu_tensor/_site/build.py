@@ -25,6 +25,8 @@ _VENDORED = {
         "LICENSE": "tokenizers.LICENSE.txt",
     },
     "@huggingface/jinja@0.5.13": {"dist/index.js": "jinja.mjs", "LICENSE": "jinja.LICENSE.txt"},
+    # It has eSpeak NG compiled in, whose licence the package lacks and web/site/vendor/ supplies.
+    "phonemizer@1.2.1": {"dist/phonemizer.js": "phonemizer.mjs", "LICENSE": "phonemizer.LICENSE.txt"},
 }
 
 

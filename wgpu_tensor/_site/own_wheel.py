@@ -11,6 +11,18 @@ from .tools import require_modules, run_module
 
 # The site has these as files of its own, so a visitor need not download them twice.
 _SERVED_BESIDE_IT = ("wgpu_tensor/_data/demos/", "wgpu_tensor/_data/web/site/")
+# These need processes, sockets, native drivers or PyTorch, none of which a browser has.
+_DESKTOP_ONLY = (
+    "wgpu_tensor/__main__.py",
+    "wgpu_tensor/_aten/",
+    "wgpu_tensor/_cli/",
+    "wgpu_tensor/_runtime/native/",
+    "wgpu_tensor/_server/",
+    "wgpu_tensor/_site/",
+    "wgpu_tensor/bridge/",
+    "wgpu_tensor/pytorch/",
+    "wgpu_tensor/utils/tensorboard/",
+)
 
 
 def make_wheel(folder: Path) -> Path:
@@ -22,7 +34,7 @@ def make_wheel(folder: Path) -> Path:
     else:
         _repack_installed(folder)
     (wheel,) = folder.glob("*.whl")
-    _leave_out(wheel, _SERVED_BESIDE_IT)
+    _leave_out(wheel, _SERVED_BESIDE_IT + _DESKTOP_ONLY)
     return wheel
 
 

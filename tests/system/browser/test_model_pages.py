@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 from system.browser.harness import serving
+from system.browser.visiting import PATIENCE_MS, assert_fits_the_screen, check_layouts, outcome
 from system.demos.tiny_diffusion import reference_steps, save_pipeline
 from system.demos.tiny_encoder import reference_ranking, save_encoder
 
 import wgpu_tensor
 
-PATIENCE_MS = 180_000
 MARKUP = "<img src=x onerror=alert(1)> héllo"
 CANVAS_BYTES = "[...pictures.getContext('2d').getImageData(0, 0, pictures.width, pictures.height).data]"
 
@@ -28,8 +28,8 @@ def load_by_keyboard(page, url, then_focused):
 def submit(page, button):
     page.keyboard.press("Enter")
     expect(page.locator(button)).to_be_enabled(timeout=PATIENCE_MS)
-    assert page.evaluate("document.documentElement.scrollWidth") <= page.viewport_size["width"]
-    return page.text_content("#failure") if page.is_visible("#failure") else ""
+    assert_fits_the_screen(page)
+    return outcome(page)
 
 
 def test_the_diffusion_page_draws_what_diffusers_does(site, page, tmp_path):
@@ -56,7 +56,15 @@ def test_the_diffusion_page_draws_what_diffusers_does(site, page, tmp_path):
         assert "must be from 1 to 1000" in submit(page, "#generate")
         page.fill("#model", "/models/missing")
         assert f"config.json is missing from {server.url}models/missing." in submit(page, "#load")
-        expect(page.locator("#generate")).to_be_disabled()
+
+        # The model stays, and a lone step takes noise away too.
+        page.fill("#steps", "1")
+        assert submit(page, "#generate") == ""
+        (expected,) = reference_steps(reference, scheduler, noise.numpy(), 1)
+        np.testing.assert_allclose(
+            np.reshape(page.evaluate(CANVAS_BYTES), drawn.shape)[..., :3], expected, atol=1
+        )
+        check_layouts(page, "diffusion")
 
 
 def test_the_search_page_ranks_as_onnx_runtime_does(site, page, tmp_path):

@@ -1,19 +1,15 @@
 """The site's pages, used through the keyboard and the mouse in Chromium."""
 
 import re
-from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
 from support.paths import ROOT
 from system.browser.harness import serving
 from system.browser.launchers import chromium_page
+from system.browser.visiting import PHONE, assert_fits_the_screen, check_layouts, open_page
 
-PHONE = {"width": 340, "height": 700}
 PAGES = ["index.html", "playground.html", "fluid.html", "training.html"]
-PATIENCE_MS = 180_000
-
-expect.set_options(timeout=PATIENCE_MS)
 
 
 @pytest.fixture(scope="module")
@@ -45,25 +41,6 @@ def page(browser):
     assert errors == []
 
 
-def open_page(page, url, without=None):
-    page.set_default_timeout(PATIENCE_MS)
-    if without:
-        removal = (Path(__file__).parent / "pages" / "remove_features.js").read_text()
-        removal = removal.replace("location.search", repr(f"without={without}"))
-        page.add_init_script(removal)
-        page.route(
-            "**/worker.js",
-            lambda route: route.fulfill(response=(real := route.fetch()), body=removal + real.text()),
-        )
-    page.goto(url)
-    page.locator("#device[data-state]:not([data-state=starting])").wait_for()
-    return page
-
-
-def assert_fits_the_screen(page):
-    assert page.evaluate("document.documentElement.scrollWidth") <= page.viewport_size["width"]
-
-
 def step_shown(page):
     return int(page.text_content("#readout").split()[1])
 
@@ -87,7 +64,7 @@ def test_the_front_page_names_the_adapter_and_its_links_lead_somewhere(page, sit
     open_page(page, site_url)
     assert page.get_attribute("#device", "data-state") == "gpu"
     assert not page.is_visible("#no-webgpu")
-    assert_fits_the_screen(page)
+    check_layouts(page, "index")
     for link in set(page.eval_on_selector_all("a", "(links) => links.map((link) => link.href)")):
         assert link.startswith(site_url) and page.request.get(link).ok, link
         if "?path=" in link:

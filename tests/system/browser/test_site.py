@@ -39,6 +39,7 @@ def test_the_wheel_is_small_and_repeats_nothing_that_the_site_serves(tmp_path):
     wheel = build.make_wheel(tmp_path)
     with zipfile.ZipFile(wheel) as archive:
         assert not [name for name in archive.namelist() if "/demos/" in name or "/site/" in name]
+        assert not [name for name in archive.namelist() if "/native/" in name or "/bridge/" in name]
     assert wheel.stat().st_size < 1_200_000
 
 

@@ -123,3 +123,6 @@ def test_the_cifar_model_matches_diffusers(gpu):
     sampler = diffusion.load(diffusion.DEFAULT_MODEL)
     assert_same_noise(sampler.unet, reference, noise_of(0, 1, 3, 32, 32), 500)
     assert_same_frames(sampler, reference, scheduler, steps=4, size=32)  # the later steps are replayed
+
+    picture = asyncio.run(anext(sampler.frames(1, 1, seed=0)))[..., :3].astype(int)
+    assert np.abs(np.diff(picture, axis=0)).mean() < 15  # the neighbours in noise differ by about 100

@@ -28,6 +28,6 @@ def reference_steps(unet, scheduler, noise, steps):
     """The pictures after each step, as bytes of shape (batch, height, width, 3)."""
     scheduler.set_timesteps(steps)
     x = torch.tensor(noise)
-    for step in scheduler.timesteps:
+    for step in scheduler.timesteps if steps > 1 else [500]:  # diffusers' own lone step leaves the noise
         x = scheduler.step(unet(x, step).sample, step, x).prev_sample
         yield ((x / 2 + 0.5).clamp(0, 1) * 255).round().permute(0, 2, 3, 1).numpy().astype(np.int64)
