@@ -79,10 +79,12 @@ class _Handler(BaseHTTPRequestHandler):
     def _send_file(self, hub, name, body):
         fault = hub.faults[name].popleft() if hub.faults[name] else None
         if isinstance(fault, int):
-            return self._answer(fault, {"Retry-After": 0})
+            self._answer(fault, {"Retry-After": 0})
+            return
         start = int(re.fullmatch(r"bytes=(\d+)-", self.headers.get("Range", "bytes=0-"))[1])
         if start and start >= len(body):
-            return self._answer(416)
+            self._answer(416)
+            return
         headers = {"ETag": f'"{hashlib.sha1(body).hexdigest()}"', "Accept-Ranges": "bytes"}
         if start:
             headers["Content-Range"] = f"bytes {start}-{len(body) - 1}/{len(body)}"

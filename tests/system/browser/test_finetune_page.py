@@ -27,13 +27,13 @@ def test_an_adapter_from_the_page_changes_the_desktops_answer(page, site_url, tm
     for field, value in {
         "chats": CHAT,
         "question": "Hi",
-        "steps": 12,
-        "rate": 0.03,
+        "steps": 24,
+        "rate": 0.01,
         "max-new-tokens": 6,
     }.items():
         page.fill(f"#{field}", str(value))
     assert press(page, "#train") == ""
-    assert page.text_content("#readout") == "Step 12 of 12" and page.text_content("#after") == "Arr"
+    assert page.text_content("#readout") == "Step 24 of 24" and page.text_content("#after") == "Arr"
     assert page.get_attribute("#before", "data-ending").startswith("Cut off")
     before = page.text_content("#before")
     check_layouts(page, "finetune")
@@ -61,7 +61,7 @@ def test_an_adapter_from_the_page_changes_the_desktops_answer(page, site_url, tm
     replies = []
     for options in [], ["--adapter", str(tmp_path / "adapter")]:
         capsys.readouterr()
-        assert main([*command, "--device", "cpu", *options]) == 0
+        assert main([*command, *options]) == 0
         replies.append(json.loads(capsys.readouterr().out))
     assert replies[0]["text"] != replies[1]["text"] == "Arr"
 

@@ -159,7 +159,7 @@ def test_a_lost_device_is_explained(page, name):
     assert page.input_value("#prompt") == "Hello"
     check_layouts(page, "lost")
     with page.expect_navigation():
-        page.click("text=Reload the page")
+        page.click("#failure button")
 
 
 @pytest.mark.long

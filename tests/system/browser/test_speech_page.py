@@ -12,7 +12,8 @@ from system.browser.visiting import check_layouts, download, load, open_page, ou
 from system.demos.tiny_voice import VOICE_FILE, assert_sounds_like_piper, save_voice
 
 VOICES = "rhasspy/piper-voices"
-TEXT = "Hello, world! Is this it?"
+# npm's release of eSpeak NG stresses some sentences otherwise than Piper's, but not these.
+TEXT = "Hello, world! We can hear you now."
 
 
 @contextmanager

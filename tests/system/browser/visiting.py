@@ -1,5 +1,6 @@
 """Uses the site's pages through Playwright, as a visitor does."""
 
+import json
 import os
 from pathlib import Path
 
@@ -25,10 +26,14 @@ def prepare(page, hub=None, without=None):
         removal = (Path(__file__).parent / "pages" / "remove_features.js").read_text()
         removal = removal.replace("location.search", repr(f"without={without}"))
         page.add_init_script(removal)
-        page.route(
-            "**/worker.js",
-            lambda route: route.fulfill(response=(real := route.fetch()), body=removal + real.text()),
-        )
+        # A worker whose script came from `page.route` could not reach a second server on loopback.
+        page.add_init_script(f"""
+            window.Worker = class extends Worker {{
+                constructor(url, options) {{
+                    const source = `import "${{url}}";` + {json.dumps(removal)};
+                    super(URL.createObjectURL(new Blob([source], {{ type: "text/javascript" }})), options);
+                }}
+            }};""")
 
 
 def open_page(page, url, without=None, hub=None):

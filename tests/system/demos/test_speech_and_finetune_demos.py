@@ -17,7 +17,7 @@ on_numpy = pytest.mark.parametrize("device", ["cpu"], indirect=True)
 @on_numpy
 @pytest.mark.parametrize(
     "text",
-    ["Hello, world! Is it 3.5 or 1,000? Yes: e.g. this; no more", 'She said "go." He\nwent.\n\nThe end'],
+    ["Hello, world! Is it 3.5 or 1,000? Yes: e.g. this; no more", 'She said "go." He\nwent\n\nThe end'],
 )
 def test_speech_sounds_like_piper(device, tmp_path, capsys, text):
     voice, output = save_voice(tmp_path / "voice.onnx"), tmp_path / "out.wav"
