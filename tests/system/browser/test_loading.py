@@ -168,4 +168,4 @@ def test_a_start_that_hangs_can_be_retried(page, server):
     page.goto(f"{server.url}training.html")
     expect(page.locator("#device")).to_contain_text("slow to start")
     page.click("#device button")
-    expect(page.locator("#readout")).to_contain_text("Step")
+    expect(page.locator("#pause")).to_be_enabled()
