@@ -93,11 +93,8 @@ def _outline(
     def describe(values: Any) -> None:
         for each in values:
             if isinstance(each, TensorState):
-                if (
-                    each._executor is not executor
-                    or each._level is not None
-                    or each.layout is not Tensor.layout
-                ):  # type: ignore[attr-defined]
+                is_dense = each.layout is Tensor.layout  # type: ignore[attr-defined]
+                if each._executor is not executor or each._level is not None or not is_dense:
                     raise _Unreplayable
                 node = each._cell.node
                 key.extend(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
@@ -21,7 +21,7 @@ _MOST_TRACES = 8  # with no replay between them
 
 
 class _Latest(NamedTuple):
-    key: Hashable
+    key: object
     recording: Recording | None = None
     traces: int = 0
 

@@ -163,7 +163,7 @@ class Recording:
         # A replay lists its nodes end to end: those of the old cells, the constants, and the outputs.
         old = {place: at for at, place in enumerate([*range(len(self._aliasing)), *old_places])}
         starts = {_CONSTANT: len(old), _OUTPUT: len(old) + len(self._constants)}
-        self._position = lambda value: (
+        self._position: Callable[[Any], int] = lambda value: (
             old[value.number] if value.kind == _OLD else starts[value.kind] + value.number
         )
         self._input_nodes = _getter(list(map(self._position, self._inputs)))

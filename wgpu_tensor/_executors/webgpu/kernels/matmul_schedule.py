@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ...._graph.block_formats import RUN
 from .tuning import MAX_ITERATIONS, Tile, Tuning, ceil_div, next_power_of_two, round_up
@@ -21,7 +21,7 @@ _ACCURATE_PIECE = 1024
 # In multiply-adds, roughly: to read a staged value, and to stage an element of each kind of B.
 _STAGED_READ_COST = 2
 _STAGING_COSTS = {"strided": 2, "blocks": 8, "patches": 12}
-_TYPICAL_SIZES = {"batch": 1, "m": 512, "n": 512, "k": 512}
+_TYPICAL_SIZES: dict[str, Any] = {"batch": 1, "m": 512, "n": 512, "k": 512}
 
 
 class Product(NamedTuple):

@@ -49,7 +49,8 @@ class History:
             return None
         key = tuple([(each.primitive, each.dtype, len(each.operands)) for each in values])
         shapes, rows = [each.shape for each in values], list(map(_innermost_sizes, values))
-        seen = self._programs[key] = self._programs.pop(key, None) or Sightings(shapes, rows)
+        seen = self._programs.setdefault(key, Sightings(shapes, rows))
+        self._programs.move_to_end(key)
         if len(self._programs) > _PROGRAMS_KEPT:
             self._programs.popitem(last=False)
         seen.has_varied |= shapes != seen.shapes
