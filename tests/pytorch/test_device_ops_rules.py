@@ -51,6 +51,14 @@ def test_a_write_through_a_conjugate_reaches_its_base():
     torch.testing.assert_close(run(DEVICE), run("cpu"))
 
 
+def test_an_expanded_tensor_can_be_filled_but_not_added_to():
+    row = torch.zeros(2, device=DEVICE)
+    row.expand(3, 2).fill_(4)
+    assert row.tolist() == [4, 4]
+    with pytest.raises(RuntimeError, match="single memory location"):
+        row.expand(3, 2).add_(1)
+
+
 def test_what_we_would_compute_with_numpy_counts_as_a_fallback():
     with pytest.raises(NotImplementedError, match="svd"):
         torch.linalg.svdvals(torch.eye(2, device=DEVICE))

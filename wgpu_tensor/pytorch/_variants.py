@@ -49,7 +49,7 @@ def functional_form(op: OpOverload) -> OpOverload | None:
 def in_place_rows(table: Mapping[OpOverload, Callable[..., Any]]) -> dict[OpOverload, Callable[..., Any]]:
     """Rows for the in-place forms of a table's ops. The copy is lazy, and so fuses away."""
     names = {op.overloadpacket.__name__ for op in table if op.namespace == "aten" and not op.is_view}
-    rows = {}
+    rows: dict[OpOverload, Callable[..., Any]] = {}
     for name in names:
         packet = getattr(torch.ops.aten, f"__i{name[2:]}" if name.endswith("__") else f"{name}_", None)
         for op in (getattr(packet, each) for each in packet.overloads()) if packet else ():

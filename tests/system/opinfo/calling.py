@@ -120,7 +120,11 @@ def leaves_of(value):
 
 def arguments(function, sample, lib, leaves=None, widen=False):
     args, kwargs = translated(((sample.input, *sample.args), sample.kwargs), lib, leaves, widen)
-    if lib is ON_DEVICE and function is torch.arange:  # some samples leave it to the default
+    if lib is ON_DEVICE and function in (
+        torch.arange,
+        torch.linspace,
+        torch.logspace,
+    ):  # some samples name none
         kwargs["device"] = lib.device()
     if lib is ON_DEVICE and function in (torch.tensor_split, torch.Tensor.tensor_split):
         args = args[0], *sample.args  # as on CUDA, the places to split at must be on the CPU

@@ -26,7 +26,7 @@ COLUMNS = {
     "bool": 0.9,
     "complex64": 0.8,
 }
-# The same for the device in real PyTorch, where PyTorch's kernels and not ours decide what is a view.
+# The same for the device in real PyTorch. `ERRORS` runs only on request.
 IN_PLACE, VIEWS, ERRORS = "in place", "views", "errors"
 DEVICE_COLUMNS = {"float32": 0.95, GRADIENTS: 0.95, IN_PLACE: 0.95, VIEWS: 0.95}
 

@@ -8,7 +8,7 @@ from support.paths import ROOT
 from system.opinfo import recorded
 from system.opinfo.checking import TORCH_ERROR_FACTOR
 from system.opinfo.missing_names import missing_names
-from system.opinfo.scope import COLUMNS, LEFT_OUT
+from system.opinfo.scope import COLUMNS, DEVICE_COLUMNS, LEFT_OUT
 
 PAGE = ROOT / "docs" / "support.md"
 _MARKS = {True: "yes", False: "**no**", None: ""}
@@ -33,6 +33,27 @@ scripts/test --opinfo --record             # also rewrites tests/system/opinfo/r
 ```
 
 `scripts/test` runs a seeded slice of the entries that pass.
+
+## The device in real PyTorch
+
+The same entries and comparison, on PyTorch's own tensors on `"webgpu"`, with {device_adapter}.
+An entry fails if any op runs on the CPU, even one step in float64.
+
+{device_rates}
+
+- `in place` runs an entry's in-place form on a strided view, and compares the whole tensor under it.
+- `views` has the entries that give a view on the CPU. The strides and offset must be the same, and a write to
+  either side must show on the other.
+
+| entries that do not pass | columns | why |
+| --- | --- | --- |
+{device_failures}
+
+```sh
+scripts/test --opinfo --pytorch                       # takes the options above too
+scripts/test --opinfo --pytorch --resume done.json    # skips what has passed, and adds to the file
+scripts/test --opinfo --pytorch --columns float16 errors   # `errors`: what the CPU refuses must raise
+```
 
 ## The comparison
 
@@ -70,8 +91,8 @@ def _table(header, rows):
     return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])
 
 
-def _rates(entries):
-    tallies = {column: recorded.tally(entries, column) for column in COLUMNS}
+def _rates(entries, columns):
+    tallies = {column: recorded.tally(entries, column) for column in columns}
     rows = [
         [column, str(passed), str(total), f"{passed / total:.1%}"]
         for column, (passed, total) in tallies.items()
@@ -90,6 +111,16 @@ def _entries(entries):
     return _table([*COLUMNS, "entries"], sorted(rows, key=lambda row: _MARKS[False] not in row))
 
 
+def _device_failures(entries):
+    reasons = {False: "**a wrong result or an error**", recorded.ON_CPU: "runs on the CPU, with a warning"}
+    alike = {}
+    for name, outcomes in entries.items():
+        for outcome, reason in reasons.items():
+            if columns := [column for column in DEVICE_COLUMNS if outcomes.get(column) == outcome]:
+                alike.setdefault((", ".join(columns), reason), []).append(f"`{name}`")
+    return "\n".join(f"| {' '.join(names)} | {' | '.join(key)} |" for key, names in sorted(alike.items()))
+
+
 def _missing():
     return "".join(
         f"\n### {namespace}\n\n{textwrap.fill(' '.join(f'`{name}`' for name in names), 110)}\n"
@@ -99,11 +130,15 @@ def _missing():
 
 def page_text():
     adapter, entries = recorded.load()
+    device_adapter, on_device = recorded.load(recorded.PYTORCH_DEVICE)
     floats = ("float32", "complex64", "float16", "bfloat16")
     return _TEMPLATE.format(
         version=torch.__version__.split("+")[0].rpartition(".")[0],
         adapter=adapter,
-        rates=_rates(entries),
+        rates=_rates(entries, COLUMNS),
+        device_adapter=device_adapter,
+        device_rates=_rates(on_device, DEVICE_COLUMNS),
+        device_failures=_device_failures(on_device),
         tolerances=", ".join(f"{TOLERANCES[f'torch.{name}']:g} for {name}" for name in floats),
         factor=TORCH_ERROR_FACTOR,
         left_out="\n".join(f"- {kind}" for kind in LEFT_OUT),
