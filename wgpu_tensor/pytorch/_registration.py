@@ -29,6 +29,12 @@ _KEY = "PrivateUse1"
 _libraries: dict[str, Any] = {}  # a library's kernels last only as long as it does
 
 
+class _SameLayout(RuntimeError):
+    """Python lets a class change its bases only if the first keeps the layout of the old one."""
+
+    __slots__ = ()
+
+
 def register() -> None:
     if backend_name() != "privateuseone" or hasattr(torch, "privateuseone"):
         raise ImportError(f'PyTorch has room for one added device, and "{backend_name()}" has taken it.')
@@ -53,7 +59,7 @@ def register() -> None:
     for patches in (_patches.PATCHES, _device_arguments.FACTORIES, _distributed.PATCHES):
         patches.apply()
     step_parameters_one_by_one()
-    OutOfMemoryError.__bases__ = (torch.OutOfMemoryError,)  # which is what programs catch
+    OutOfMemoryError.__bases__ = (_SameLayout, torch.OutOfMemoryError)  # which is what programs catch
 
 
 def _add(namespace: str, key: str, kernels: Mapping[Any, Any], fallback: Any = None) -> None:
