@@ -3,9 +3,15 @@
 import pytest
 import torch
 
-import wgpu_tensor.pytorch  # noqa: F401
+from wgpu_tensor.pytorch import _on_host
 
 
 @pytest.fixture(autouse=True)
 def _seeded():
     torch.manual_seed(0)
+
+
+@pytest.fixture
+def strict(monkeypatch):
+    """An op that would run on the CPU raises."""
+    monkeypatch.setattr(_on_host, "is_strict", True)

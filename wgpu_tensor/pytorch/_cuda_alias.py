@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import multiprocessing
 import multiprocessing.spawn
-import os
 import re
 import sys
 from collections.abc import Callable
@@ -33,7 +32,6 @@ def install() -> None:
     _device_arguments.OTHERS.apply()
     _PATCHES.apply()
     torch.serialization.register_package(15, lambda storage: None, _restored)  # CUDA's own has 20
-    os.environ.setdefault("USE_HUB_KERNELS", "0")  # or transformers would download kernels for CUDA
     if "forkserver" in multiprocessing.get_all_start_methods():
         multiprocessing.set_forkserver_preload([])  # or the server would import the script before this
 

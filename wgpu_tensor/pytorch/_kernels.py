@@ -11,6 +11,7 @@ import torch
 from .._aten import DEVICE_ONLY, RANDOM, TABLE
 from .._aten.arguments import DTYPES, IRRELEVANT_KEYWORDS, MEMORY_FORMATS
 from .._aten.transfer import upload
+from .._aten.vision import TORCHVISION
 from .._executors.registry import CPU
 from .._graph import dtypes
 from .._ops.base.promotion import scalar_tensor
@@ -34,6 +35,8 @@ _PLAIN = frozenset([int, float, bool, str, complex, type(None)])
 def kernel_for(op: OpOverload) -> Kernel:
     if op in ROWS:
         return _from_table(op, ROWS[op])
+    if op.name() in TORCHVISION:
+        return _from_table(op, TORCHVISION[op.name()])
     functional = functional_form(op)
     if functional in ROWS and out_names(op):
         return derived(op, functional, kernel_for(functional))

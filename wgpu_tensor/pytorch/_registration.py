@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from .._runtime.backend import OutOfMemoryError
-from . import _autocast, _backward, _device_arguments, _device_module, _distributed, _patches
+from . import _autocast, _backward, _device_arguments, _device_module, _distributed, _patches, _transformers
 from ._composites import ABOVE_AUTOGRAD, BELOW_AUTOGRAD, step_parameters_one_by_one
 from ._devices import NAME
 from ._kernels import ROWS, kernel_for
@@ -59,6 +59,7 @@ def register() -> None:
     for patches in (_patches.PATCHES, _device_arguments.FACTORIES, _distributed.PATCHES):
         patches.apply()
     step_parameters_one_by_one()
+    _transformers.adapt()
     OutOfMemoryError.__bases__ = (_SameLayout, torch.OutOfMemoryError)  # which is what programs catch
 
 

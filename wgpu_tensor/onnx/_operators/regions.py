@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 from typing import Literal
 
@@ -10,7 +9,7 @@ import wgpu_tensor as torch
 from wgpu_tensor import Tensor
 from wgpu_tensor.nn import functional as F
 
-from ..._core import widened
+from ..._ops.nn import regions
 from .._registry import operator
 
 _PICKS_PER_READ = 16
@@ -35,24 +34,6 @@ def affine_grid(theta: Tensor, size: list[int], *, align_corners: int = 0) -> Te
     return F.affine_grid(theta, size, bool(align_corners))
 
 
-def _bin_samples(
-    start: Tensor, extent: Tensor, bins: int, size: int, sampling_ratio: int
-) -> tuple[list[tuple[Tensor, Tensor]], Tensor]:
-    """Along one axis: each (box, bin, sample)'s two neighbours and their weights, and whether it counts."""
-    width = (extent / bins).view(-1, 1, 1)
-    counts = torch.full_like(width, sampling_ratio) if sampling_ratio > 0 else width.ceil().clamp(min=0)
-    # Without a ratio, the number of samples depends on the boxes, and is read back.
-    most = sampling_ratio if sampling_ratio > 0 else int(counts.amax().clamp(min=1))
-    bin_, sample = (torch.arange(each, dtype=width.dtype, device=width.device) for each in (bins, most))
-    places = start.view(-1, 1, 1) + bin_.unsqueeze(1) * width + (sample + 0.5) * width / counts.clamp(min=1)
-    is_counted = sample < counts
-    is_inside = is_counted & (places >= -1) & (places <= size)
-    places = places.clamp(0, size - 1)
-    share = places - places.floor()
-    low = places.int()
-    return [(low, (1 - share) * is_inside), ((low + 1).clamp(max=size - 1), share * is_inside)], is_counted
-
-
 @operator("RoiAlign", since=16)
 def roi_align(
     x: Tensor,
@@ -66,29 +47,10 @@ def roi_align(
     sampling_ratio: int = 0,
     spatial_scale: float = 1.0,
 ) -> Tensor:
-    if not len(rois):
-        return x.new_zeros(0, x.shape[1], output_height, output_width)
-    is_aligned = coordinate_transformation_mode == "half_pixel"
-    starts, ends = (widened(rois) * spatial_scale - 0.5 * is_aligned).chunk(2, 1)
-    extents = ends - starts if is_aligned else (ends - starts).clamp(min=1)
-    rows, counted_rows = _bin_samples(starts[:, 1], extents[:, 1], output_height, x.shape[2], sampling_ratio)
-    columns, counted_columns = _bin_samples(
-        starts[:, 0], extents[:, 0], output_width, x.shape[3], sampling_ratio
+    is_aligned, bins = coordinate_transformation_mode == "half_pixel", (output_height, output_width)
+    return regions.roi_align(
+        x, rois, batch_indices, bins, spatial_scale, sampling_ratio, is_aligned, mode == "max"
     )
-
-    down, across = (..., None, None), (slice(None), None, None)  # to (box, row, sample, column, sample)
-    pixels, images = widened(x).movedim(1, -1), batch_indices.view(-1, 1, 1, 1, 1)
-    terms = [
-        pixels[images, row[down], column[across]] * (row_weight[down] * column_weight[across]).unsqueeze(-1)
-        for (row, row_weight), (column, column_weight) in itertools.product(rows, columns)
-    ]
-    is_counted = (counted_rows[down] & counted_columns[across]).unsqueeze(-1)
-    count = is_counted.sum((2, 4))
-    if mode == "avg":
-        result = sum(terms[1:], terms[0]).sum((2, 4)) / count.clamp(min=1)
-    else:  # over the weighted neighbours, not over the interpolated samples
-        result = torch.stack(terms).amax(0).where(is_counted, -math.inf).amax((2, 4)).where(count > 0, 0)
-    return result.movedim(-1, 1).to(x.dtype)
 
 
 @operator("RoiAlign")
