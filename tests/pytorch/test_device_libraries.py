@@ -73,6 +73,12 @@ def test_sampling_follows_the_seed_and_keeps_to_the_likeliest_tokens(folder):
     assert tokens.equal(sampled(0)[0]) and not tokens.equal(sampled(1)[0])
 
 
+def test_trainer_chooses_the_device_unless_told(tmp_path):
+    for options, device in ({"use_cpu": True}, "cpu"), ({"bf16": True}, DEVICE):
+        assert transformers.TrainingArguments(tmp_path, **options).device.type == device
+
+
+@pytest.mark.long
 def test_trainer_with_a_lora(folder, tmp_path):
     import peft
 
@@ -111,7 +117,7 @@ def test_trainer_in_mixed_precision(folder, tmp_path, half):
     before, dtypes = model(ids, labels=ids).loss.item(), set()
     model.lm_head.register_forward_hook(lambda *call: dtypes.add(call[-1].dtype))
     options = {"max_steps": 8, "learning_rate": 1e-2, "logging_steps": 1, "report_to": [], half: True}
-    arguments = transformers.TrainingArguments(tmp_path, gradient_checkpointing=True, **options)
+    arguments = transformers.TrainingArguments(tmp_path, activation_checkpointing=True, **options)
     trainer = transformers.Trainer(model, arguments, train_dataset=[{"input_ids": ids[0], "labels": ids[0]}])
     trainer.train()
     first, *_, last = (each["loss"] for each in trainer.state.log_history[:8])
@@ -119,7 +125,7 @@ def test_trainer_in_mixed_precision(folder, tmp_path, half):
     assert dtypes == {torch.bfloat16 if half == "bf16" else torch.float16} and model.device.type == DEVICE
 
 
-@pytest.mark.filterwarnings("ignore:.*free or total memory")
+@pytest.mark.filterwarnings("ignore:WebGPU does not tell")
 def test_an_automatic_device_map_chooses_the_device(folder):
     assert transformers.AutoModel.from_pretrained(folder, device_map="auto").device == torch.device(DEVICE, 0)
 
