@@ -24,6 +24,8 @@ TARGET = 0.95
 def outcome_of(model_type, verbose):
     try:
         check(model_type)
+    except TimeoutError as error:  # those that follow would fail too, until the GPU has caught up
+        sys.exit(f"{model_type}: {error}")
     except Exception as error:
         outcome = LEFT_OUT if isinstance(error, Unsuitable) else FAILED
         report = traceback.format_exc() if verbose else " ".join(f"{type(error).__name__}: {error}".split())

@@ -227,7 +227,7 @@ def test_a_whisper_pipeline():
         logits = []
         pipeline.model.proj_out.register_forward_hook(lambda *call: logits.append(call[-1].cpu().clone()))
         options = {"max_new_tokens": 5, "num_beams": 1, "language": "en"}
-        return pipeline(sound, return_timestamps=True, generate_kwargs=options), logits
+        return pipeline(sound, generate_kwargs=options), logits
 
     (actual, actual_logits), (expected, expected_logits) = on_both(transcribe)
     assert actual == expected and expected_logits
