@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from .._runtime.backend import OutOfMemoryError
-from . import _autocast, _backward, _device_arguments, _device_module, _distributed, _patches
+from . import _autocast, _backward, _device_arguments, _device_module, _distributed, _patches, _transformers
 from ._composites import ABOVE_AUTOGRAD, BELOW_AUTOGRAD, step_parameters_one_by_one
 from ._devices import NAME
 from ._kernels import ROWS, kernel_for
@@ -27,6 +27,12 @@ from ._torch_internals import (
 
 _KEY = "PrivateUse1"
 _libraries: dict[str, Any] = {}  # a library's kernels last only as long as it does
+
+
+class _SameLayout(RuntimeError):
+    """Python lets a class change its bases only if the first keeps the layout of the old one."""
+
+    __slots__ = ()
 
 
 def register() -> None:
@@ -53,7 +59,8 @@ def register() -> None:
     for patches in (_patches.PATCHES, _device_arguments.FACTORIES, _distributed.PATCHES):
         patches.apply()
     step_parameters_one_by_one()
-    OutOfMemoryError.__bases__ = (torch.OutOfMemoryError,)  # which is what programs catch
+    _transformers.adapt()
+    OutOfMemoryError.__bases__ = (_SameLayout, torch.OutOfMemoryError)  # which is what programs catch
 
 
 def _add(namespace: str, key: str, kernels: Mapping[Any, Any], fallback: Any = None) -> None:
