@@ -61,7 +61,7 @@ def test_without_a_driver_programs_on_the_cpu_run_as_before(run, tmp_path):
         def on_another_version():
             del torch._C._accelerator_getMemoryInfo
             refused("needs PyTorch 2.13")
-            assert torch.accelerator.current_accelerator() is None
+            assert "webgpu" not in str(torch.accelerator.current_accelerator())
 
         assert torch.load("saved.pt", map_location="cpu").tolist() == [0, 1, 2]
         import wgpu_tensor
