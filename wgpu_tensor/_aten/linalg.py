@@ -37,12 +37,12 @@ def _solve(A: Tensor, B: Tensor, **options: bool) -> tuple[Tensor, ...]:
 
 
 implements("_cdist_forward")(lambda left, right, p, compute_mode: ours.cdist(left, right, p))
-implements("_cdist_backward")(lambda grad, left, right, p, result: _cdist_backward(grad, left, right, p))
 implements("_pdist_forward")(ours.pdist)
 implements("_pdist_backward")(lambda grad, input, p, result: gradient(ours.pdist, grad, input, p))
 
 
-def _cdist_backward(grad: Tensor, left: Tensor, right: Tensor, p: float) -> Tensor | None:
+@implements("_cdist_backward")
+def _cdist_backward(grad: Tensor, left: Tensor, right: Tensor, p: float, result: Tensor) -> Tensor | None:
     return gradient(ours.cdist, grad, left.expand(*grad.shape[:-2], *left.shape[-2:]), right, p)
 
 

@@ -65,7 +65,7 @@ def _add_loss(name: str, loss: Callable[..., Tensor]) -> None:
 
 def _of_broadcast(loss: Callable[..., Tensor], option: str | None = None) -> Callable[..., Tensor]:
     def function(input: Tensor, target: Tensor, reduction: int = _MEAN, *value: float) -> Tensor:
-        options = dict.fromkeys([option], *value) if option and value else {}
+        options = {option: value[0]} if option and value else {}
         return loss(*ours.broadcast_tensors(input, target), reduction=_REDUCTIONS[reduction], **options)
 
     return function
@@ -98,7 +98,7 @@ def _multilabel_margin_loss(input: Tensor, target: Tensor, reduction: int) -> Te
     return F.multilabel_margin_loss(input, target, reduction=_REDUCTIONS[reduction])
 
 
-# The second results of these two are for their backward ops, and ours need neither.
+# The second result here, and that of `_ctc_loss`, is for a backward op, and ours do not need it.
 implements("multilabel_margin_loss_forward", DEVICE_ONLY)(
     lambda input, *args: (_multilabel_margin_loss(input, *args), input.new_empty(0))
 )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -14,7 +13,7 @@ from ._attention import scaled_dot_product_attention
 from ._devices import NAME
 from ._kernels import kernel_for
 from ._memory import ours_of
-from ._torch_internals import OpOverload
+from ._torch_internals import OpOverload, call_below_autograd, is_differentiating, turn_off_foreach_default
 
 aten = torch.ops.aten
 Kernel = Callable[..., Any]
@@ -24,10 +23,7 @@ def _unless_differentiated(op: OpOverload) -> Kernel:
     """The parts of a norm or a pool also give statistics or indices, which only a backward pass needs."""
 
     def kernel(*args: Any) -> Any:
-        if torch.is_grad_enabled() or torch.autograd.forward_ad._current_level >= 0:
-            return op.decompose(*args)
-        with torch._C._AutoDispatchBelowAutograd():
-            return op(*args)
+        return op.decompose(*args) if is_differentiating() else call_below_autograd(op, *args)
 
     return kernel
 
@@ -66,6 +62,4 @@ def step_parameters_one_by_one() -> None:
     One parameter's ops fuse into one kernel. `foreach` does each op to every parameter before the next op,
     so pending work would run long before any parameter's update was whole.
     """
-    module: Any = importlib.import_module("torch.optim.optimizer")
-    others = [each for each in module._get_foreach_kernels_supported_devices() if each != NAME]
-    module._get_foreach_kernels_supported_devices = lambda: others
+    turn_off_foreach_default(NAME)

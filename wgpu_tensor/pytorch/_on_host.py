@@ -18,7 +18,7 @@ from .._runtime.call_sites import callers_depth
 from .._tensor import Tensor
 from ._devices import NAME
 from ._storage_ops import copy_, on_cpu
-from ._torch_internals import OpOverload, tree_leaves, tree_map
+from ._torch_internals import OpOverload, has_cpu_kernel, takes_numbers_as_tensors, tree_leaves, tree_map
 from ._variants import resized
 
 is_strict = os.environ.get("WGPU_TENSOR_STRICT", "0") not in ("", "0")
@@ -104,7 +104,7 @@ def _computed(op: OpOverload, args: Sequence[Any], kwargs: Mapping[str, Any]) ->
     places = (each.device if isinstance(each, torch.Tensor) else each for each in values)
     device = next(each for each in places if isinstance(each, torch.device) and each.type == NAME)
 
-    is_ours = op in TABLE and not op._schema.is_mutable and not _has_cpu_kernel(op)
+    is_ours = op in TABLE and not op._schema.is_mutable and not has_cpu_kernel(op)
 
     def moved(name: str, value: Any) -> Any:
         parameter = parameters[name]
@@ -137,16 +137,6 @@ def _computed(op: OpOverload, args: Sequence[Any], kwargs: Mapping[str, Any]) ->
     return tree_map(returned, result)
 
 
-def _has_cpu_kernel(op: OpOverload) -> bool:
-    keys = (
-        "CPU",
-        "CompositeImplicitAutograd",
-        "CompositeExplicitAutograd",
-        "CompositeExplicitAutogradNonFunctional",
-    )
-    return any(torch._C._dispatch_has_kernel_for_dispatch_key(op.name(), key) for key in keys)
-
-
 def _with_numpy(row: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     """For float64 in an op that PyTorch has only on GPUs, such as an LSTM's cell."""
     args, kwargs = tree_map(
@@ -159,6 +149,6 @@ def _with_numpy(row: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
 
 def _as_tensor(op: OpOverload, number: complex, tensors: Sequence[torch.Tensor]) -> Any:
     """PyTorch unwraps a number that stood for a tensor, and takes one back only for some ops."""
-    if torch._C._should_allow_numbers_as_tensors(op.overloadpacket.__name__):
+    if takes_numbers_as_tensors(op):
         return number
     return torch.tensor(number, dtype=torch.result_type(tensors[-1], number), device="cpu")

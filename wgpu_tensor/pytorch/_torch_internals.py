@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import importlib
 from collections.abc import Callable
 from typing import Any
 
@@ -37,3 +38,28 @@ def is_plain(tensor: torch.Tensor) -> bool:
     )
     has_dispatch = torch._C._dispatch_keys(tensor).has(torch.DispatchKey.Python)
     return not (is_wrapper or has_dispatch or tensor.is_quantized or tensor.is_nested)
+
+
+def has_cpu_kernel(op: OpOverload) -> bool:
+    generic = "ImplicitAutograd", "ExplicitAutograd", "ExplicitAutogradNonFunctional"
+    keys = "CPU", *(f"Composite{each}" for each in generic)
+    return any(torch._C._dispatch_has_kernel_for_dispatch_key(op.name(), key) for key in keys)
+
+
+def takes_numbers_as_tensors(op: OpOverload) -> bool:
+    return bool(torch._C._should_allow_numbers_as_tensors(op.overloadpacket.__name__))
+
+
+def is_differentiating() -> bool:
+    return bool(torch.is_grad_enabled() or torch.autograd.forward_ad._current_level >= 0)
+
+
+def call_below_autograd(op: OpOverload, *args: Any) -> Any:
+    with torch._C._AutoDispatchBelowAutograd():
+        return op(*args)
+
+
+def turn_off_foreach_default(device_type: str) -> None:
+    module: Any = importlib.import_module("torch.optim.optimizer")
+    others = [each for each in module._get_foreach_kernels_supported_devices() if each != device_type]
+    module._get_foreach_kernels_supported_devices = lambda: others

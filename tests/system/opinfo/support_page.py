@@ -36,8 +36,8 @@ scripts/test --opinfo --record             # also rewrites tests/system/opinfo/r
 
 ## The device in real PyTorch
 
-The same entries and comparison, on PyTorch's own tensors on `"webgpu"`, with {device_adapter}.
-An entry fails if any op runs on the CPU, even one step in float64.
+The same entries and comparison, on PyTorch's own tensors on `"webgpu"`. The adapter was
+{device_adapter}. An entry fails if any op runs on the CPU, even one step in float64.
 
 {device_rates}
 

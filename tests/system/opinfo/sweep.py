@@ -2,6 +2,7 @@
 
 import argparse
 import re
+import subprocess
 import sys
 import traceback
 from pathlib import Path
@@ -9,7 +10,6 @@ from pathlib import Path
 from system.opinfo import recorded
 from system.opinfo.checking import check_entry
 from system.opinfo.scope import COLUMNS, DEVICE_COLUMNS, ENTRIES, ERRORS, columns_of
-from system.opinfo.support_page import write_page
 
 import wgpu_tensor
 
@@ -67,7 +67,8 @@ def main():
             recorded.record(None, entries, options.resume)
     if options.record:
         recorded.record(wgpu_tensor.webgpu.get_device_properties().name, entries, file)
-        write_page()
+        # In a process of its own, since the page lists PyTorch's names and the device adds to those.
+        subprocess.run([sys.executable, "-m", "system.opinfo.support_page"], check=True)
     tallies = {column: recorded.tally(entries, column) for column in columns}
     print(", ".join(f"{column} {passed}/{total}" for column, (passed, total) in tallies.items()))
     return any(passed < targets.get(column, 0) * total for column, (passed, total) in tallies.items())
