@@ -85,6 +85,10 @@ def rows(model: Path, baseline: Path | None, bytecode: str) -> Iterator[Row]:
         if baseline is not None:
             measures[_BASELINE] = partial(ours, "training", "wgpu_tensor", how, PYTHONPATH=str(baseline))
         yield _best(f"training-{how}", "6 layers, 256 wide, (16, 128), AdamW", **measures)
+    yield _best(
+        "device-training", "the same, eagerly in real PyTorch", **{OURS: partial(ours, "device_training")}
+    )
+    yield Row("device-op", "an eager op in real PyTorch", "µs", {OURS: 1000 * ours("device_op")})
     yield Row("new-shapes", "24 batches after the first 8", "shaders", {OURS: ours("new_shapes")})
 
 

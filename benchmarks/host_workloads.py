@@ -18,6 +18,7 @@ COLD_TOKENS, TIMED_TOKENS = 8, 32
 _ROUNDS = 6
 _WIDTH, _LAYERS, _HEADS, _VOCABULARY = 256, 6, 8, 1000
 _BATCH = 16, 128
+_CHAIN_OPS = 600
 _FIRST_SHAPES, _LATER_SHAPES = 8, 24
 
 
@@ -77,6 +78,31 @@ def training(library: str = "wgpu_tensor", how: str = "eager") -> float:
         step, tokens = _trainer(torch), torch.zeros(_BATCH, dtype=torch.int64)
     step = torch.compile(step) if how == "compiled" else step
     _best_ms(lambda: step(tokens).item())
+    return _best_ms(lambda: step(tokens).item(), 20)
+
+
+def device_op() -> float:
+    """In real PyTorch, on our device: the mean of six kinds of op, with their share of the submits."""
+    import torch
+
+    import wgpu_tensor.pytorch  # noqa: F401
+
+    def chain() -> None:
+        x = weight = torch.ones(8, 8, device="webgpu")
+        for _ in range(_CHAIN_OPS // 6):
+            x = ((x * weight).add_(weight).tanh() + 1) @ weight.t()
+        x.cpu()
+
+    return _best_ms(chain, 20) / _CHAIN_OPS
+
+
+def device_training() -> float:
+    import torch
+
+    import wgpu_tensor.pytorch  # noqa: F401
+
+    with torch.device("webgpu"):
+        step, tokens = _trainer(torch), torch.zeros(_BATCH, dtype=torch.int64)
     return _best_ms(lambda: step(tokens).item(), 20)
 
 

@@ -4,9 +4,11 @@ import gc
 
 import pytest
 import torch
+from support.device_helpers import refusing_buffers
 from torch import nn
 
 import wgpu_tensor
+from wgpu_tensor._executors.registry import gpu_executor
 
 
 def same_as_on_cpu(program):
@@ -147,3 +149,16 @@ def test_a_tensor_that_fits_no_buffer_is_refused_when_it_is_used():
     reserved = torch.empty(1 << 31, dtype=torch.uint8, device="webgpu")
     with pytest.raises(torch.OutOfMemoryError, match="larger than the buffer limit"):
         reserved.zero_()
+
+
+def test_a_write_that_finds_no_memory_leaves_the_old_values():
+    x = torch.ones(1 << 16, device="webgpu")
+    torch.webgpu.synchronize()
+    x.add_(1).mul_(3)
+    with (
+        refusing_buffers(gpu_executor().gpu.pool, lambda size: size > 4096),
+        pytest.raises(torch.OutOfMemoryError),
+    ):
+        torch.webgpu.synchronize()
+    assert x.unique().tolist() == [1]
+    assert x.add_(1).mul_(3).unique().tolist() == [6]

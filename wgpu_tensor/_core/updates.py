@@ -51,6 +51,23 @@ def overwrite(target: Tensor, values: Tensor) -> None:
         update(WRITE, _permuted(target, order), (_permuted(values, order),), None)
 
 
+def handed_over(target: Tensor, fresh: Tensor) -> bool:
+    """`overwrite` at half the cost, where the pending node of a temporary can be the write. It says if so."""
+    cell, layout = target._cell, target._layout
+    with target._executor.cell_lock:
+        node = fresh._cell.node
+        is_alike = fresh._layout is layout and fresh.dtype is target.dtype and layout.contiguous
+        is_whole = is_alike and layout.numel == node.size == cell.node.size
+        is_temporary = node.data is None and node.write is None and not fresh._cell.is_lent
+        if not (is_whole and is_temporary) or fresh._cell.frozen or cell.copies is not None or cell.frozen:
+            return False
+        if MODE.get().trace is not None or CURRENT.get() is not None:
+            return False
+        node.write = Write(cell.node, None, current_thread())
+        cell.point_at(node)
+    return True
+
+
 def _permuted(tensor: Tensor, order: Shape) -> Tensor:
     return wrap(
         tensor._cell, layouts.permuted(tensor._layout, order), tensor._offset, tensor.dtype, tensor._executor

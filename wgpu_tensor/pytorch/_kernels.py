@@ -61,7 +61,7 @@ def _from_table(op: OpOverload, function: Kernel) -> Kernel:
         try:
             operands = [
                 each if type(each) in _PLAIN else convert(each, args)
-                for each, convert in zip(args, converters, strict=False)
+                for each, convert in zip(args, converters)  # noqa: B905 (the keyword is slow)
             ]
             for at in written:  # last, since another operand may give the same memory another dtype
                 operands[at] = _target(args[at])

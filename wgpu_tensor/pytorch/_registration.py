@@ -38,7 +38,8 @@ class _SameLayout(RuntimeError):
 def register() -> None:
     if backend_name() != "privateuseone" or hasattr(torch, "privateuseone"):
         raise ImportError(f'PyTorch has room for one added device, and "{backend_name()}" has taken it.')
-    if built_in_accelerator() is None:
+    built_in = built_in_accelerator()
+    if built_in is None or (built_in.type == "cuda" and not torch.cuda.device_count()):
         _backward.start_without_threads()
     add_backend(rename=NAME, backend_module=_device_module, device_guard=_backward.Guard())
     set_autograd_engine(_backward.Engine())

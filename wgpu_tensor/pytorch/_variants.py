@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from .._core.updates import handed_over
 from .._graph.dtypes import can_cast
 from .._tensor import Tensor
 from ._storage_ops import copy_
@@ -60,6 +61,8 @@ def in_place_rows(table: Mapping[OpOverload, Callable[..., Any]]) -> dict[OpOver
 
 def _in_place(function: Callable[..., Tensor], target: Tensor, *args: Any, **kwargs: Any) -> None:
     result = function(target, *args, **kwargs)
+    if handed_over(target, result):
+        return
     if result._layout.shape != target._layout.shape:
         own, needed = list(target.shape), list(result.shape)
         raise RuntimeError(f"output with shape {own} doesn't match the broadcast shape {needed}")

@@ -140,10 +140,11 @@ def matmul(input: Tensor, other: Tensor) -> Tensor:
 
 
 def _of_ranks(name: str, left: Tensor, right: Tensor, *ranks: int) -> Tensor:
-    if (left.ndim, right.ndim) != ranks or left.shape[:-2] != right.shape[:-2]:
+    rows, columns = left._layout.shape, right._layout.shape
+    if (len(rows), len(columns)) != ranks or rows[:-2] != columns[:-2]:
         raise RuntimeError(
             f"{name} takes tensors of {ranks[0]} and {ranks[1]} dims that need no broadcasting, but got "
-            f"shapes {tuple(left.shape)} and {tuple(right.shape)}"
+            f"shapes {rows} and {columns}"
         )
     return matmul(left, right)
 
