@@ -1,6 +1,6 @@
-"""Images and line charts for the demos, from NumPy alone, since the site ships no plotting library.
+"""Images and line charts for the demos, drawn with NumPy, since the site ships no plotting library.
 
-Both show themselves in a notebook, and have `save(path)`.
+`show` and `plot` draw at once, in a notebook or the playground. `Image` and `Chart` have `save(path)`.
 """
 
 from __future__ import annotations
@@ -16,13 +16,66 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+import wgpu_tensor as torch
+
 _SHADES = np.array([(12, 16, 36), (18, 92, 128), (60, 190, 180), (245, 200, 90), (255, 250, 235)])
 _LINE_COLORS = ("#12929c", "#e8833a", "#7b61c9", "#c94f7c", "#5a9e3f")
 _WIDTH, _HEIGHT = 640, 320
 _LEFT, _RIGHT, _TOP, _BOTTOM = 70, 615, 44, 288
+_SHOWN_SIDE = 320  # pixels, to which `show` enlarges a small image
+
+
+def show(pixels: Any) -> None:
+    """Draws (height, width) numbers, or colours with their 3 or 4 channels first or last."""
+    array = _as_array(pixels)
+    while array.ndim > 2 and len(array) == 1:  # a batch of one, or one channel
+        array = array[0]
+    if array.ndim == 3 and array.shape[2] == 1:
+        array = array[..., 0]
+    elif array.ndim == 3 and len(array) in (3, 4) and array.shape[2] not in (3, 4):
+        array = np.moveaxis(array, 0, 2)
+    if array.ndim in (2, 3) and array.size:
+        zoom = max(_SHOWN_SIDE // max(array.shape[:2]), 1)
+        array = array.repeat(zoom, 0).repeat(zoom, 1) if array.shape[2:] in ((), (3,), (4,)) else array
+    display(Image(array))
+
+
+def plot(*values: Any, log: bool = False, **named: Any) -> None:
+    """Draws lines: `plot(y)`, `plot(x, y, ...)`, `plot(name=y, ...)` or `plot(x, name=y, ...)`.
+
+    Each is a tensor, an array, or a list of numbers or tensors. A matrix gives a line for each column.
+    """
+    if not (values or named) or any(isinstance(each, str | Mapping) for each in (*values, *named.values())):
+        raise TypeError("plot takes only numbers, as in plot(y), plot(x, y) or plot(x, name=y).")
+    x, *unnamed = values if len(values) + len(named) > 1 and values else (None, *values)
+    series = {f"y{number}" if len(unnamed) > 1 else "": each for number, each in enumerate(unnamed, 1)}
+    lines = {}
+    for name, each in (series | named).items():
+        array = _as_array(each).squeeze()
+        if array.ndim > 2:
+            raise ValueError(f"plot takes a vector or a matrix, not the shape {array.shape}.")
+        if array.ndim == 2:
+            lines |= {f"{name}[{index}]": column for index, column in enumerate(array.T)}
+        else:
+            lines[name] = array
+    display(Chart(lines, None if x is None else _as_array(x), log))
+
+
+def display(picture: Image | Chart) -> None:
+    """Puts a picture into a notebook's output. The playground replaces this function."""
+    import IPython.display
+
+    IPython.display.display(picture)
 
 
 def _as_array(values: Any) -> NDArray[Any]:
+    if isinstance(values, list | tuple) and any(isinstance(each, torch.Tensor) for each in values):
+        kinds = {(each.shape, each.device) if isinstance(each, torch.Tensor) else None for each in values}
+        if len(kinds) > 1:
+            return np.array([_as_array(each).squeeze() for each in values])
+        values = torch.stack([each.detach() for each in values])  # so that one read serves them all
+    if isinstance(values, torch.Tensor) and values.dtype == torch.bfloat16:  # which NumPy lacks
+        values = values.float()
     return np.asarray(values.detach().numpy() if hasattr(values, "detach") else values)
 
 
@@ -123,7 +176,7 @@ def _points(name: str, values: Any, x: Any, log: bool) -> NDArray[Any]:
     heights = _as_array(values).astype(np.float64).ravel()
     places = np.arange(len(heights)) if x is None else _as_array(x).ravel()
     if len(places) != len(heights):
-        raise ValueError(f"{name!r} has {len(heights)} values, but x has {len(places)}.")
+        raise ValueError(f"{name or 'y'!r} has {len(heights)} values, but x has {len(places)}.")
     with np.errstate(divide="ignore", invalid="ignore"):
         points = np.stack([places, np.log10(heights) if log else heights], axis=1)
     return points[np.isfinite(points).all(axis=1)]

@@ -9,7 +9,7 @@ import torch
 from support.processes import PYTHON, ROOT, RUN, SCRIPTS, mpiexec, start
 
 from wgpu_tensor._cli import main
-from wgpu_tensor._cli.torch_alias import _PYTORCH_VERSION, _Version
+from wgpu_tensor._support.torch_alias import _PYTORCH_VERSION, _Version
 
 NEXT_TOKENS = [8, 11, 14, 1]
 

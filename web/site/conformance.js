@@ -1,9 +1,11 @@
 // Runs the conformance suite a case at a time, and starts Python afresh when a case hangs or loses the device.
-// The address may say ?case=NAME, which can be repeated, and ?timeout=SECONDS.
-import { byId, clearError, element, showError, startPython } from "./shell.js";
+// Then it runs the benchmark. docs/conformance.md lists the options that the address may have.
+import { chooseWorkloads, runBenchmark } from "./benchmark.js";
+import { byId, clearError, element, offerFile, showError, startPython } from "./shell.js";
 
 const OPTIONS = new URLSearchParams(location.search);
 const TIMEOUT_SECONDS = Number(OPTIONS.get("timeout")) || 120;
+const BENCHMARK_SECONDS = Number(OPTIONS.get("seconds")) || 60;
 const MOST_DEATHS_IN_A_ROW = 10;
 
 let python;
@@ -64,26 +66,55 @@ async function runAll(names, adapter) {
   return outcomes;
 }
 
-function showReport(text) {
-  const { cases, failures, ops, seconds } = JSON.parse(text);
-  byId("summary").textContent = `${cases - failures.length} passed, ${failures.length} failed, in ${Math.round(seconds)} s`;
+function showSubset({ suite, cases }, total) {
+  const share = `${cases.toLocaleString("en")} of ${total.toLocaleString("en")} cases`;
+  const note =
+    suite === "selected"
+      ? [`Only the ${share} that the address names ran. `, element("a", { href: location.pathname }, "Check everything")]
+      : [`The quick suite ran, which is ${share}. "Full suite" runs every dtype in every kernel variant.`];
+  byId("subset").replaceChildren(...note);
+  byId("subset").hidden = cases === total;
+}
+
+function showErrors({ ops }, allowed) {
   const rows = Object.entries(ops).map(([op, row]) =>
     element(
       "div",
       { className: row.failures ? "failed" : "" },
       element("dt", {}, element("code", {}, op)),
-      element("dd", {}, row.failures ? `${row.failures} of ${row.cases} failed` : String(row.worst_ulp)),
+      element("dd", {}, row.failures ? `${row.failures} of ${row.cases} failed` : `${row.worst_ulp} of ${allowed[op]}`),
     ),
   );
   byId("errors").querySelector("dl").replaceChildren(...rows);
-  URL.revokeObjectURL(byId("save").href);
-  byId("save").href = URL.createObjectURL(new Blob([text], { type: "application/json" }));
-  byId("errors").hidden = byId("save").hidden = false;
+  byId("errors").hidden = false;
+}
+
+function offer(report) {
+  const { cases, failures, seconds, benchmark } = report;
+  let summary = `${cases - failures.length} passed, ${failures.length} failed, in ${Math.round(seconds)} s.`;
+  if (benchmark) {
+    const failed = benchmark.rows.filter((row) => row.wgpu_tensor.error).length;
+    summary += ` Benchmark: ${benchmark.rows.length - failed} measured, ${failed} failed.`;
+  }
+  byId("summary").textContent = summary;
+  offerFile(byId("save"), `${JSON.stringify(report, null, 1)}\n`, "application/json");
+}
+
+async function measure(report, workloads) {
+  byId("summary").append(" Measuring speed…");
+  const benchmark = await runBenchmark(call, workloads, BENCHMARK_SECONDS);
+  if (stopping) {
+    offer(report);
+    byId("summary").append(" The benchmark was stopped.");
+  } else {
+    offer({ ...report, benchmark: { ...benchmark, system: report.system } });
+    start(); // Python's heap never shrinks, and a workload may have hung or lost the device
+  }
 }
 
 function setRunning(running) {
   const hadFocus = [byId("run"), byId("stop")].includes(document.activeElement);
-  byId("run").disabled = byId("full").disabled = running;
+  byId("run").disabled = byId("full").disabled = byId("measure").disabled = running;
   byId("stop").disabled = !running;
   if (hadFocus) byId(running ? "stop" : "run").focus();
 }
@@ -94,22 +125,30 @@ async function run() {
   clearError();
   byId("failures").replaceChildren();
   byId("progress").value = 0;
-  byId("errors").hidden = byId("save").hidden = true;
+  for (const id of ["subset", "speed", "errors", "save"]) byId(id).hidden = true;
   try {
     const choice = { full: byId("full").checked, patterns: OPTIONS.getAll("case") };
     const names = await call("in_browser.names(full, patterns)", choice);
-    const adapter = await call("in_browser.adapter()");
+    const workloads = byId("measure").checked && (await chooseWorkloads(call, OPTIONS.getAll("workload")));
+    const [adapter, total, allowed] = await call(
+      "in_browser.adapter(), in_browser.total(), in_browser.allowed_ulp(names)",
+      { names },
+    );
     const began = performance.now();
     const outcomes = await runAll(names, adapter);
     if (outcomes) {
       const seconds = (performance.now() - began) / 1000;
       const results = JSON.stringify({ ...choice, adapter, outcomes, seconds, browser: navigator.userAgent });
-      showReport(await call("in_browser.report(results)", { results }));
+      const report = JSON.parse(await call("in_browser.report(results)", { results }));
+      showSubset(report, total);
+      showErrors(report, allowed);
+      offer(report); // now, so that it can be saved whatever becomes of the benchmark
+      if (workloads) await measure(report, workloads);
     }
   } catch (error) {
     if (!stopping) showError(error);
   }
-  if (stopping) byId("summary").textContent = "Stopped";
+  if (stopping && byId("save").hidden) byId("summary").textContent = "Stopped";
   setRunning(false);
 }
 
@@ -118,5 +157,7 @@ byId("stop").addEventListener("click", () => {
   stopping = true;
   start();
 });
+// A link to one failure is for repeating that alone.
+if (OPTIONS.has("case")) byId("measure").checked = OPTIONS.has("workload");
 start();
 python.ready.then(({ adapter }) => (byId("run").disabled = !adapter), () => {});

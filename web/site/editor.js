@@ -1,40 +1,39 @@
-// Makes a textarea bearable for Python: Tab indents, and a new line keeps its indentation.
+// The playground's editor: CodeMirror, set up for Python.
+import * as cm from "./vendor/codemirror.mjs";
 
 const INDENT = "    ";
 
-// Unlike an assignment to `value`, this can be undone.
-const type = (text) => document.execCommand("insertText", false, text);
-
-const lineStart = ({ value, selectionStart }) => value.slice(0, selectionStart).lastIndexOf("\n") + 1;
-
-function shiftLines(area, outwards) {
-  const start = lineStart(area);
-  const lineEnd = area.value.indexOf("\n", Math.max(area.selectionEnd - 1, area.selectionStart));
-  const end = lineEnd < 0 ? area.value.length : lineEnd;
-  const lines = area.value.slice(start, end).replace(outwards ? /^ {1,4}/gm : /^/gm, outwards ? "" : INDENT);
-  area.setSelectionRange(start, end);
-  type(lines);
-  area.setSelectionRange(start, start + lines.length);
+/** Types an indent, or shifts the selected lines. After Esc, CodeMirror leaves Tab to the browser. */
+function indent(view) {
+  if (!view.state.selection.main.empty) return cm.indentMore(view);
+  view.dispatch(view.state.replaceSelection(INDENT), { scrollIntoView: true, userEvent: "input" });
+  return true;
 }
 
-export function enhanceEditor(area, onRun) {
-  let escaped = false; // Esc hands Tab back to the browser, or the keyboard could never leave
-  area.addEventListener("blur", () => (escaped = false));
-  area.addEventListener("keydown", (event) => {
-    if (event.key === "Shift" || event.isComposing) return;
-    const leaving = escaped;
-    escaped = event.key === "Escape";
-    if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) {
-      onRun();
-    } else if (event.key === "Enter") {
-      const line = area.value.slice(lineStart(area), area.selectionStart);
-      type(`\n${line.match(/^ */)[0]}${line.endsWith(":") ? INDENT : ""}`);
-    } else if (event.key === "Tab" && !leaving) {
-      if (event.shiftKey || area.selectionStart !== area.selectionEnd) shiftLines(area, event.shiftKey);
-      else type(INDENT);
-    } else {
-      return;
-    }
-    event.preventDefault();
-  });
+/** `onEdit(code)` follows each change that the visitor makes. */
+export function createEditor(parent, { onEdit, onRun }) {
+  const extensions = [
+    cm.lineNumbers(),
+    cm.history(),
+    cm.python(),
+    cm.indentUnit.of(INDENT),
+    cm.indentOnInput(),
+    cm.bracketMatching(),
+    cm.syntaxHighlighting(cm.classHighlighter),
+    cm.keymap.of([
+      ...["Ctrl-Enter", "Meta-Enter"].map((key) => ({ key, run: () => (onRun(), true) })),
+      { key: "Tab", run: indent, shift: cm.indentLess },
+      ...cm.defaultKeymap,
+      ...cm.historyKeymap,
+    ]),
+    cm.EditorView.contentAttributes.of({ id: "code", "aria-label": "Python code", "aria-describedby": "help" }),
+    cm.EditorView.updateListener.of(({ docChanged, state }) => docChanged && onEdit(state.doc.toString())),
+  ];
+  const view = new cm.EditorView({ parent, extensions });
+  return {
+    code: () => view.state.doc.toString(),
+    /** With a new history, so that an undo cannot put one program in another's place. */
+    open: (doc) => view.setState(cm.EditorState.create({ doc, extensions })),
+    focus: () => view.focus(),
+  };
 }

@@ -1,61 +1,44 @@
-// Runs the editor's code in a worker, and shows what it prints, raises and draws.
-import { enhanceEditor } from "./editor.js";
-import { EXAMPLES } from "./playground_examples.js";
-import { element, startPython } from "./shell.js";
+// Runs the editor's code. Each run has a Python of its own, which starts while the visitor edits.
+import { startEditing } from "./playground_menu.js";
+import { Output } from "./playground_output.js";
+import { byId, startPython } from "./shell.js";
 
-const DRAFT_KEY = "wgpu-tensor-playground";
-// An endless `print` loop must leave the page able to take a click on Stop.
-const MOST_CHARACTERS = 100_000;
-
-// Builtins, since each run starts with no variables.
+const FILE = "playground.py";
 const PRELUDE = `
-import builtins, page, pictures
+import interactive, page, pictures
 
-def _send(picture):
-    page.send("picture", {"type": picture.media_type, "bytes": picture.data})
-
-builtins.show = lambda pixels: _send(pictures.Image(pixels))
-builtins.plot = lambda x=None, /, **series: _send(pictures.Chart(series, x) if series else pictures.Chart({"": x}))
+pictures.display = lambda picture: page.send("picture", {"type": picture.media_type, "bytes": picture.data})
 `;
+// The GPU reports a fault, such as a bad label, only to a read. Unlike synchronize(), this one needs no JSPI.
+const AWAIT_GPU = `
+import wgpu_tensor
 
-const [code, output, runButton, stopButton, exampleChoice, readout] = [
-  "code", "output", "run", "stop", "example", "readout",
-].map((id) => document.getElementById(id));
+if wgpu_tensor.webgpu.is_available():
+    await wgpu_tensor.rand(1, device="webgpu").numpy_async()
+`;
+const CLEAN_EXIT = /^SystemExit(: (0|None))?\n?$(?![^])/m;
 
+const [runButton, stopButton, readout] = ["run", "stop", "readout"].map(byId);
+const output = new Output(byId("output"));
 let python;
 let prepared;
-let characters = 0;
-
-function write(text, className) {
-  output.append(element("span", { className }, text));
-}
-
-function onOutput(text, stream) {
-  if (characters > MOST_CHARACTERS) return;
-  const part = text.slice(0, MOST_CHARACTERS - characters);
-  if (output.lastElementChild?.className === stream) output.lastElementChild.firstChild.appendData(part);
-  else write(part, stream);
-  characters += text.length;
-  if (characters > MOST_CHARACTERS) write("\nThe rest of the output is left out.\n", "stderr");
-}
-
-function onMessage(name, picture) {
-  if (name !== "picture") return;
-  const src = URL.createObjectURL(new Blob([picture.bytes], { type: picture.type }));
-  output.append(element("img", { src, alt: "A picture that the program drew", onload: () => URL.revokeObjectURL(src) }));
-}
 
 function start() {
-  python = startPython({ onOutput, onMessage });
+  python?.terminate();
+  python = startPython({
+    packages: ["wgpu-tensor-interactive"],
+    env: { PYTHONUNBUFFERED: "1" },
+    onOutput: (text, stream) => output.write(text, stream),
+    onMessage: (name, picture) => name === "picture" && output.draw(picture),
+  });
   prepared = prepare(python);
   prepared.catch(() => {}); // `startPython` reports a failed start, and `run` any other failure
 }
 
 async function prepare(starting) {
   const { adapter, canBlock } = await starting.ready;
-  document.querySelector("#no-jspi").hidden = canBlock || !adapter;
-  await starting.load("demos/pictures.py");
-  await starting.run(PRELUDE);
+  byId("no-jspi").hidden = canBlock || !adapter;
+  await starting.run(PRELUDE, { fresh: true });
 }
 
 function setRunning(running) {
@@ -65,40 +48,47 @@ function setRunning(running) {
   if (hadFocus) (running ? stopButton : runButton).focus();
 }
 
+async function execute(code) {
+  try {
+    await python.run(`${code}\nNone`, { filename: FILE, globals: { __file__: FILE } });
+  } catch (error) {
+    if (!(error.type === "SystemExit" && CLEAN_EXIT.test(error.message))) throw error;
+  }
+  try {
+    await python.run(AWAIT_GPU, { fresh: true });
+  } catch (error) {
+    // None of this traceback's lines is the visitor's.
+    if (error.type) error.message = error.message.replace(/^Traceback.*\n( .*\n)*/, "");
+    throw error;
+  }
+}
+
 async function run() {
   if (runButton.disabled) return;
+  const code = editor.code();
   setRunning(true);
-  output.replaceChildren();
-  characters = 0;
-  readout.textContent = "Running…";
+  output.clear();
+  byId("output").scrollIntoView({ block: "nearest" });
+  readout.textContent = "Starting Python…";
+  let verdict;
   try {
     await prepared;
+    readout.textContent = "Running…";
     const began = performance.now();
-    await python.run(`${code.value}\nNone`, { filename: "playground.py", fresh: true });
-    readout.textContent = `Finished in ${((performance.now() - began) / 1000).toFixed(2)} s`;
+    await execute(code);
+    verdict = `Finished in ${((performance.now() - began) / 1000).toFixed(2)} s`;
   } catch (error) {
     const stopped = error.name === "AbortError";
-    if (!stopped) write(error.message, "error");
-    readout.textContent = stopped ? "Stopped" : "Failed";
+    if (!stopped) output.write(error.message, "error");
+    verdict = stopped ? "Stopped" : "Failed";
   }
-  output.scrollTop = output.scrollHeight;
-  output.scrollIntoView({ block: "nearest" });
+  output.refresh();
+  readout.textContent = verdict;
   setRunning(false);
-}
-
-function setCode(text) {
-  code.value = text;
-  sessionStorage.setItem(DRAFT_KEY, text);
-}
-
-exampleChoice.append(...Object.keys(EXAMPLES).map((name) => element("option", {}, name)));
-exampleChoice.addEventListener("change", () => setCode(EXAMPLES[exampleChoice.value]));
-code.addEventListener("input", () => sessionStorage.setItem(DRAFT_KEY, code.value));
-runButton.addEventListener("click", run);
-stopButton.addEventListener("click", () => {
-  python.terminate();
   start();
-});
-enhanceEditor(code, run);
+}
+
+const editor = startEditing(run);
+runButton.addEventListener("click", run);
+stopButton.addEventListener("click", () => python.terminate());
 start();
-setCode(sessionStorage.getItem(DRAFT_KEY) ?? EXAMPLES[exampleChoice.value]);

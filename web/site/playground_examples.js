@@ -12,7 +12,7 @@ print("steepest slope:", x.grad.max().item())
 plot(x, value=y, slope=x.grad)
 `,
 
-  "Mandelbrot set": `import wgpu_tensor as torch
+  "Mandelbrot set": `import torch
 
 real = torch.linspace(-2.2, 0.8, 480)
 imaginary = torch.linspace(-1.2, 1.2, 384)[:, None]
@@ -29,8 +29,8 @@ for _ in range(40):
 show(torch.where(inside, 0, turns.sqrt()))
 `,
 
-  "Fit a curve": `import wgpu_tensor as torch
-from wgpu_tensor import nn
+  "Fit a curve": `import torch
+from torch import nn
 
 torch.manual_seed(0)
 x = torch.linspace(-3, 3, 128)[:, None]

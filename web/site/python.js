@@ -45,6 +45,7 @@ export class Python {
     this.#worker.onmessage = ({ data: message }) => {
       if (message.kind === "output") onOutput?.(message.text, message.stream);
       else if (message.kind === "message") onMessage?.(message.name, message.data);
+      else if (message.kind === "crash") this.#stop(new Error(message.text));
       else this.#settle(message);
     };
     this.#worker.postMessage({ id: START_ID, action: "start", packages, env });

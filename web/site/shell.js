@@ -1,5 +1,6 @@
 // What every page has around its demo: the header, the line that names the device, and notices.
-// A page supplies <header class="site-header">, <main id="main"> and, inside it, <div id="status">.
+// A page supplies <header class="site-header">, <main id="main"> and, for the last two, <div id="status">.
+import { HAS_NOTEBOOKS } from "./contents.js";
 import { explain } from "./errors.js";
 import { Python } from "./python.js";
 
@@ -13,7 +14,8 @@ const PAGES = {
   "fluid.html": "Fluid",
   "training.html": "Training",
   "conformance.html": "Conformance",
-  "lite/lab/index.html?path=tour.ipynb": "Notebooks",
+  ...(HAS_NOTEBOOKS && { "lite/lab/index.html?path=tour.ipynb": "Notebooks" }),
+  "manual/index.html": "Manual",
 };
 const WEBGPU_ADVICE =
   "WebGPU needs a current Chrome, Edge or Safari, or Firefox on Windows or macOS, with hardware " +
@@ -55,6 +57,7 @@ export function offerFile(link, contents, type) {
   return link.href;
 }
 
+const siteUrl = (path) => new URL(path, import.meta.url).href;
 const button = (label, onclick) => element("button", { type: "button", onclick }, label);
 
 const device = element("p", { id: "device", className: "device", role: "status" });
@@ -102,7 +105,8 @@ export function startPython({ withoutWebGpu, ...options } = {}) {
 
   function showStarting() {
     const hadFailed = device.dataset.state === "failed";
-    setDevice("starting", "Starting Python…");
+    // A page that replaces its Python goes on naming the adapter.
+    if (!["gpu", "cpu"].includes(device.dataset.state)) setDevice("starting", "Starting Python…");
     if (hadFailed) clearError();
     clearTimeout(slowTimer);
     slowTimer = setTimeout(() => {
@@ -133,18 +137,18 @@ export function startPython({ withoutWebGpu, ...options } = {}) {
 }
 
 function fillHeader() {
-  const links = Object.entries(PAGES).map(([href, title]) => {
-    const link = element("a", { href }, title);
-    if (link.pathname === location.pathname) link.ariaCurrent = "page";
+  const links = Object.entries(PAGES).map(([path, title]) => {
+    const link = element("a", { href: siteUrl(path) }, title);
+    if (location.pathname.startsWith(link.pathname.replace(/index\.html$/, ""))) link.ariaCurrent = "page";
     return link;
   });
-  const icon = element("img", { src: "icon.svg", alt: "", width: 20, height: 20 });
+  const icon = element("img", { src: siteUrl("icon.svg"), alt: "", width: 20, height: 20 });
   const bar = element(
     "div",
     {},
     element("a", { href: "#main", className: "skip" }, "Skip to the content"),
-    element("a", { href: "./", className: "brand" }, icon, "wgpu_tensor"),
-    element("nav", { ariaLabel: "Demos" }, ...links),
+    element("a", { href: siteUrl("./"), className: "brand" }, icon, "wgpu_tensor"),
+    element("nav", { ariaLabel: "Site" }, ...links),
   );
   document.querySelector(".site-header").append(bar);
 }
@@ -159,5 +163,5 @@ async function fillSources() {
 }
 
 fillHeader();
-document.querySelector("#status").append(device, missingWebGpu, failure);
+document.querySelector("#status")?.append(device, missingWebGpu, failure);
 fillSources().catch(showError);

@@ -11,6 +11,9 @@ await adapters.start()
 // The frames of Pyodide's own `eval`, which open every traceback.
 const EVAL_FRAMES = /^  File "[^"]*\/_pyodide\/_base\.pyc?".*\n(?:    .*\n)*/gm;
 
+const TOO_DEEP =
+  "Python ran out of stack: calls were nested too deeply, as when a function or a module calls itself without end.";
+
 let pyodide;
 const inbox = [];
 const receivers = [];
@@ -103,6 +106,11 @@ const actions = {
     pyodide = await loadOrFail({ packages: ["wgpu-tensor", ...packages], env });
     pyodide.setStdout(writerFor("stdout"));
     pyodide.setStderr(writerFor("stderr"));
+    // No call ever settles after this.
+    pyodide._api.on_fatal = ({ message }) => {
+      const isTooDeep = /call stack|too much recursion/i.test(message);
+      postMessage({ kind: "crash", text: isTooDeep ? TOO_DEEP : `Python has crashed: ${message}` });
+    };
     pyodide.registerJsModule("page", page);
     return run({ code: START, filename: "<start>", fresh: true });
   },

@@ -101,6 +101,8 @@ def _is_row(row: object) -> bool:
 
 def read_report(path: str) -> Report:
     report = read_json(open_source(path))
+    if isinstance(report.get("benchmark"), dict):  # the conformance page puts both reports in one file
+        report = report["benchmark"]
     if report.get("format") != FORMAT:
         raise ValueError(f"{path} is not a benchmark report. `wgpu-tensor benchmark --report` writes one.")
     if report.get("version") != VERSION:

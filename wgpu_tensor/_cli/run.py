@@ -10,8 +10,9 @@ from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 
+from .._support import torch_alias
 from ..distributed import _job
-from . import INTERRUPTED, torch_alias
+from . import INTERRUPTED
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -23,6 +23,16 @@ def names(full: bool, patterns: list[str]) -> list[str]:
     return [case.name for case in select(full, patterns)]
 
 
+def total() -> int:
+    return len(all_cases())
+
+
+def allowed_ulp(names: list[str]) -> dict[str, float]:
+    """For each op, the largest error that any of these cases allows."""
+    cases = sorted((all_cases()[name] for name in names), key=lambda case: case.ulps)
+    return {case.op: case.ulps for case in cases}
+
+
 async def run(name: str) -> dict[str, Any]:
     outcome = await check(all_cases()[name])
     return {**outcome._asdict(), "usable": await is_usable(outcome)}

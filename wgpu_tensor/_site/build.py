@@ -1,20 +1,22 @@
-"""`wgpu-tensor site`: builds the demos into a static site that needs no CDN."""
+"""`wgpu-tensor site`: builds the demos and the manual into a static site that needs no CDN."""
 
 from __future__ import annotations
 
 import argparse
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
 from .._support.assets import asset_folder
+from .codemirror import bundle_codemirror
 from .install import install
 from .manifest import MARKER, read_manifest
-from .notebooks import KERNEL_REQUIREMENTS, build_jupyterlite
+from .notebooks import KERNEL_REQUIREMENTS, ONLINE_LOCK, build_jupyterlite
 from .npm import copy_from_package
-from .own_wheel import make_wheel
+from .own_wheel import make_interactive_wheel, make_wheel
 from .tools import SiteError, require_modules
 
 DEFAULT_FOLDER = Path("build", "site")
@@ -63,7 +65,7 @@ def build_site(
     if wheel is not None and not wheel.is_file():
         raise SiteError(f"There is no wheel at {wheel}.")
     read_manifest(folder)  # so that a damaged one is reported before the long work
-    require_modules("packaging")
+    require_modules("markdown_it", "packaging", "pygments")
     folder.parent.mkdir(parents=True, exist_ok=True)
     # A site's folder may be a mount of its own. One without a marker must stay empty if the build is killed.
     beside = folder if (folder / MARKER).exists() or os.path.ismount(folder) else folder.parent
@@ -74,7 +76,9 @@ def build_site(
 
 
 def _fill(site: Path, wheel: Path, notebooks: bool, packages: Sequence[str]) -> None:
-    from .distribution import assemble  # needs the `site` extra
+    # These need the `site` extra.
+    from .distribution import assemble
+    from .manual import build_manual
 
     demos = asset_folder("demos")
     shutil.copytree(asset_folder("web") / "site", site)
@@ -83,6 +87,21 @@ def _fill(site: Path, wheel: Path, notebooks: bool, packages: Sequence[str]) -> 
         shutil.copy(script, site / "demos")
     for spec, files in _VENDORED.items():
         copy_from_package(spec, files, site / "vendor")
-    assemble(site / "pyodide", wheel, [*packages, *(KERNEL_REQUIREMENTS if notebooks else ())])
+    bundle_codemirror(site / "vendor")
+    build_manual(site / "manual", notebooks)
+    wheels = wheel, make_interactive_wheel(site.parent)
     if notebooks:
-        build_jupyterlite(site / "lite", sorted(demos.glob("*.ipynb")), [demos / "pictures.py"])
+        assemble(site / "pyodide", wheels, [*packages, *KERNEL_REQUIREMENTS], ONLINE_LOCK)
+        build_jupyterlite(site / "lite", sorted(demos.glob("*.ipynb")))
+    else:
+        assemble(site / "pyodide", wheels, packages, None)
+        _unlink_notebooks(site)
+
+
+def _unlink_notebooks(site: Path) -> None:
+    for name, pattern, replacement in (
+        ("index.html", r"(?s)<!-- notebooks -->.*?<!-- /notebooks -->", ""),
+        ("contents.js", "HAS_NOTEBOOKS = true", "HAS_NOTEBOOKS = false"),
+    ):
+        text = (site / name).read_text(encoding="utf-8")
+        (site / name).write_text(re.sub(pattern, replacement, text), encoding="utf-8")

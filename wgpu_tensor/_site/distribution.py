@@ -20,7 +20,8 @@ from .tools import SiteError, cached_folder, digest, require_modules, run_module
 
 # The release that the pinned JupyterLite kernel is made for.
 PYODIDE_VERSION = "314.0.8"
-# PyPI's NumPy wheels for that release start with this candidate, which pip takes only when named.
+CDN = f"https://cdn.jsdelivr.net/pyodide/v{PYODIDE_VERSION}/full/"
+# PyPI's NumPy wheels for this Pyodide start with this candidate, which pip takes only when named.
 _NUMPY = "numpy>=2.6.0rc1,<2.7"
 _LOCK = "pyodide-lock.json"
 _RUNTIME_FILES = ("pyodide.mjs", "pyodide.asm.mjs", "pyodide.asm.wasm", "python_stdlib.zip", _LOCK)
@@ -28,10 +29,16 @@ _RUNTIME_FILES = ("pyodide.mjs", "pyodide.asm.mjs", "pyodide.asm.wasm", "python_
 _COMPILED = ("numpy", "wgpu-tensor")
 
 
-def assemble(folder: Path, wheel: Path, requirements: Sequence[str]) -> None:
-    """Fills the folder with Pyodide, the wheel, the requirements, and all that they depend on."""
+def assemble(
+    folder: Path, wheels: Sequence[Path], requirements: Sequence[str], online_lock: str | None
+) -> None:
+    """Fills the folder with Pyodide, the wheels, the requirements, and all that they depend on.
+
+    `online_lock` names a second lock file to write, which adds the rest of Pyodide's packages from its CDN.
+    """
     copy_from_package(f"pyodide@{PYODIDE_VERSION}", {name: name for name in _RUNTIME_FILES}, folder)
-    info = json.loads((folder / _LOCK).read_bytes())["info"]
+    stock = json.loads((folder / _LOCK).read_bytes())
+    info = stock["info"]
     python = ".".join(info["python"].split(".")[:2])
     environment = {
         "sys_platform": "emscripten",
@@ -41,14 +48,17 @@ def assemble(folder: Path, wheel: Path, requirements: Sequence[str]) -> None:
         "python_full_version": info["python"],
         "extra": "",
     }
-    available = {_name_of(wheel): wheel}
-    wanted = [*_dependencies(wheel, environment), *map(_parse, [_NUMPY, *requirements])]
+    available = {_name_of(wheel): wheel for wheel in wheels}
+    pending = list(available)
+    needed = [each for wheel in wheels for each in _dependencies(wheel, environment)]
+    wanted = [each for each in needed if canonicalize_name(each.name) not in available]
+    wanted += map(_parse, [_NUMPY, *requirements])
     for file in _download(wanted, python, f"pyemscripten_{info['abi_version']}_wasm32"):
         available.setdefault(_name_of(file), file)
 
     # pip judges markers by the host, so it fetches some wheels that the browser has no use for.
     packages: dict[str, Any] = {}
-    pending = [_name_of(wheel), *_names(wanted)]
+    pending += _names(wanted)
     while pending:
         name = pending.pop()
         if name in packages:
@@ -62,6 +72,15 @@ def assemble(folder: Path, wheel: Path, requirements: Sequence[str]) -> None:
         packages[name] = _lock_entry(file, _names(_dependencies(file, environment)))
         pending += packages[name]["depends"]
     (folder / _LOCK).write_text(json.dumps({"info": info, "packages": packages}), encoding="utf-8")
+    if online_lock:
+        remote = {
+            name: entry | {"file_name": CDN + entry["file_name"]}
+            for name, entry in stock["packages"].items()
+            if name not in packages
+        }
+        # Ours come last, since the last package to claim an import gets it.
+        online = {"info": info, "packages": remote | packages}
+        (folder / online_lock).write_text(json.dumps(online), encoding="utf-8")
 
 
 def _parse(requirement: str) -> Requirement:

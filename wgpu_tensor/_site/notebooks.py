@@ -1,4 +1,4 @@
-"""Builds JupyterLite, which shares the site's Pyodide folder and so works offline."""
+"""Builds JupyterLite, which shares the site's Pyodide folder and so needs no CDN to start."""
 
 from __future__ import annotations
 
@@ -13,27 +13,38 @@ from .tools import SiteError, cached_folder, require_modules, run_module
 
 # What the kernel imports at start. Later IPythons need psutil wherever pip is not run in a browser.
 KERNEL_REQUIREMENTS = ("comm", "ipython<9.13", "jedi", "micropip")
+ONLINE_LOCK = "notebooks-lock.json"
 
 _KERNEL = {"name": "python", "display_name": "Python (Pyodide)", "language": "python"}
 _KERNEL_SETTINGS = {
-    "disablePyPIFallback": True,
     # JupyterLite resolves an address against its own folder only if it starts with "./".
     "pyodideUrl": "./../pyodide/pyodide.mjs",
+    "loadPyodideOptions": {
+        "lockFileURL": f"../pyodide/{ONLINE_LOCK}",
+        "packages": ["wgpu-tensor-interactive"],
+        "env": {"PYTHONSTARTUP": "/lib/python3.14/site-packages/interactive.py"},  # which IPython runs
+    },
 }
 _CONFIG = {
     "jupyter-lite-schema-version": 0,
     "jupyter-config-data": {
         "appName": "wgpu_tensor notebooks",
+        "exposeAppInBrowser": True,  # for notebook_page.js
+        "settingsOverrides": {"@jupyterlab/apputils-extension:themes": {"adaptive-theme": True}},
         "litePluginSettings": {"@jupyterlite/pyodide-kernel-extension:kernel": _KERNEL_SETTINGS},
     },
 }
+_APPS = "lab", "notebooks", "tree"
+_ADDITIONS = (
+    '<link rel="stylesheet" href="../../notebook_page.css">'
+    '<script type="module" src="../../notebook_page.js"></script>'
+)
 
 
-def build_jupyterlite(destination: Path, notebooks: Sequence[Path], modules: Sequence[Path]) -> None:
-    """`destination` has to lie beside the Pyodide folder. The notebooks can import `modules`."""
+def build_jupyterlite(destination: Path, notebooks: Sequence[Path]) -> None:
+    """`destination` has to lie beside the Pyodide folder."""
     require_modules("jupyterlite_core", "jupyterlite_pyodide_kernel", "jupyter_server")
     files = [(notebook.name, _for_browser_kernel(notebook)) for notebook in notebooks]
-    files += [(module.name, module.read_text(encoding="utf-8")) for module in modules]
 
     def fill(folder: Path) -> None:
         with tempfile.TemporaryDirectory() as scratch:
@@ -46,6 +57,8 @@ def build_jupyterlite(destination: Path, notebooks: Sequence[Path], modules: Seq
 
     versions = [metadata.version(name) for name in ("jupyterlite-core", "jupyterlite-pyodide-kernel")]
     shutil.copytree(cached_folder("jupyterlite", (versions, _CONFIG, files), fill), destination)
+    for page in (destination / app / "index.html" for app in _APPS):
+        page.write_bytes(page.read_bytes().replace(b"</head>", f"{_ADDITIONS}</head>".encode()))
 
 
 def _for_browser_kernel(notebook: Path) -> str:

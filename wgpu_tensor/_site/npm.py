@@ -10,14 +10,18 @@ from pathlib import Path
 from .tools import SiteError, cached_folder, run_program
 
 
+def run_npm(*arguments: str, cwd: Path) -> None:
+    npm = shutil.which("npm")
+    if npm is None:
+        raise SiteError("npm is needed to fetch the site's JavaScript packages. Install Node.js.")
+    run_program(npm, *arguments, cwd=cwd)
+
+
 def copy_from_package(spec: str, files: Mapping[str, str], destination: Path) -> None:
     """Copies files of the package `name@version`. `files` maps their paths in it to their new names."""
 
     def pack(folder: Path) -> None:
-        npm = shutil.which("npm")
-        if npm is None:
-            raise SiteError(f"npm is needed to fetch {spec}. Install Node.js.")
-        run_program(npm, "pack", "--ignore-scripts", spec, cwd=folder)
+        run_npm("pack", "--ignore-scripts", spec, cwd=folder)
 
     (tarball,) = cached_folder("npm", spec, pack).glob("*.tgz")
     destination.mkdir(parents=True, exist_ok=True)

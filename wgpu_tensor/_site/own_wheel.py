@@ -1,4 +1,4 @@
-"""Gets a wheel of the running copy of wgpu_tensor."""
+"""Makes the site's own wheels: the running copy of wgpu_tensor, and the additions for a visitor's code."""
 
 from __future__ import annotations
 
@@ -6,11 +6,20 @@ import zipfile
 from importlib import metadata
 from pathlib import Path
 
+from .. import __version__
 from .._support.assets import asset_folder
 from .tools import require_modules, run_module
 
 # The site has these as files of its own, so a visitor need not download them twice.
-_SERVED_BESIDE_IT = ("wgpu_tensor/_data/demos/", "wgpu_tensor/_data/web/site/")
+_SERVED_BESIDE_IT = (
+    "wgpu_tensor/_data/CONTRIBUTING.md",
+    "wgpu_tensor/_data/README.md",
+    "wgpu_tensor/_data/demos/",
+    "wgpu_tensor/_data/docs/",
+    "wgpu_tensor/_data/web/interactive.py",
+    "wgpu_tensor/_data/web/manual.html",
+    "wgpu_tensor/_data/web/site/",
+)
 # These need processes, sockets, native drivers or PyTorch, none of which a browser has.
 _DESKTOP_ONLY = (
     "wgpu_tensor/__main__.py",
@@ -35,6 +44,25 @@ def make_wheel(folder: Path) -> Path:
         _repack_installed(folder)
     (wheel,) = folder.glob("*.whl")
     _leave_out(wheel, _SERVED_BESIDE_IT + _DESKTOP_ONLY)
+    return wheel
+
+
+def make_interactive_wheel(folder: Path) -> Path:
+    """Writes the wheel that gives the playground and the notebooks `show`, `plot` and `import torch`."""
+    name = f"wgpu_tensor_interactive-{__version__}"
+    modules = asset_folder("demos") / "pictures.py", asset_folder("web") / "interactive.py"
+    files = {module.name: module.read_text(encoding="utf-8") for module in modules}
+    files[f"{name}.dist-info/METADATA"] = (
+        f"Metadata-Version: 2.1\nName: wgpu-tensor-interactive\nVersion: {__version__}\n"
+        "Requires-Dist: wgpu-tensor\n"
+    )
+    files[f"{name}.dist-info/WHEEL"] = "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
+    record = f"{name}.dist-info/RECORD"
+    files[record] = "".join(f"{path},,\n" for path in [*files, record])
+    wheel = folder / f"{name}-py3-none-any.whl"
+    with zipfile.ZipFile(wheel, "w") as archive:
+        for path, text in files.items():
+            archive.writestr(zipfile.ZipInfo(path), text, zipfile.ZIP_DEFLATED)  # undated, so builds agree
     return wheel
 
 

@@ -12,7 +12,7 @@ from wgpu_tensor._site.build import build_site
 
 BROWSER = os.environ.get("WGPU_TENSOR_BROWSER", "chromium")
 
-# In Chromium, test_pages.py and test_jupyterlite.py cover what test_pages_in_a_frame.py does.
+# In Chromium, the tests that use Playwright cover what test_pages_in_a_frame.py does.
 collect_ignore = ["inside", *(["test_pages_in_a_frame.py"] if BROWSER == "chromium" else [])]
 
 

@@ -18,3 +18,21 @@ def run_notebook(page, site_url, name, timeout=400):
     page.wait_for_function(_ALL_CELLS_RAN)
     page.get_by_text("Python (Pyodide) | Idle").wait_for()
     return [text.strip() for text in page.locator(".jp-OutputArea-output").all_text_contents()]
+
+
+def start_cell(page, code):
+    """Adds a cell below the active one, and runs it."""
+    script = """async (code) => {
+        await jupyterapp.commands.execute("notebook:insert-cell-below");
+        window.cell = jupyterapp.shell.currentWidget.content.activeCell.model;
+        cell.sharedModel.setSource(code);
+        window.ran = jupyterapp.commands.execute("notebook:run-cell");
+    }"""
+    page.evaluate(script, code)
+
+
+def run_cell(page, code):
+    """What it printed, and the message of its error."""
+    start_cell(page, code)
+    outputs = page.evaluate("ran.catch(() => {}).then(() => cell.outputs.toJSON())")
+    return "".join("".join(each.get("text") or each.get("evalue", "")) for each in outputs).strip()

@@ -6,7 +6,7 @@ from support.tiny_models import save_model
 from system.browser.harness import serving
 from system.browser.hub import running_hub
 from system.browser.launchers import chromium_page
-from system.browser.visiting import PHONE, check_layouts, load, outcome, prepare, press
+from system.browser.visiting import PHONE, check_layouts, load, lose_device, outcome, prepare, press
 
 from wgpu_tensor._site.serve import SiteHandler
 
@@ -146,14 +146,7 @@ def test_a_stall_ends_by_itself_and_a_silent_host_is_waited_for_once(page, hub, 
 
 def test_a_lost_device_is_explained(page, name):
     assert load(page, name) == ""
-    (worker,) = page.workers
-    worker.evaluate("""() => {
-        const { createCommandEncoder } = GPUDevice.prototype;
-        GPUDevice.prototype.createCommandEncoder = function () {
-            this.destroy();
-            return createCommandEncoder.call(this);
-        };
-    }""")
+    lose_device(page)
     page.fill("#prompt", "Hello")
     assert press(page, "#send").startswith("The browser has lost the GPU")
     assert page.input_value("#prompt") == "Hello"

@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 from support.paths import ROOT
 from system.browser.harness import serving
 from system.browser.launchers import chromium_page
-from system.browser.visiting import PHONE, assert_fits_the_screen, check_layouts, open_page
+from system.browser.visiting import PHONE, assert_fits_the_screen, check_layouts, open_page, run_code
 
 PAGES = ["index.html", "playground.html", "fluid.html", "training.html"]
 
@@ -23,12 +23,6 @@ def site_url(site, tmp_path_factory):
     """Under a path, as most static hosts would have it."""
     with serving(tmp_path_factory.mktemp("empty"), {"project": site}) as server:
         yield f"{server.url}project/"
-
-
-@pytest.fixture(scope="module")
-def playground(browser, site_url):
-    with browser.new_context() as context:
-        yield open_page(context.new_page(), f"{site_url}playground.html")
 
 
 @pytest.fixture
@@ -52,18 +46,11 @@ def wait_for_step(page, step):
     assert page.text_content("#failure") == ""
 
 
-def run_code(page, code=None):
-    if code is not None:
-        page.fill("#code", code)
-    page.press("#code", "Control+Enter")
-    expect(page.locator("#readout")).to_contain_text(re.compile("Finished|Failed"))
-    return page.text_content("#output")
-
-
 def test_the_front_page_names_the_adapter_and_its_links_lead_somewhere(page, site_url):
     open_page(page, site_url)
     assert page.get_attribute("#device", "data-state") == "gpu"
     assert not page.is_visible("#no-webgpu")
+    assert "pip install ." in page.text_content("#install")
     check_layouts(page, "index")
     for link in set(page.eval_on_selector_all("a", "(links) => links.map((link) => link.href)")):
         assert link.startswith(site_url) and page.request.get(link).ok, link
@@ -72,6 +59,29 @@ def test_the_front_page_names_the_adapter_and_its_links_lead_somewhere(page, sit
     page.keyboard.press("Tab")
     page.keyboard.press("Enter")
     assert page.evaluate("document.activeElement.id") == "main"
+
+
+def test_the_manual_can_be_read_from_the_front_page(page, site_url):
+    open_page(page, site_url)
+    page.click("text=Read the manual")
+    page.wait_for_function(
+        "[...document.querySelectorAll('article img')].filter((i) => i.naturalWidth).length > 1"
+    )
+    check_layouts(page, "manual")
+    page.click("#all-pages >> text=Getting started")
+    expect(page.locator("h1")).to_have_text("Getting started")
+    expect(page.locator(".site-header [aria-current]")).to_have_text("Manual")
+    check_layouts(page, "getting-started")
+    page.click("article a[href='conformance.html#results']")
+    expect(page.locator("#results")).to_be_in_viewport()
+    assert_fits_the_screen(page)
+
+
+@pytest.mark.long
+def test_every_page_of_the_manual_fits_a_phone(page, site, site_url):
+    for file in (site / "manual").rglob("*.html"):
+        page.goto(site_url + file.relative_to(site).as_posix())
+        assert_fits_the_screen(page)
 
 
 @pytest.mark.parametrize("path", PAGES)
@@ -86,47 +96,6 @@ def test_a_missing_webgpu_is_explained(page, site_url, path):
         wait_for_step(page, 10)
     elif path == "fluid.html":
         assert page.is_disabled("#pause") and "cannot start" in page.text_content("#no-webgpu")
-
-
-def test_each_example_of_the_playground_runs_and_draws(playground):
-    assert "WebGPU" in playground.text_content("#device")
-    for name in playground.locator("#example option").all_text_contents():
-        playground.select_option("#example", name)
-        printed = run_code(playground)
-        assert playground.text_content("#readout").startswith("Finished"), printed
-        playground.wait_for_function("document.querySelector('#output img').naturalWidth >= 400")
-
-
-def test_the_playground_shows_output_and_errors_as_text(playground):
-    printed = run_code(playground, "print('<b>bold</b>')\nraise ValueError('<i>slanted</i>')")
-    assert printed.startswith("<b>bold</b>\nTraceback") and printed.endswith("ValueError: <i>slanted</i>\n")
-    assert 'File "playground.py", line 2' in printed
-    assert playground.locator("#output b, #output i").count() == 0
-    assert "not (3,)" in run_code(playground, "show([1, 2, 3])")
-    assert len(run_code(playground, "print('x' * 1_000_000)")) < 101_000
-
-
-def test_the_editor_indents_and_lets_the_keyboard_out(playground):
-    playground.fill("#code", "")
-    playground.keyboard.type("if 1:\nx = 1\n")
-    playground.keyboard.press("Tab")
-    playground.keyboard.type("y")
-    assert playground.input_value("#code") == "if 1:\n    x = 1\n        y"
-    playground.keyboard.press("Control+A")
-    playground.keyboard.press("Shift+Tab")
-    assert playground.input_value("#code") == "if 1:\nx = 1\n    y"
-    playground.keyboard.press("Escape")
-    playground.keyboard.press("Tab")
-    assert playground.evaluate("document.activeElement.id") == "output"
-
-
-def test_stop_ends_an_endless_loop_and_the_next_run_works(playground):
-    playground.fill("#code", "print('looping')\nwhile True: pass")
-    playground.press("#run", "Enter")
-    expect(playground.locator("#output")).to_have_text("looping")
-    playground.keyboard.press("Enter")
-    expect(playground.locator("#readout")).to_have_text("Stopped")
-    assert run_code(playground, "import wgpu_tensor as torch\nprint(torch.arange(4).sum().item())") == "6\n"
 
 
 def inked_share(page, left, top):
@@ -144,7 +113,7 @@ def test_the_fluid_runs_without_jspi_and_follows_the_mouse_and_the_keys(page, si
     wait_for_step(page, 20)
     assert inked_share(page, 1, 1) > 0.01
     assert "webgpu.kernel" in page.text_content("details.source")
-    assert_fits_the_screen(page)
+    check_layouts(page, "fluid")
 
     # While a brush is in use, the fluid does not stir itself.
     page.evaluate("performance.now = () => 0")
@@ -174,7 +143,7 @@ def test_the_training_page_learns_without_jspi_pauses_and_changes_its_data(page,
         return new Set(new Uint32Array(data.buffer)).size;
     }"""
     assert page.eval_on_selector("#boundary", colors) > 100 and page.eval_on_selector("#loss", colors) > 10
-    assert_fits_the_screen(page)
+    check_layouts(page, "training")
 
     page.press("#pause", "Space")
     expect(page.locator("#pause")).to_have_text("Resume")

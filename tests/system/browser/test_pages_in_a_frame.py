@@ -30,6 +30,17 @@ def test_training(pyodide):
     assert pyodide.drive_page("training.html", script) > 90
 
 
+def test_conformance(pyodide):
+    script = """
+        await until(() => !find("#run").disabled);
+        find("#run").click();
+        await until(() => !find("#run").disabled);
+        return text("#summary");
+    """
+    summary = pyodide.drive_page("conformance.html?case=exp.hard.float32&workload=row-sum&seconds=1", script)
+    assert summary.startswith("1 passed, 0 failed") and summary.endswith("3 measured, 0 failed.")
+
+
 def test_notebook(pyodide):
     script = """
         await until(() => text(".jp-NotebookPanel-toolbar").includes("Idle"));

@@ -1,16 +1,20 @@
-"""The `site` and `serve` commands, without a browser."""
+"""The `site` and `serve` commands."""
 
 import hashlib
 import http.client
 import json
 import os
+import re
 import zipfile
+from urllib.parse import unquote, urlsplit
 
 import pytest
+from support.paths import ROOT
 from system.browser.harness import serving
 
 from wgpu_tensor._cli import main
 from wgpu_tensor._site import build, tools
+from wgpu_tensor._site.manifest import manifest_of
 
 
 def run_command(*arguments):
@@ -22,6 +26,29 @@ def get(server, path, **headers):
     connection.request("GET", path, headers=headers)
     with connection.getresponse() as response:
         return response.status, response.headers, response.read()
+
+
+def dead_links(site):
+    dead = []
+    for page in [*site.glob("*.html"), *(site / "manual").rglob("*.html")]:
+        for link in re.findall(
+            r'<\w+ [^<>]*?(?:href|src)="(?!https?:)([^"]*)', page.read_text(encoding="utf-8")
+        ):
+            _, _, path, query, anchor = urlsplit(link)
+            target = page.parent / unquote(path) if path else page
+            if query.startswith("path="):
+                target = target.parents[1] / "files" / query.removeprefix("path=")
+            if not target.is_file() or (
+                anchor and f'id="{anchor}"' not in target.read_text(encoding="utf-8")
+            ):
+                dead.append((page.name, link))
+    return dead
+
+
+def test_the_manual_is_whole_and_no_link_is_dead(site):
+    pages = {page.stem for page in (site / "manual" / "docs").glob("*.html")}
+    assert pages == {page.stem for page in ROOT.glob("docs/*.md")}
+    assert dead_links(site) == []
 
 
 def test_the_lock_names_exactly_the_wheels_that_are_there(site):
@@ -38,14 +65,18 @@ def test_the_lock_names_exactly_the_wheels_that_are_there(site):
 def test_the_wheel_is_small_and_repeats_nothing_that_the_site_serves(tmp_path):
     wheel = build.make_wheel(tmp_path)
     with zipfile.ZipFile(wheel) as archive:
-        assert not [name for name in archive.namelist() if "/demos/" in name or "/site/" in name]
+        assert not [name for name in archive.namelist() if re.search("/(demos|docs|site)/", name)]
         assert not [name for name in archive.namelist() if "/native/" in name or "/bridge/" in name]
     assert wheel.stat().st_size < 1_200_000
 
 
-def test_a_rebuild_replaces_the_site_only_if_it_succeeds(tmp_path, capsys):
+def test_a_rebuild_replaces_the_site_only_if_it_succeeds(tmp_path, capsys, page):
     folder = tmp_path / "site"
     assert run_command("site", folder, "--no-notebooks") == 0
+    assert dead_links(folder) == []
+    with serving(folder) as server:
+        page.goto(server.url)
+        assert "Manual" in page.text_content("nav") and "Notebooks" not in page.text_content("body")
     (folder / "mine").touch()
     broken = tmp_path / "wgpu_tensor-1-py3-none-any.whl"
     broken.write_text("not a zip")
@@ -55,6 +86,15 @@ def test_a_rebuild_replaces_the_site_only_if_it_succeeds(tmp_path, capsys):
     assert run_command("site", folder, "--no-notebooks") == 0
     assert (folder / "mine").exists() and (folder / "worker.js").exists()
     assert set(tmp_path.iterdir()) == {folder, broken}
+
+
+@pytest.mark.long
+def test_an_installed_wheel_builds_the_same_manual(site, tmp_path):
+    tools.run_module("hatchling", "build", "--target", "wheel", "--directory", tmp_path, cwd=ROOT)
+    with zipfile.ZipFile(*tmp_path.glob("*.whl")) as wheel:
+        wheel.extractall(tmp_path)  # which comes first on the path of a module that is run there
+    tools.run_module("wgpu_tensor", "site", "built", cwd=tmp_path)
+    assert manifest_of(tmp_path / "built" / "manual") == manifest_of(site / "manual")
 
 
 def test_a_folder_of_other_files_is_left_alone(tmp_path, capsys):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from pathlib import Path
 
 from playwright.sync_api import expect
@@ -85,3 +86,23 @@ def check_layouts(page, name):
         for scheme in ("dark", "light") if (folder := os.environ.get("WGPU_TENSOR_SCREENSHOTS")) else ():
             page.emulate_media(color_scheme=scheme)
             page.screenshot(path=Path(folder, f"{name}-{size['width']}-{scheme}.png"), full_page=True)
+
+
+def run_code(page, code=None):
+    """In the playground. Gives the output."""
+    if code is not None:
+        page.fill("#code", code)
+    page.press("#code", "Control+Enter")
+    expect(page.locator("#readout")).to_contain_text(re.compile("Finished|Failed"))
+    return page.text_content("#output")
+
+
+def lose_device(page):
+    """At the next command that the page's Python sends."""
+    page.workers[-1].evaluate("""() => {
+        const { createCommandEncoder } = GPUDevice.prototype;
+        GPUDevice.prototype.createCommandEncoder = function () {
+            this.destroy();
+            return createCommandEncoder.call(this);
+        };
+    }""")

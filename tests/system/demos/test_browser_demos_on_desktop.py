@@ -112,3 +112,34 @@ def test_pictures_keep_text_as_text_and_refuse_what_they_cannot_draw():
         Chart({"y": [1, 2]}, x=[1, 2, 3])
     with pytest.raises(ValueError, match="positive value"):
         Chart({"y": [-1]}, log=True)
+
+
+def test_show_and_plot_take_what_a_pytorch_user_has(monkeypatch):
+    import pictures
+
+    import wgpu_tensor as torch
+
+    drawn = []
+    monkeypatch.setattr(pictures, "display", drawn.append)
+
+    def heights(*values, **named):
+        pictures.plot(*values, **named)
+        lines = ElementTree.fromstring(drawn[-1].data).findall("{*}polyline")
+        return [[point.split(",")[1] for point in line.get("points").split()] for line in lines]
+
+    x = torch.tensor([0.0, 1.0, 4.0], device="cpu", requires_grad=True)
+    (line,) = heights([0, 1, 4])
+    for y in x, x.bfloat16(), list(x), [x[0], 1, x[2:]], x[:, None]:
+        assert heights(y) == heights(x, y) == heights(name=y) == heights(x, name=y) == [line]
+    assert heights(x, x, x) == heights(torch.stack([x, x], 1)) == [line, line]
+    with pytest.raises(TypeError, match=r"plot\(x, y\)"):
+        pictures.plot(x, x, "r-")
+    for shape in (8, 4), (1, 1, 8, 4), (8, 4, 1), (8, 4, 3):
+        pictures.show(torch.ones(shape, device="cpu"))
+        assert read_png(drawn[-1].data).shape == (320, 160, 3)
+    pictures.show(np.ones((3, 2, 8)) * np.array([1, 0, 0])[:, None, None])
+    assert read_png(drawn[-1].data).shape == (80, 320, 3) and read_png(drawn[-1].data)[0, 0].tolist() == [
+        255,
+        0,
+        0,
+    ]

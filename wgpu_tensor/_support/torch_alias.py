@@ -23,14 +23,19 @@ _COMPILER_PACKAGES = "_dynamo", "_inductor"
 _SEARCH_PATH = os.fspath(Path(__file__).with_name("search_path"))
 
 
+def install_on_import() -> None:
+    """Leaves the package as it is until something imports `torch`."""
+    if _SEARCH_PATH not in sys.path:
+        sys.path.insert(1, _SEARCH_PATH)
+
+
 def install() -> None:
     package: Any = sys.modules[_PACKAGE]
     for name in [name for name in sys.modules if name.startswith("torch.")]:
         del sys.modules[name]
     sys.modules["torch"] = package
     sys.meta_path.insert(0, _Aliases())
-    if _SEARCH_PATH not in sys.path:
-        sys.path.insert(1, _SEARCH_PATH)
+    install_on_import()
     package.device._gpu_type = "cuda"
     package.__version__ = _Version(_PYTORCH_VERSION)
     for name in _COMPILER_PACKAGES:
