@@ -2,8 +2,9 @@
 import * as cm from "./vendor/codemirror.mjs";
 
 const INDENT = "    ";
+const LEAVING_MS = 3000; // for this long after Esc, Tab moves the focus
 
-/** Types an indent, or shifts the selected lines. After Esc, CodeMirror leaves Tab to the browser. */
+/** Types an indent, or shifts the selected lines. */
 function indent(view) {
   if (!view.state.selection.main.empty) return cm.indentMore(view);
   view.dispatch(view.state.replaceSelection(INDENT), { scrollIntoView: true, userEvent: "input" });
@@ -22,6 +23,7 @@ export function createEditor(parent, { onEdit, onRun }) {
     cm.syntaxHighlighting(cm.classHighlighter),
     cm.keymap.of([
       ...["Ctrl-Enter", "Meta-Enter"].map((key) => ({ key, run: () => (onRun(), true) })),
+      { key: "Escape", run: (view) => (view.setTabFocusMode(LEAVING_MS), false) },
       { key: "Tab", run: indent, shift: cm.indentLess },
       ...cm.defaultKeymap,
       ...cm.historyKeymap,

@@ -13,17 +13,17 @@ export class Output {
   #parts = []; // each is {text, kind} or {picture}, and has a `node` once it is shown
   #size = 0;
   #timer;
+  #pauseMs = REFRESH_MS;
   #isFollowing = true;
+  #followedTop = 0; // a position above it is the visitor's doing
   #isCut = false;
   #cutNote = element("span", { className: "stderr" }, "Earlier output is left out.\n");
 
   constructor(panel) {
     this.#panel = panel;
-    let lastTop = 0;
     panel.addEventListener("scroll", () => {
       const isAtEnd = panel.scrollHeight - panel.scrollTop - panel.clientHeight < 8;
-      this.#isFollowing = isAtEnd || (this.#isFollowing && panel.scrollTop >= lastTop);
-      lastTop = panel.scrollTop;
+      this.#isFollowing = isAtEnd || (this.#isFollowing && panel.scrollTop >= this.#followedTop);
     });
   }
 
@@ -50,6 +50,7 @@ export class Output {
 
   /** Shows at once all that has come. */
   refresh() {
+    const began = performance.now();
     clearTimeout(this.#timer);
     this.#timer = undefined;
     this.#trim();
@@ -63,12 +64,13 @@ export class Output {
       }
     }
     this.#follow();
+    this.#pauseMs = REFRESH_MS + 4 * (performance.now() - began); // long output is slow to lay out
   }
 
   #grow(size) {
     this.#size += size;
     if (this.#size > 2 * MOST_CHARACTERS) this.#trim();
-    this.#timer ??= setTimeout(() => this.refresh(), REFRESH_MS);
+    this.#timer ??= setTimeout(() => this.refresh(), this.#pauseMs);
   }
 
   #trim() {
@@ -97,6 +99,8 @@ export class Output {
   }
 
   #follow() {
-    if (this.#isFollowing) this.#panel.scrollTop = this.#panel.scrollHeight;
+    if (!this.#isFollowing) return;
+    this.#panel.scrollTop = this.#panel.scrollHeight;
+    this.#followedTop = this.#panel.scrollTop;
   }
 }

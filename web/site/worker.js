@@ -14,7 +14,14 @@ const EVAL_FRAMES = /^  File "[^"]*\/_pyodide\/_base\.pyc?".*\n(?:    .*\n)*/gm;
 const TOO_DEEP =
   "Python ran out of stack: calls were nested too deeply, as when a function or a module calls itself without end.";
 
+// Output is sent at once, unless so much comes that the page would fall behind.
+const BURST_MESSAGES = 5000;
+const MESSAGES_PER_MS = 0.2;
+
 let pyodide;
+let unsent; // {stream, text}
+let allowance = BURST_MESSAGES;
+let lastWrite = 0;
 const inbox = [];
 const receivers = [];
 const failedImports = new Map();
@@ -57,7 +64,7 @@ async function loadOrFail(options) {
 /** Python's `import page`. */
 const page = {
   /** Calls the page's `onMessage`. Dicts, lists, bytes and NumPy arrays are copied to plain JavaScript. */
-  send: (name, data) => postMessage({ kind: "message", name, data: toPlain(data) }),
+  send: (name, data) => send({ kind: "message", name, data: toPlain(data) }),
   /** Waits for the next [name, data] that the page posts. */
   receive: async () => pyodide.toPy(inbox.shift() ?? (await new Promise((resolve) => receivers.push(resolve)))),
   /** Every [name, data] posted so far. They arrive only while Python awaits or reads from the GPU. */
@@ -73,11 +80,35 @@ function toPlain(value) {
   return value.toJs({ create_pyproxies: false, default_converter: (other) => other.toString() });
 }
 
+function sendOutput() {
+  if (unsent) postMessage({ kind: "output", ...unsent });
+  unsent = undefined;
+}
+
+/** Sends a message after all output so far. */
+function send(message) {
+  sendOutput();
+  postMessage(message);
+}
+
+function write(stream, text) {
+  const now = performance.now();
+  allowance = Math.min(allowance + (now - lastWrite) * MESSAGES_PER_MS, BURST_MESSAGES);
+  lastWrite = now;
+  if (unsent?.stream !== stream) sendOutput();
+  if (!unsent && allowance < 1) queueMicrotask(sendOutput); // for when Python next waits
+  unsent = { stream, text: (unsent?.text ?? "") + text };
+  if (allowance >= 1) {
+    allowance--;
+    sendOutput();
+  }
+}
+
 function writerFor(stream) {
   const decoder = new TextDecoder();
   return {
     write(bytes) {
-      postMessage({ kind: "output", stream, text: decoder.decode(bytes, { stream: true }) });
+      write(stream, decoder.decode(bytes, { stream: true }));
       return bytes.length;
     },
   };
@@ -109,7 +140,7 @@ const actions = {
     // No call ever settles after this.
     pyodide._api.on_fatal = ({ message }) => {
       const isTooDeep = /call stack|too much recursion/i.test(message);
-      postMessage({ kind: "crash", text: isTooDeep ? TOO_DEEP : `Python has crashed: ${message}` });
+      send({ kind: "crash", text: isTooDeep ? TOO_DEEP : `Python has crashed: ${message}` });
     };
     pyodide.registerJsModule("page", page);
     return run({ code: START, filename: "<start>", fresh: true });
@@ -131,9 +162,9 @@ self.onmessage = async ({ data: request }) => {
     return;
   }
   try {
-    postMessage({ id: request.id, value: await actions[request.action](request) });
+    send({ id: request.id, value: await actions[request.action](request) });
   } catch (error) {
     const message = error.message.replace(EVAL_FRAMES, "");
-    postMessage({ id: request.id, error: { message, type: error.type } });
+    send({ id: request.id, error: { message, type: error.type } });
   }
 };

@@ -67,16 +67,19 @@ def site_url(site, internet):
 def page(site_url):
     """After a run of the kernel notebook."""
     with chromium_page() as page:
+        page.emulate_media(reduced_motion="reduce")
         page.requested = []
         page.on("request", lambda request: page.requested.append(request.url))
         page.printed = "\n".join(run_notebook(page, site_url, "kernel.ipynb"))
+        prepare(page)
         yield page
 
 
 def test_the_kernel_notebook_runs_offline(page, site_url, internet):
     assert page.printed.count(": True") == 4 and "return x[i] * gain;" in page.printed, page.printed
     assert page.locator(".jp-OutputArea-output img").count() == 2
-    assert [url for url in page.requested if url.startswith("http") and not url.startswith(site_url)] == []
+    origin = site_url.removesuffix("project/")
+    assert [url for url in page.requested if url.startswith("http") and not url.startswith(origin)] == []
     assert internet.asked == []
 
 

@@ -97,7 +97,8 @@ def test_a_link_waits_for_run_and_a_run_reports_its_own_faults(playground):
     assert 'cross_entropy (file "playground.py", line 19)' in printed
     assert playground.text_content("#readout") == "Failed" and playground.locator("#output b").count() == 0
     widths = "[...output.querySelectorAll('img')].map((image) => image.naturalWidth)"
-    playground.wait_for_function(f"{widths}.every(Boolean) && {AT_THE_END}")
+    playground.wait_for_function(f"{widths}.every(Boolean)")
+    playground.wait_for_function(AT_THE_END, timeout=10_000)
     assert playground.evaluate(widths) == [640, 640, 320]
     check_layouts(playground, "playground")
 
@@ -109,7 +110,7 @@ def test_the_next_run_starts_clean_is_followed_and_can_be_stopped(playground):
     playground.wait_for_function("output.textContent.endsWith(' 6 webgpu True False') || !run.disabled")
     assert playground.text_content("#readout") == "Running…", playground.text_content("#output")
     expect(playground.locator("#output")).to_contain_text("Earlier output is left out.")
-    playground.wait_for_function(AT_THE_END)
+    playground.wait_for_function(AT_THE_END, timeout=10_000)
     expect(playground.locator("#output")).to_be_in_viewport(ratio=0.9, timeout=5000)
     expect(playground.locator("#stop")).to_be_in_viewport(ratio=1, timeout=5000)
     playground.keyboard.press("Enter")
