@@ -35,8 +35,22 @@ commands.commandExecuted.connect((_, { id }) => {
   notify(CANNOT_INTERRUPT, button("Restart the kernel", () => sessionContext.restartKernel()));
 });
 
+/** On a phone the View menu still opens the side panels, and opening a notebook closes them. */
+function makeRoom() {
+  if (!NARROW.matches) return;
+  shell.collapseLeft();
+  shell.collapseRight();
+}
+
+function fitScreen() {
+  makeRoom();
+  for (const side of ["left", "right"]) {
+    // Only JupyterLab has these bars.
+    if (shell.isSideTabBarVisible?.(side) === NARROW.matches) shell.toggleSideTabBarVisibility(side);
+  }
+}
+
 await restored;
-const makeRoom = () => NARROW.matches && shell.collapseLeft();
-NARROW.addEventListener("change", makeRoom);
+NARROW.addEventListener("change", fitScreen);
 shell.currentChanged.connect(makeRoom);
-makeRoom();
+fitScreen();

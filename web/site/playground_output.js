@@ -21,6 +21,7 @@ export class Output {
 
   constructor(panel) {
     this.#panel = panel;
+    new ResizeObserver(() => this.#follow()).observe(panel);
     panel.addEventListener("scroll", () => {
       const isAtEnd = panel.scrollHeight - panel.scrollTop - panel.clientHeight < 8;
       this.#isFollowing = isAtEnd || (this.#isFollowing && panel.scrollTop >= this.#followedTop);

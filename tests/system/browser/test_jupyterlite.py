@@ -16,6 +16,8 @@ from wgpu_tensor._site.distribution import CDN
 from wgpu_tensor._site.notebooks import ONLINE_LOCK
 from wgpu_tensor._site.serve import SiteHandler
 
+IS_WIDE = "document.querySelector('.jp-Notebook')?.offsetWidth > 0.9 * innerWidth"
+
 
 class _OtherOrigin(SiteHandler):
     def end_headers(self):
@@ -117,7 +119,7 @@ def test_a_phone_gets_the_whole_width_and_a_way_back(page, site_url):
     expect(page.locator("#filebrowser")).to_be_visible()
     check_layouts(page, "notebook")
     expect(page.locator("#filebrowser")).to_be_hidden()
-    page.wait_for_function(f"document.querySelector('.jp-Notebook').clientWidth > {0.9 * PHONE['width']}")
+    page.wait_for_function(IS_WIDE, timeout=10_000)
     assert page.get_by_role("link", name="← wgpu_tensor").get_attribute("href") == site_url
 
 
@@ -127,7 +129,8 @@ def test_interrupt_offers_a_restart(page):
     page.get_by_text("Python (Pyodide) | Busy").wait_for()
     page.click("[data-command='notebook:interrupt-kernel']")
     expect(page.locator("#site-notice")).to_contain_text("cannot be interrupted")
-    check_layouts(page, "interrupt")
+    page.set_viewport_size(PHONE)
+    expect(page.get_by_role("button", name="Restart the kernel", exact=True).last).to_be_in_viewport(ratio=1)
 
 
 @pytest.mark.long
@@ -143,13 +146,11 @@ def test_the_restart_ends_the_cell(page):
 
 @pytest.mark.long
 def test_a_phone_without_jspi_opens_the_tour_wide_and_is_told(page, site_url):
-    with page.context.browser.new_context(viewport=PHONE) as context:
+    with page.context.browser.new_context(viewport=PHONE, reduced_motion="reduce") as context:
         prepare(phone := context.new_page())
         phone.add_init_script("delete WebAssembly.Suspending")
         phone.goto(f"{site_url}lite/lab/index.html?path=tour.ipynb")
         expect(phone.locator("#site-notice")).to_contain_text("They need Chrome")
-        phone.wait_for_function(
-            f"document.querySelector('.jp-Notebook')?.clientWidth > {0.9 * PHONE['width']}"
-        )
+        phone.wait_for_function(IS_WIDE)
         phone.get_by_text("Tensors and gradients").first.wait_for()
         check_layouts(phone, "tour")
