@@ -70,7 +70,7 @@ function showSubset({ suite, cases }, total) {
   const share = `${cases.toLocaleString("en")} of ${total.toLocaleString("en")} cases`;
   const note =
     suite === "selected"
-      ? [`Only the ${share} that the address names ran. `, element("a", { href: location.pathname }, "Check everything")]
+      ? [`Only ${share} ran: those that the address names. `, element("a", { href: location.pathname }, "Check everything")]
       : [`The quick suite ran, which is ${share}. "Full suite" runs every dtype in every kernel variant.`];
   byId("subset").replaceChildren(...note);
   byId("subset").hidden = cases === total;

@@ -25,6 +25,11 @@ notice.addEventListener("click", ({ target }) => (notice.hidden = target.matches
 document.body.append(bar, notice);
 if (navigator.gpu && !WebAssembly.Suspending) notify(NO_JSPI);
 
+let hasActed = false;
+for (const type of ["pointerdown", "keydown"]) {
+  addEventListener(type, ({ target }) => (hasActed ||= Boolean(target.closest("#main"))), { capture: true });
+}
+
 // JupyterLite has no event for the moment at which it sets this.
 while (!window.jupyterapp) await new Promise((resolve) => setTimeout(resolve, 100));
 const { commands, restored, shell } = window.jupyterapp;
@@ -38,8 +43,8 @@ commands.commandExecuted.connect((_, { id }) => {
 /** On a phone the View menu still opens the side panels, and opening a notebook closes them. */
 function makeRoom() {
   if (!NARROW.matches) return;
-  shell.collapseLeft();
-  shell.collapseRight();
+  if (!shell.leftCollapsed) shell.collapseLeft();
+  if (!shell.rightCollapsed) shell.collapseRight();
 }
 
 function fitScreen() {
@@ -53,4 +58,6 @@ function fitScreen() {
 await restored;
 NARROW.addEventListener("change", fitScreen);
 shell.currentChanged.connect(makeRoom);
+// JupyterLab opens its file browser late in a first visit. Only what the visitor opens may stay.
+shell.layoutModified?.connect(() => hasActed || makeRoom());
 fitScreen();

@@ -36,7 +36,7 @@ def test_one_visit_gives_a_report_of_both_even_without_jspi(page, site_url, tmp_
     assert (report["cases"], report["failures"], report["adapter"]["backend"]) == (2, [], "WebGPU")
     assert 0 < report["ops"]["exp"]["worst_ulp"] <= 16
     assert f"exp{report['ops']['exp']['worst_ulp']} of 16" in page.text_content("#errors")
-    assert re.match(r"Only the 2 of [\d,]+ cases", page.inner_text("#subset"))
+    assert re.match(r"Only 2 of [\d,]+ cases", page.inner_text("#subset"))
     rows = report["benchmark"]["rows"]
     assert [row["name"] for row in rows if row["wgpu_tensor"]["rate"]] == ["multiply-add", "copy", "row-sum"]
     assert page.locator("#speed tbody tr").count() == 3 and page.is_visible("#software")
