@@ -14,12 +14,12 @@ from pathlib import Path
 from string import Template
 from urllib.parse import quote, unquote, urlsplit
 
-import pygments
+import pygments  # type: ignore[import-untyped]
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
-from pygments.formatters import HtmlFormatter
-from pygments.lexers import get_lexer_by_name
-from pygments.util import ClassNotFound
+from pygments.formatters import HtmlFormatter  # type: ignore[import-untyped]
+from pygments.lexers import get_lexer_by_name  # type: ignore[import-untyped]
+from pygments.util import ClassNotFound  # type: ignore[import-untyped]
 
 from .._support.assets import asset_folder
 from .tools import SiteError
