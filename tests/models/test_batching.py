@@ -60,6 +60,19 @@ def test_requests_that_come_and_go_get_what_they_would_alone(model):
     assert [each.tokens for each in together] == alone
 
 
+def test_a_prefix_that_a_running_request_has_is_not_read_again(model):
+    prompts = [[*range(40), *PROMPT], [*range(40), 9, 9], [*range(25), 3]]
+    alone = [list(model.generate(each, max_new_tokens=6)) for each in prompts]
+    requests = [Request(model._config, each, 6, Sampling(), reuses_cache=True) for each in prompts]
+    batch = Batch(model, is_plain=True, most_rows=4)
+    for request in requests:
+        batch.add(request)
+    while not batch.is_idle:
+        batch.advance()
+    assert [each.cached_tokens for each in requests] == [0, 40, 25]
+    assert [each.tokens for each in requests] == alone
+
+
 def test_a_request_that_fails_to_start_costs_the_others_nothing(model, monkeypatch):
     expected = list(model.generate(PROMPT, max_new_tokens=10, temperature=1.0, seed=4))
     good = Request(model._config, PROMPT, 10, Sampling(1.0), seed=4)

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
 _PREFILL_TOKENS = 512  # at a time, which bounds the memory that a long prompt takes
 _FEWEST_SLOTS = 256
+_FEWEST_COPIED_TOKENS = 8  # fewer are read again as quickly
 _SPARE_SLOTS = 256  # at most, for a reply that has yet to show its length
 
 
@@ -187,18 +188,12 @@ class Batch:
         """Reads a prompt into the free row that has most of it already, and chooses its first token."""
         sequence = request.sequence
         prompt_length = len(sequence if self._scaling.rereads else request.prompt)
-        self._regimes[request] = regime = self._scaling.regime(prompt_length)
-        shared = {
-            row: _shared_length(sequence[:-1], _cached(earlier))
-            if request.reuses_cache and self._is_plain and earlier and self._regimes[earlier] == regime
-            else 0
-            for row, earlier in enumerate(self._rows)
-            if earlier is None or earlier.is_done
-        }
-        row = max(shared, key=shared.__getitem__, default=None)
-        known = 0 if row is None else shared[row]
+        self._regimes[request] = self._scaling.regime(prompt_length)
+        shared = self._shared_lengths(request)
+        free = [row for row, earlier in enumerate(self._rows) if earlier is None or earlier.is_done]
+        row = self._make_room(request, max(free, key=shared.__getitem__, default=None))
+        known = self._gather_prefix(request, row)
         request.cached_tokens = min(known, len(request.prompt))
-        row = self._make_room(request, row)
         self._rows = [request if at == row else each for at, each in enumerate(self._rows)]
         if request.seed is not None:
             generator = self._generators[row].manual_seed(request.seed)
@@ -217,6 +212,28 @@ class Batch:
         token = self._sampler([row]).choose(model._logits(hidden[:, -1:]))
         del hidden, filled
         self._unread.append(_Unread(start_read(token), [request]))
+
+    def _shared_lengths(self, request: Request) -> list[int]:
+        """For each row, how many of the request's first tokens it has the keys and values of."""
+        may_share, start = request.reuses_cache and self._is_plain, request.sequence[:-1]
+        return [
+            _shared_length(start, _cached(other))
+            if may_share and other and self._regimes[other] == self._regimes[request]
+            else 0
+            for other in self._rows
+        ]
+
+    def _gather_prefix(self, request: Request, row: int) -> int:
+        """Copies into `row` what another has more of, such as a system message. Gives its length then."""
+        shared = self._shared_lengths(request)
+        known, most = shared[row], max(shared)
+        if most - known < _FEWEST_COPIED_TOKENS:
+            return known
+        donor = shared.index(most)
+        for layer in self._cache:
+            for stored in layer:
+                stored[row, :, known:most] = stored[donor, :, known:most]
+        return most
 
     def _prepare_steps(self) -> None:
         self._make_room()

@@ -150,13 +150,15 @@ def _in_registers(product: Product, is_narrow: bool, tuning: Tuning) -> Schedule
     batch, m, n, k = product[:4]
     rows, vec4s = tuning.register_tile
     down, across = tuning.register_threads
-    # Four sizes of tile only: each is another shader to compile.
+    # Few sizes of tile only: each is another shader to compile.
     if m <= GEMV_ROWS or is_narrow:
         rows, vec4s, down, across = (1 if m == 1 else 4), 1, 1, down * across
     elif n <= 4 * across or m * n < 4096:
         rows, vec4s = 4, 1
     elif batch * m * n * k < tuning.large_product:
         rows, vec4s = (rows if product.b_kind == "blocks" else min(rows, 8)), 1  # rows share the decoding
+    if m <= 8 < rows:  # as when a few sequences are decoded together
+        rows, vec4s = 8, 1
     a_along_k = product.a_along_k or rows < 4
     constants = {
         "OWN_TILES": is_narrow,
