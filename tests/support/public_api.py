@@ -42,7 +42,8 @@ _PRIVATE_VARIABLES = {"WGPU_TENSOR_RANK_PID"}  # a rank's note to its own childr
 def modules_without_underscore(package=wgpu_tensor):
     yield package
     for found in pkgutil.iter_modules(package.__path__):
-        if not found.name.startswith("_"):
+        # The device exports nothing, and importing it changes PyTorch for the whole process.
+        if not found.name.startswith("_") and found.name != "pytorch":
             module = importlib.import_module(f"{package.__name__}.{found.name}")
             yield from modules_without_underscore(module) if found.ispkg else [module]
 

@@ -18,6 +18,7 @@ _STREAM_THREADS = 16
 _MERGE_THREADS = 64
 _SHORTEST_PIECE = 256
 _LONGEST_PIECE = 4 * MAX_ITERATIONS
+_MOST_UNSKIPPED_KEYS = 256  # under FXC, where skipping hidden tiles adds a fifth to the compile time
 _MOST_PIECES = 32  # when keys are split only to fill the device
 
 
@@ -48,7 +49,7 @@ def _tiled(file: str, key: View, result_vec4s: int, is_masked: bool, tuning: Tun
         "DOWN": down,
         "ACROSS": across,
         "RESULT_ITERATIONS": iterations,
-        "MASKED": is_masked,
+        "MASKED": is_masked and not (tuning.rolled and key.layout.shape[-2] <= _MOST_UNSKIPPED_KEYS),
         "DEPTH_VEC4S": depth,
         "STEP_VEC4S": step,
         "ROLLED": tuning.rolled,
