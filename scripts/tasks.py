@@ -68,7 +68,9 @@ def run(arguments: list[str]) -> None:
         if _IS_LINUX and not have("npm") and not install_debian_packages("npm"):
             sys.exit(1)
     else:
-        install_python_packages("generate")
+        install_python_packages("api" if arguments[:1] == ["api"] else "generate")
+        if arguments[:2] == ["run", "--pytorch"]:
+            install_python_packages("torch")
         is_chosen = os.environ.get("WGPU_TENSOR_DEVICE")
         if _IS_LINUX and not is_chosen and not succeeds(in_venv("python", "-c", _HAS_ADAPTER)):
             # If no driver can be had, NumPy does the work, and the package says so.

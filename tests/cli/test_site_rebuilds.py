@@ -6,10 +6,11 @@ import sys
 from pathlib import Path
 
 import pytest
+from support.paths import FIXTURES
 
 from wgpu_tensor._cli import main
 from wgpu_tensor._site import build, tools
-from wgpu_tensor._site.manifest import MARKER
+from wgpu_tensor._site.manifest import MARKER, manifest_of, read_manifest
 
 FIRST = {"index.html": "1", "old.js": "1", "demos/a.py": "1", "lite/lab/index.html": "1"}
 SECOND = {"index.html": "2", "demos/a.py": "1", "demos/b.py": "2", "vendor/new.js": "2"}
@@ -116,3 +117,10 @@ def test_the_cache_prunes_only_its_own_folders(tmp_path, monkeypatch):
     for key in range(12):
         tools.cached_folder("npm", key, lambda folder: None)
     assert contents(tmp_path) == {"site/npm-notes/mine": "mine"}
+
+
+def test_a_manifest_of_version_1_is_read(tmp_path):
+    (tmp_path / "index.html").write_text("hello")
+    expected = manifest_of(tmp_path)
+    (tmp_path / MARKER).write_bytes((FIXTURES / "site_manifest_v1.json").read_bytes())
+    assert read_manifest(tmp_path) == expected

@@ -152,5 +152,5 @@ def test_a_phone_without_jspi_opens_the_tour_wide_and_is_told(page, site_url):
         phone.goto(f"{site_url}lite/lab/index.html?path=tour.ipynb")
         expect(phone.locator("#site-notice")).to_contain_text("They need Chrome")
         phone.wait_for_function(IS_WIDE)
-        phone.get_by_text("Tensors and gradients").first.wait_for()
+        phone.get_by_role("heading", name="Tensors and gradients").first.wait_for()
         check_layouts(phone, "tour")

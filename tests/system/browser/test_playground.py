@@ -1,11 +1,13 @@
 """The playground. Each run starts a Python, which is slow, so one program checks many things."""
 
 import base64
+import json
 import re
 import zlib
 
 import pytest
 from playwright.sync_api import expect
+from support.paths import FIXTURES
 from system.browser.launchers import chromium_page
 from system.browser.visiting import DESKTOP, PHONE, check_layouts, lose_device, open_page, prepare, run_code
 
@@ -219,3 +221,11 @@ def test_a_link_carries_code_and_replaces_none(new_tab):
         page.goto(link)
         expect(page.locator("#failure")).to_contain_text(cause)
         assert code_in(page) == "theirs = 2"
+
+
+def test_a_link_and_a_program_of_version_1_open(new_tab, site_url):
+    stored = json.loads((FIXTURES / "playground_v1.json").read_bytes())
+    new_tab().evaluate("items => Object.assign(localStorage, items)", stored["storage"])
+    page = new_tab(f"{site_url}playground.html{stored['link']}")
+    assert code_in(page) == "linked = 'é'"
+    expect(saved(page)).to_contain_text(["kept = 'é'"])
