@@ -137,6 +137,8 @@ def _dispatches_of_a_step(sizes: Sizes, kind: str, layers: int) -> int:
 def main(names: list[str]) -> None:
     executor = gpu_executor()
     executor._rounds_halves = True  # its test reads results back, and here there are none
+    # The runtime's own shader compiles on another thread, and its listing must not break into a heading.
+    torch.arange(2).sum().item()
     for name in names:
         print(HEADING + name, flush=True)
         if name in MODELS:

@@ -80,10 +80,10 @@ def _uneven_loops(source):
 
 @cache
 def _in_function(name, body):
+    name = re.sub(r"_\d$", "", name)  # as kernels that share a dispatch number theirs
     found = [f"{what}: {hit[0]}" for what, each in _PATTERNS.items() if (hit := re.search(each, body))]
     builtins = set(re.findall(rf"(?<![\w.])({_UNTRUSTED})\(", body))
     found += [f"the built-in {each}" for each in builtins if (name, each) not in _TRUSTED_USES]
-    name = re.sub(r"_\d$", "", name)  # as kernels that share a dispatch number theirs
     code = re.split(r"^const ", body, flags=re.MULTILINE)[0]
     if name and name not in _MAY_HOLD_THE_BITS and not found and (hit := _NOT_FINITE_BITS.search(code)):
         found.append(f"bits that fast math can see are not finite: {hit[0]}")

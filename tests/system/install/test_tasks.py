@@ -66,7 +66,7 @@ def test_test_passes_on_arguments_and_status(first, command, clone):
 def test_the_whole_run_fails_with_any_step(failing, clone):
     status, made = calls(clone, "test", failing=failing)
     assert status == (7 if any(failing in call for call in made) else 0)
-    assert sum(call[1] == "pytest" for call in made) == {"mypy": 0, "--durations=10": 1}.get(failing, 2)
+    assert sum(call[1] == "pytest" for call in made) == {"mypy": 0, "--durations=10": 1}.get(failing, 3)
 
 
 def test_the_rest_runs_where_wine_cannot(clone):

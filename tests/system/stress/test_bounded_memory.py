@@ -35,15 +35,19 @@ class SlowQueue:
     """Reports one finished submit for each poll. Python cannot outrun lavapipe itself."""
 
     def __init__(self, raw):
-        self.raw, self.finished = raw, []
+        self.raw, self.unfinished = raw, []
 
     def __getattr__(self, name):
         return getattr(self.raw, name)
 
+    def submit(self, command_buffers):
+        self.raw.submit(command_buffers)
+        self.unfinished.append(None)
+
     def poll(self):
         self.raw.poll()
-        if self.raw.finished:
-            self.finished.append(self.raw.finished.pop())
+        if len(self.unfinished) > len(self.raw.unfinished):
+            self.unfinished.pop()
 
 
 def test_python_stays_a_few_submits_ahead_of_the_device(gpu, monkeypatch):
@@ -54,10 +58,8 @@ def test_python_stays_a_few_submits_ahead_of_the_device(gpu, monkeypatch):
     for _ in range(200):
         step()
         backlogs.append(queue.backlog)
-    total = x[0].item()
-    queue.catch_up()  # or the count of unfinished submits would stay too high
     assert 16 < max(backlogs) <= 34
-    assert total == 200
+    assert x[0].item() == 200
 
 
 def test_batches_that_wait_on_the_host_do_not_pile_up(gpu):

@@ -59,7 +59,6 @@ class Queue:
         self._idle_staging: list[Staging] = []
         self._busy_staging: dict[weakref.ref[Read], Staging] = {}
         self._dropped_reads = deque[weakref.ref["Read"]]()
-        self._unfinished = 0  # submits, as of the last look at `backlog`
         self._passes = 0
         self.is_holding = False  # whether the latest commands wait to share the submit of a read
         self._held: list[Any] = []
@@ -67,10 +66,7 @@ class Queue:
 
     @property
     def backlog(self) -> int:
-        while self._raw.finished:
-            self._raw.finished.pop()
-            self._unfinished = max(self._unfinished - 1, 0)  # Ctrl-C may have kept one from being counted
-        return self._unfinished
+        return len(self._raw.unfinished)
 
     def check(self) -> None:
         check_process()
@@ -95,7 +91,7 @@ class Queue:
     def naps_until(self, is_done: Callable[[], Any]) -> Iterator[float]:
         """Polls, and gives how long to sleep in between: a small part of the time that has passed."""
         began = time.perf_counter()
-        seconds = self._timeout or seconds_for(self._unfinished)
+        seconds = self._timeout or seconds_for(self.backlog)
         while not is_done():
             self._raw.poll()
             if is_done():
@@ -176,7 +172,6 @@ class Queue:
             if held:  # whose results have been handed out
                 self._lose(f"it refused work ({' '.join(str(error).split())})")
             raise self.explain(error) from None
-        self._unfinished += 1
 
     def start_read(self, ranges: Sequence[Range]) -> Read:
         size = sum([part.size for part in ranges])

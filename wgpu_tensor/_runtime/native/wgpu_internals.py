@@ -150,9 +150,9 @@ class Encoder:
         )
 
 
-def _callback_into(statuses: deque[int], info_type: str) -> tuple[Any, Any]:
+def _callback_to(builtin: Any, signature: str, info_type: str) -> tuple[Any, Any]:
     """A callback that runs no Python code, which would swallow Ctrl-C. Keep both until it has been called."""
-    callback = ffi.callback("void(int)", statuses.append)  # C lets it ignore the other arguments
+    callback = ffi.callback(signature, builtin)  # C lets it ignore the other arguments
     info = ffi.new(f"{info_type} *", {"mode": lib.WGPUCallbackMode_AllowProcessEvents})
     info.callback = ffi.cast(ffi.typeof(info.callback), callback)
     return callback, info
@@ -164,12 +164,19 @@ class RawQueue:
     def __init__(self, device: Any) -> None:
         self._device = device
         self._handle = device.queue._internal
-        self.finished = deque[int]()  # gets an item for each submit that the device has finished
-        self._callback, self._on_done = _callback_into(self.finished, "WGPUQueueWorkDoneCallbackInfo")
+        # An item for each submit that the device has yet to finish. No Python code counts them down, so
+        # neither Ctrl-C nor another thread can leave the count wrong.
+        self.unfinished: list[None] = []
+        self._callback, self._on_done = _callback_to(
+            self.unfinished.pop, "void()", "WGPUQueueWorkDoneCallbackInfo"
+        )
 
     def submit(self, command_buffers: list[Any]) -> None:
         _api.libf.wgpuQueueSubmit(self._handle, len(command_buffers), command_buffers)
-        lib.wgpuQueueOnSubmittedWorkDone(self._handle, self._on_done[0])
+        try:
+            self.unfinished.append(None)
+        finally:
+            lib.wgpuQueueOnSubmittedWorkDone(self._handle, self._on_done[0])
 
     def write(self, buffer: Any, offset: int, data: memoryview) -> None:
         _api.libf.wgpuQueueWriteBuffer(
@@ -187,7 +194,9 @@ class Staging:
     def __init__(self, buffer: Any) -> None:
         self.buffer = buffer
         self.statuses = deque[int]()
-        self._callback, self._on_mapped = _callback_into(self.statuses, "WGPUBufferMapCallbackInfo")
+        self._callback, self._on_mapped = _callback_to(
+            self.statuses.append, "void(int)", "WGPUBufferMapCallbackInfo"
+        )
 
     def start_mapping(self, size: int) -> None:
         _api.libf.wgpuBufferMapAsync(self.buffer._internal, lib.WGPUMapMode_Read, 0, size, self._on_mapped[0])
