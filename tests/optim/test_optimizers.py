@@ -285,6 +285,7 @@ def test_gradient_through_differentiable_steps(device):
     assert_matches_torch(program)
 
 
+@pytest.mark.long
 def test_memory_is_flat_over_3000_steps(gpu):
     model, (x, y) = small_model(wgpu_tensor, dropout=0.1), batch(wgpu_tensor, 0)
     optimizer = optim.AdamW(model.parameters())

@@ -3,6 +3,7 @@
 import json
 import re
 
+import pytest
 from playwright.sync_api import expect
 from support.tiny_gguf import save_gguf, sentence_piece_metadata
 from support.tiny_models import END, FAMILIES, save_model
@@ -128,6 +129,7 @@ def check_gguf_files(page, hub, tmp_path):
         assert tokens == desktop_reply(file, MARKUP)[1] and len(set(tokens)) > 3
 
 
+@pytest.mark.long
 def test_sharded_weights_load_and_generate_without_jspi(pyodide):
     folder = save_model(pyodide.folder / "model", "qwen2", max_shard_size="20KB")
     text, tokens, sizes = pyodide.run_script(WITHOUT_JSPI, {"text": MARKUP}, without=["jspi"])

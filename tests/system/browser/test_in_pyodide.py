@@ -1,6 +1,7 @@
 """Each test here starts a browser and runs tests, or a script, inside it."""
 
 import numpy as np
+import pytest
 
 
 def test_portable_suite(pyodide):
@@ -31,6 +32,7 @@ bytes((await device.start_download(buffer, 0, 5).wait_async())[1]).decode()
     assert pyodide.run_script(script, without=["jspi"]) == "34567"
 
 
+@pytest.mark.long
 def test_the_profiler_can_be_awaited(pyodide):
     script = """
 import wgpu_tensor as torch
@@ -46,6 +48,7 @@ f"{product.flops} {last.name}"
     assert pyodide.run_script(script, without=["jspi"]) == f"{2 * 512**3} softmax"
 
 
+@pytest.mark.long
 def test_the_benchmark_can_be_awaited(pyodide):
     script = """
 from wgpu_tensor._benchmark import language_model, suite
