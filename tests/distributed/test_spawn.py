@@ -8,13 +8,11 @@ import sys
 import time
 
 import pytest
-from support.processes import RUN, SCRIPTS, start
+from support.processes import RUN, SCRIPTS, needs_fork, start
 
 import wgpu_tensor
 from wgpu_tensor import distributed as dist
 from wgpu_tensor import multiprocessing as mp
-
-needs_fork = pytest.mark.skipif(sys.platform != "linux", reason="Only a fork can pass on these closures")
 
 
 def forked(function, *args, nprocs=2, **options):

@@ -14,6 +14,7 @@ RUN = [sys.executable, "-m", "wgpu_tensor", "run"]
 
 _SWIFTSHADER = Path("/usr/lib/chromium/vk_swiftshader_icd.json")
 _LOOPBACK = {"UCX_NET_DEVICES": "lo", "UCX_TLS": "self,sm", "FI_PROVIDER": "tcp", "FI_TCP_IFACE": "lo"}
+needs_fork = pytest.mark.skipif(sys.platform != "linux", reason="Only a fork can pass on these closures")
 
 
 def two_drivers():

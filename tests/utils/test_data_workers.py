@@ -6,21 +6,18 @@ import os
 import pickle
 import random
 import signal
-import sys
 import time
 
 import numpy as np
 import pytest
 import torch
 from support.both_libraries import assert_matches_torch, work_of
-from support.processes import PYTHON, RUN, start
+from support.processes import PYTHON, RUN, needs_fork, start
 
 import wgpu_tensor
 from wgpu_tensor._executors import registry
 from wgpu_tensor.utils import data
 from wgpu_tensor.utils.data import _processes, dataloader
-
-needs_fork = pytest.mark.skipif(sys.platform != "linux", reason="Only a fork can pass on these closures")
 
 
 @pytest.fixture(autouse=True)

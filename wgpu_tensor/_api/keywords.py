@@ -12,7 +12,7 @@ from .._core import TensorState
 from .._core.mode import MODE
 from .._executors.registry import DeviceLike
 from .._graph import layout as layouts
-from .._graph.dtypes import can_cast, dtype
+from .._graph.dtypes import can_cast, cannot_cast, dtype
 from . import overrides
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -49,7 +49,7 @@ def _store(name: str, result: Any, out: Any) -> Any:
     if MODE.get().grad_enabled and (result.requires_grad or out.requires_grad):
         raise RuntimeError(f"{name}(): out= does not support gradients, but an argument requires grad")
     if not can_cast(result.dtype, out.dtype):
-        raise RuntimeError(f"result type {result.dtype} can't be cast to the desired output type {out.dtype}")
+        raise cannot_cast(result.dtype, out.dtype)
     if out.shape != result.shape:
         if out.numel():
             message = f"{name}(): out was resized from {list(out.shape)} to {list(result.shape)}"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -93,7 +94,14 @@ def download(tensor: Tensor, promised: torch.Tensor) -> torch.Tensor:
     layout = tensor._layout
     axes = zip(layout.shape, layout.strides, promised.stride(), strict=True)
     strides = [given if size == 1 and isinstance(given, int) else own for size, own, given in axes]
+    return download_dense(tensor, strides)
+
+
+def download_dense(tensor: Tensor, strides: Sequence[int]) -> torch.Tensor:
+    """`strides` may differ from the tensor's own only for dims of size 1."""
+    layout = tensor._layout
     result = torch.empty_strided(layout.shape, strides, dtype=TORCH_DTYPES[tensor.dtype], device="cpu")
     if layout.numel:
-        region_of(result).memory()[:] = read(storage_of(tensor)[0]).view(np.uint8).data
+        bits = read(Storage.of(tensor).flat(tensor._offset, layout.numel))
+        region_of(result).memory()[:] = bits.view(np.uint8).data
     return result

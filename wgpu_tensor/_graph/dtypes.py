@@ -159,6 +159,10 @@ def can_cast(from_: dtype, to: dtype) -> bool:
     return from_._category <= to._category
 
 
+def cannot_cast(result: object, target: object) -> RuntimeError:
+    return RuntimeError(f"result type {result} can't be cast to the desired output type {target}")
+
+
 # eps, max, the smallest normal number, and the resolution
 _LIMITS_BEYOND_NUMPY = {
     bfloat16: (2.0**-7, (2 - 2.0**-7) * 2.0**127, 2.0**-126, 0.01),

@@ -13,18 +13,17 @@ import numpy as np
 import torch
 
 from .._aten.arguments import DTYPES, TORCH_DTYPES
-from .._aten.transfer import region_of, upload_region
-from .._core import Storage, alias, allocate, check_storage, holding, read, wrap
+from .._aten.transfer import download_dense, region_of, upload_region
+from .._core import Storage, alias, allocate, check_storage, holding, wrap
 from .._graph.dtypes import bool_, complex64, dtype, float32
 from .._graph.layout import Shape, contiguous, layout_of
 from .._ops.shape.reinterpreting import copy_of_bits
 from .._tensor import Tensor
 from ._devices import DEVICES, executor_of
-from ._torch_internals import as_on_cpu, new_tensor, new_tensor_on, storage_at
+from ._torch_internals import new_tensor, new_tensor_on, set_storage, storage_at
 
 _ALIGNMENT = 512
 _SMALL_UPLOAD_BYTES = 1 << 16  # these wait on the host, so that reading one back costs no round trip
-_set_storage = as_on_cpu(torch.ops.aten.set_.source_Storage_storage_offset)
 
 # Libraries tell shared memory by its address. No process can map these, so a stray read cannot succeed.
 _next_address = 1 << 57
@@ -143,12 +142,7 @@ def downloaded(source: Tensor) -> torch.Tensor:
     """Dense, and with its dims in the same order in memory."""
     if not source._layout.dense or source._layout.low:
         source = source.clone()
-    layout = source._layout
-    result = torch.empty_strided(layout.shape, layout.strides, dtype=TORCH_DTYPES[source.dtype], device="cpu")
-    if layout.numel:
-        bits = read(Storage.of(source).flat(source._offset, layout.numel))
-        region_of(result).memory()[:] = bits.view(np.uint8).data
-    return result
+    return download_dense(source, source._layout.strides)
 
 
 def _over(
@@ -164,7 +158,7 @@ def _over(
     storage.elements = elements
     storage._swap_data_ptr_(storage_at(_new_address(nbytes), device, nbytes))
     if device.index or tensor.stride() != strides:
-        _set_storage(tensor, storage, 0, shape, strides)
+        set_storage(tensor, storage, 0, shape, strides)
     return tensor
 
 

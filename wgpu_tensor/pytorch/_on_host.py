@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import os
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -14,6 +13,7 @@ import wgpu_tensor as ours
 
 from .._aten import TABLE
 from .._aten.arguments import DTYPES, NARROWER, narrowed
+from .._runtime.adapters import is_switched_on
 from .._runtime.call_sites import callers_depth
 from .._tensor import Tensor
 from ._devices import NAME
@@ -21,7 +21,7 @@ from ._storage_ops import copy_, on_cpu
 from ._torch_internals import OpOverload, has_cpu_kernel, takes_numbers_as_tensors, tree_leaves, tree_map
 from ._variants import resized
 
-is_strict = os.environ.get("WGPU_TENSOR_STRICT", "0") not in ("", "0")
+is_strict = is_switched_on("WGPU_TENSOR_STRICT")
 _reported: set[str] = set()
 # Besides the pointwise ops, these may be given a number as a tensor.
 _TAKE_A_NUMBER = {

@@ -13,7 +13,7 @@ from .._graph.layout import contiguous, dense_in_order, layout_of
 from .._tensor import Tensor
 from . import _memory
 from ._devices import NAME
-from ._torch_internals import as_on_cpu, is_plain
+from ._torch_internals import as_on_cpu, is_plain, set_storage
 
 aten = torch.ops.aten
 KERNELS: dict[Any, Callable[..., Any]] = {}
@@ -33,7 +33,6 @@ for _op in (
     KERNELS[_op] = as_on_cpu(_op)
 
 _resize = as_on_cpu(aten.resize_.default)
-_set_storage = as_on_cpu(aten.set_.source_Storage_storage_offset)
 
 
 def _checked(sizes: Sequence[int], what: str) -> tuple[int, ...]:
@@ -77,7 +76,7 @@ def _set_(
     layout = layout_of(shape, tuple(stride)) if len(stride) == len(shape) else contiguous(shape)
     if layout.numel and storage.device == tensor.device:
         _memory.grow(storage, (offset + layout.span) * tensor.itemsize)
-    return _set_storage(tensor, storage, offset, size, stride or layout.strides)
+    return set_storage(tensor, storage, offset, size, stride or layout.strides)
 
 
 @implements("set_.default", KERNELS)

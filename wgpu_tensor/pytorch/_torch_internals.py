@@ -83,6 +83,9 @@ def as_on_cpu(op: OpOverload) -> Callable[..., Any]:
     return functools.partial(op._handle.redispatch_boxed, torch.DispatchKeySet(torch.DispatchKey.CPU))
 
 
+set_storage = as_on_cpu(torch.ops.aten.set_.source_Storage_storage_offset)
+
+
 def is_composite(op: OpOverload) -> bool:
     """Whether autograd sees only the ops that it calls, so that a kernel of ours would lose its gradient."""
     has = functools.partial(has_kernel_for, op.name())

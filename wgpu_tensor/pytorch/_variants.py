@@ -10,7 +10,8 @@ from typing import Any
 import torch
 
 from .._core.updates import handed_over
-from .._graph.dtypes import can_cast
+from .._graph.dtypes import cannot_cast
+from .._ops.base.conversion import store_result
 from .._tensor import Tensor
 from ._storage_ops import copy_
 from ._torch_internals import OpOverload
@@ -61,18 +62,8 @@ def in_place_rows(table: Mapping[OpOverload, Callable[..., Any]]) -> dict[OpOver
 
 def _in_place(function: Callable[..., Tensor], target: Tensor, *args: Any, **kwargs: Any) -> None:
     result = function(target, *args, **kwargs)
-    if handed_over(target, result):
-        return
-    if result._layout.shape != target._layout.shape:
-        own, needed = list(target.shape), list(result.shape)
-        raise RuntimeError(f"output with shape {own} doesn't match the broadcast shape {needed}")
-    if result.dtype is not target.dtype and not can_cast(result.dtype, target.dtype):
-        raise _cannot_cast(result.dtype, target.dtype)
-    target.copy_(result)
-
-
-def _cannot_cast(source: object, target: object) -> RuntimeError:
-    return RuntimeError(f"result type {source} can't be cast to the desired output type {target}")
+    if not handed_over(target, result):
+        store_result(target, result)
 
 
 def derived(op: OpOverload, functional: OpOverload, compute: Callable[..., Any]) -> Callable[..., Any]:
@@ -112,5 +103,5 @@ def _stored(result: torch.Tensor, target: torch.Tensor) -> torch.Tensor:
             f"Expected all tensors to be on the same device, but found {result.device} and {target.device}."
         )
     if result.dtype is not target.dtype and not torch.can_cast(result.dtype, target.dtype):
-        raise _cannot_cast(result.dtype, target.dtype)
+        raise cannot_cast(result.dtype, target.dtype)
     return copy_(target, result)

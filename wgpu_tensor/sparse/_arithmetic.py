@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._core import is_tensor, on_one_device
-from .._graph.dtypes import can_cast, promote_types
+from .._graph.dtypes import can_cast, cannot_cast, promote_types
 from .._graph.layout import broadcast_shapes
 from .._ops.base.conversion import moved
 from .._ops.base.sharing import as_tensor
@@ -39,9 +39,7 @@ def _like(model: SparseTensor, entries: Entries) -> SparseTensor:
 
 def _stored_in(self: Tensor, result: Tensor) -> Tensor:
     if not can_cast(result.dtype, self.dtype):
-        raise RuntimeError(
-            f"result type {result.dtype} can't be cast to the desired output type {self.dtype}"
-        )
+        raise cannot_cast(result.dtype, self.dtype)
     if not isinstance(self, SparseTensor):
         return self.copy_(result.to_dense())
     assert isinstance(result, SparseTensor)

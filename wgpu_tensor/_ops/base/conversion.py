@@ -217,20 +217,23 @@ def in_place_form_of(function: _Function, method: Callable[..., Tensor]) -> _Fun
     return method  # type: ignore[return-value]
 
 
+def store_result(self: Tensor, result: Tensor) -> None:
+    """Ends an in-place op, whose result must have the shape of its target, and a dtype that it can hold."""
+    if result._layout.shape != self._layout.shape:
+        raise RuntimeError(
+            f"output with shape {list(self.shape)} doesn't match the broadcast shape {list(result.shape)}"
+        )
+    if result.dtype is not self.dtype and not dtypes.can_cast(result.dtype, self.dtype):
+        raise dtypes.cannot_cast(result.dtype, self.dtype)
+    assign(self, moved(result, self._executor, self.dtype))
+
+
 def in_place(function: _Function) -> _Function:
     """The method that stores a function's result in its first operand."""
 
     def method(self: Tensor, /, *args: Any, **kwargs: Any) -> Tensor:
         result = function(self, *args, **kwargs)
-        if result._layout.shape != self._layout.shape:
-            raise RuntimeError(
-                f"output with shape {list(self.shape)} doesn't match the broadcast shape {list(result.shape)}"
-            )
-        if result.dtype is not self.dtype and not dtypes.can_cast(result.dtype, self.dtype):
-            raise RuntimeError(
-                f"result type {result.dtype} can't be cast to the desired output type {self.dtype}"
-            )
-        assign(self, moved(result, self._executor, self.dtype))
+        store_result(self, result)
         return self
 
     return in_place_form_of(function, method)
